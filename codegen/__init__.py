@@ -1,0 +1,1 @@
+"""CUDA and Python text for a lowered program, and its compilation."""

@@ -1,0 +1,1 @@
+"""How a kernel's loops are laid over threads, chosen for each call."""

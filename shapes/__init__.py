@@ -1,0 +1,1 @@
+"""Dims, the graph, the core ops with their shape rules, and the front ends that build graphs."""

@@ -1,0 +1,29 @@
+"""The errors that users can cause. Each message names the cause and the place."""
+
+
+class DimfuseError(Exception):
+    """The base of every error that dimfuse raises on purpose."""
+
+
+class ModelError(DimfuseError):
+    """A model cannot be read, or is not well formed."""
+
+
+class ShapeError(DimfuseError, ValueError):
+    """An op cannot accept its operands, whatever the input sizes."""
+
+
+class InputError(DimfuseError, ValueError):
+    """The arguments of one call do not fit the program."""
+
+
+class UnsupportedError(DimfuseError, NotImplementedError):
+    """A valid program uses something that dimfuse lacks."""
+
+
+class TraceError(DimfuseError, TypeError):
+    """A traced function did something that a graph cannot record."""
+
+
+class DeviceError(DimfuseError, RuntimeError):
+    """A device or its compiler is missing, or failed."""

@@ -1,0 +1,85 @@
+"""A program as core ops in execution order. `GraphBuilder` makes one; nothing changes it afterwards."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .dims import Condition, Facts
+from .dtypes import DType
+from .tensor import Shape, TensorType
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The place in the user's program that a node or a constraint comes from."""
+
+    op: str  # As the user's framework spells it.
+    name: str = ""
+    location: str = ""  # "file:line", for traced code.
+
+    def __str__(self) -> str:
+        name = f" {self.name!r}" if self.name else ""
+        location = f" ({self.location})" if self.location else ""
+        return f"{self.op}{name}{location}"
+
+
+@dataclass(frozen=True, slots=True)
+class Constraint:
+    """A condition on the input sizes, and who asks for it."""
+
+    condition: Condition
+    source: Source
+    reason: str = ""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Value:
+    """One tensor: an input of the graph, or a result of one node."""
+
+    type: TensorType
+    name: str = ""  # Only inputs have one.
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def rank(self) -> int:
+        return self.type.rank
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Node:
+    """One use of a core op. Attributes are plain values, dims, or tuples of them."""
+
+    op: str
+    inputs: tuple[Value, ...]
+    attributes: Mapping[str, Any]
+    outputs: tuple[Value, ...]
+    source: Source
+
+    @property
+    def output(self) -> Value:
+        (only,) = self.outputs
+        return only
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class Graph:
+    inputs: tuple[Value, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[Value, ...]
+    facts: Facts
+    """All that the three lists below imply. Copy it before adding to it."""
+    constraints: tuple[Constraint, ...]
+    """What the program needs in order to run."""
+    assumptions: tuple[Constraint, ...]
+    """What the formulas take for granted, although the program might run without it."""
+    guards: tuple[Constraint, ...]
+    """What was decided by looking at one call. Other calls need another graph."""
+    output_orders: tuple[tuple[int, ...] | None, ...]
+    """For each output, its axes from outermost to innermost in memory. None is row-major."""

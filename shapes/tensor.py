@@ -1,0 +1,40 @@
+"""What is known about a tensor before any input is seen."""
+
+from dataclasses import dataclass, field
+
+from . import dims
+from .dims import Dim
+from .dtypes import Array, DType
+
+Shape = tuple[Dim, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    """An element type and a formula for each dim; for some tensors, facts about the values too."""
+
+    dtype: DType
+    shape: Shape
+    contents: Array | None = field(default=None, compare=False)
+    """Every element of a small tensor of fixed shape, as an object array: exporters compute sizes in these."""
+    bounds: tuple[Dim, Dim] | None = field(default=None, compare=False)
+    """The least and the greatest element of an integer tensor. Both occur in it, unless it is empty."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Dim:
+        """The number of elements."""
+        return dims.mul(*self.shape)
+
+    def with_shape(self, shape: Shape) -> "TensorType":
+        """A tensor of the same element type, about whose values nothing is known."""
+        return TensorType(self.dtype, shape)
+
+    def with_dim(self, axis: int, dim: Dim) -> "TensorType":
+        return self.with_shape((*self.shape[:axis], dim, *self.shape[axis + 1 :]))
+
+    def __str__(self) -> str:
+        return f"{self.dtype.name}[{', '.join(map(dims.to_text, self.shape))}]"
