@@ -1,0 +1,1 @@
+"""Fixtures for the devices that programs are tested on."""
