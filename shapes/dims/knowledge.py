@@ -1,0 +1,33 @@
+"""A set of conditions that hold, sorted into the forms in which they are used."""
+
+from dataclasses import dataclass, field, replace
+
+from .congruences import Congruences
+from .inequalities import Inequalities
+from .nodes import Condition, Dim, Symbol
+
+
+@dataclass(slots=True)
+class Knowledge:
+    conditions: dict[Condition, None] = field(default_factory=dict)
+    """All that is known beside `solved`, oldest first. None mentions a solved symbol."""
+    solved: dict[Symbol, Dim] = field(default_factory=dict)
+    """Symbols that equations have replaced."""
+    ages: dict[Symbol, int] = field(default_factory=dict)
+    """The order in which symbols were first met."""
+
+    # These three are drawn from `conditions`.
+    values: dict[Dim, Dim] = field(default_factory=dict)
+    """Functions that are known to equal a number or a symbol."""
+    inequalities: Inequalities = field(default_factory=Inequalities)
+    congruences: Congruences = field(default_factory=Congruences)
+
+    def copy(self) -> "Knowledge":
+        return replace(
+            self,
+            conditions=self.conditions.copy(),
+            solved=self.solved.copy(),
+            ages=self.ages.copy(),
+            values=self.values.copy(),
+            inequalities=self.inequalities.copy(),
+        )

@@ -1,0 +1,145 @@
+"""Dims and conditions as Python expressions: ``+ - * // %``, `min`, `max`, comparisons and conditionals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+from .intervals import ALWAYS
+from .nodes import (
+    AllOf,
+    Broadcast,
+    Condition,
+    Dim,
+    DimLike,
+    Division,
+    Extremum,
+    FloorDiv,
+    IsZero,
+    Junction,
+    Max,
+    Mod,
+    Node,
+    NonNegative,
+    Relation,
+    Select,
+    Symbol,
+)
+from .polynomials import Monomial, Polynomial, monomial_order, polynomial
+
+
+def to_python(formula: DimLike | Condition, name_of: Callable[[Symbol], str]) -> str:
+    """An expression with the formula's value at every size. `name_of` gives each symbol's identifier."""
+    return _Printer(name_of).formula(formula).text
+
+
+def to_text(formula: DimLike | Condition) -> str:
+    """The formula in Python's syntax, with the symbols' own names. It is for reading, never for `eval`."""
+    return to_python(formula, _own_name)
+
+
+def to_operand_text(node: Node) -> str:
+    """Text that SymPy's printer can put inside a sum."""
+    code = _Printer(_own_name).formula(node)
+    return code.text if isinstance(node, Condition) else code.at(Binding.SUM)
+
+
+def _own_name(symbol: Symbol) -> str:
+    return str(symbol.name)
+
+
+class Binding(IntEnum):
+    """How tightly Python's operators hold their operands."""
+
+    CONDITIONAL = auto()
+    OR = auto()
+    AND = auto()
+    COMPARISON = auto()
+    SUM = auto()
+    QUOTIENT = auto()  # Python ranks it with products, but 2*(a//b) needs its brackets.
+    PRODUCT = auto()
+    ATOM = auto()
+
+
+class Code(NamedTuple):
+    text: str
+    binding: Binding
+
+    def at(self, needed: Binding) -> str:
+        """The text, in brackets if it binds less tightly than is needed."""
+        return self.text if self.binding >= needed else f"({self.text})"
+
+
+@dataclass(frozen=True)
+class _Printer:
+    name_of: Callable[[Symbol], str]
+
+    def formula(self, formula: DimLike | Condition) -> Code:
+        return self.condition(formula) if isinstance(formula, Condition) else self.sum(polynomial(formula))
+
+    def sum(self, p: Polynomial) -> Code:
+        if p.is_constant:
+            return Code(str(p.constant), Binding.ATOM if p.constant >= 0 else Binding.SUM)
+        terms = sorted(p.terms.items(), key=lambda term: (not term[0], term[1] < 0, monomial_order(term[0])))
+        if terms[0][1] < 0 < p.constant:  # 512 - n, not -n + 512.
+            terms.insert(0, terms.pop())
+        (monomial, coefficient), *rest = terms
+        first = self.product(monomial, abs(coefficient))
+        if coefficient > 0 and not rest:
+            return first
+        text = first.at(Binding.SUM) if coefficient > 0 else "-" + first.at(Binding.PRODUCT)
+        for monomial, coefficient in rest:
+            text += f" {'+' if coefficient > 0 else '-'} {self.product(monomial, abs(coefficient)).at(Binding.QUOTIENT)}"
+        return Code(text, Binding.SUM)
+
+    def product(self, monomial: Monomial, coefficient: int) -> Code:
+        factors = [self.atom(atom) for atom in monomial]
+        if coefficient != 1 or not factors:
+            factors.insert(0, Code(str(coefficient), Binding.ATOM))
+        if len(factors) == 1:
+            return factors[0]
+        return Code("*".join(factor.at(Binding.ATOM) for factor in factors), Binding.PRODUCT)
+
+    def atom(self, atom: Dim) -> Code:
+        if atom.is_Symbol:
+            return Code(self.name_of(atom), Binding.ATOM)
+        args = [self.formula(arg) for arg in atom.args]
+        match atom:
+            case Division():
+                x, d = (arg.at(Binding.ATOM) for arg in args)
+                text = f"{x}//{d}" if isinstance(atom, FloorDiv) else f"{x} % {d}"
+                if ALWAYS.nonzero(polynomial(atom.args[1])):
+                    return Code(text, Binding.QUOTIENT)
+                return Code(f"{text} if {args[1].at(Binding.OR)} else 0", Binding.CONDITIONAL)
+            case Extremum():
+                name = "max" if isinstance(atom, Max) else "min"
+                return Code(f"{name}({', '.join(arg.text for arg in args)})", Binding.ATOM)
+            case Select():
+                condition, a, b = (arg.at(Binding.OR) for arg in args)
+                return Code(f"{a} if {condition} else {b}", Binding.CONDITIONAL)
+        assert isinstance(atom, Broadcast)  # Not max: 0 broadcasts with 1 to give 0.
+        *tested, last = (arg.at(Binding.SUM) for arg in args)
+        return Code("".join(f"{size} if {size} != 1 else " for size in tested) + last, Binding.CONDITIONAL)
+
+    def condition(self, condition: Condition) -> Code:
+        if isinstance(condition, Relation):
+            return self.relation(condition)
+        if isinstance(condition, Junction):
+            word, binding = (" and ", Binding.AND) if isinstance(condition, AllOf) else (" or ", Binding.OR)
+            return Code(word.join(self.condition(c).at(Binding.COMPARISON) for c in condition.args), binding)
+        return Code(str(bool(condition)), Binding.ATOM)
+
+    def relation(self, relation: Relation) -> Code:
+        """Each term goes to the side where it is positive, and the shorter side comes first."""
+        p = polynomial(relation.args[0])
+        left = p.where(lambda monomial, coefficient: bool(monomial) and coefficient > 0)
+        right = left - p
+        sign = ">=" if isinstance(relation, NonNegative) else "==" if isinstance(relation, IsZero) else "!="
+        if sign == ">=" and right.constant == 1:
+            if not right.is_constant:
+                sign, right = ">", right - 1
+            elif isinstance(left.dim, Mod) and ALWAYS.nonnegative(left):
+                sign, right = "!=", right - 1
+        if not left or 0 < len(right.variable_part.terms) < len(left.terms):
+            left, right, sign = right.variable_part, left - right.constant, sign.replace(">", "<")
+        return Code(f"{self.sum(left).at(Binding.SUM)} {sign} {self.sum(right).at(Binding.SUM)}", Binding.COMPARISON)
