@@ -1,0 +1,51 @@
+"""Running a function on stand-ins for its arguments, to obtain its graph."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sympy import Symbol
+
+from .. import dims
+from ..builder import GraphBuilder
+from ..errors import TraceError
+from ..graph import Graph, Value
+from ..signature import Argument
+from ..tensor import TensorType
+from .promotion import builder_of, computable, lift
+from .scalars import Scalar
+from .tensor import Tensor
+
+
+def trace(
+    function: Callable[[list[Any]], Sequence[Any]],
+    arguments: Sequence[Argument],
+    names: Sequence[str],
+    read_float: Callable[[int], float],
+) -> Graph:
+    """The graph of `function`, which maps a list of arrays and floats to a list of arrays.
+
+    Each dim of each argument is a symbol of its own, so that the graph serves all sizes unless it has guards.
+    `read_float` is asked for the argument at a position when the function needs the number itself.
+    """
+    shapes = [
+        tuple(dims.symbol(f"{name}.shape[{axis}]") for axis in range(len(argument.shape)))
+        for name, argument in zip(names, arguments, strict=True)
+    ]
+    example: dict[Symbol, int] = {}
+    for shape, argument in zip(shapes, arguments, strict=True):
+        example.update(zip(shape, argument.shape, strict=True))
+    builder = GraphBuilder(example)
+
+    def stand_in(position: int, value: Value) -> Tensor | Scalar:
+        if arguments[position].by_value:
+            return Scalar(builder, value.dtype, record=lambda: value, compute=lambda: read_float(position))
+        return Tensor(builder, value, writable=False)
+
+    inputs = [
+        builder.input(name, TensorType(computable(argument.dtype), shape))
+        for name, argument, shape in zip(names, arguments, shapes, strict=True)
+    ]
+    results = function([stand_in(position, value) for position, value in enumerate(inputs)])
+    if builder_of(results) not in (None, builder):
+        raise TraceError("the function returned a traced value that was kept from another trace")
+    return builder.finish([lift(builder, result).value for result in results])
