@@ -1,0 +1,35 @@
+"""The CUDA device. Only `open_gpu` loads PyCUDA and cuda-bindings, so the rest of dimfuse works without."""
+
+import functools
+import threading
+from typing import TYPE_CHECKING
+
+from ...shapes.errors import DeviceError
+
+if TYPE_CHECKING:
+    from .device import CudaDevice
+
+_OPENING = threading.Lock()
+
+
+def open_gpu(index: int = 0) -> "CudaDevice":
+    """The process's one device object for a GPU. Raises `DeviceError`, with the reason, if it is unusable."""
+    with _OPENING:
+        device = _open(index)
+    if isinstance(device, str):
+        raise DeviceError(f"No usable GPU: {device}")
+    return device
+
+
+@functools.cache
+def _open(index: int) -> "CudaDevice | str":
+    try:
+        from .device import CudaDevice
+
+        return CudaDevice(index)
+    except ModuleNotFoundError as error:
+        return f"{error.name} is not installed (pip install 'dimfuse[cuda]')"
+    except ImportError as error:
+        return f"the CUDA driver cannot be loaded ({error})"
+    except DeviceError as error:
+        return str(error)
