@@ -11,7 +11,6 @@ from .inequalities import MAX_OPTIONS, tightened
 from .intervals import ALWAYS, Interval
 from .nodes import (
     FALSE,
-    TRUE,
     AllOf,
     AnyOf,
     Choice,
@@ -120,9 +119,8 @@ def _nonnegative(p: Polynomial) -> Condition:
         return opened
     if high == 0:
         return _zero(p)
-    if low == -1 and (product := p + 1).common_monomial and len(p.terms) == 2:  # a*b >= 1 is a*b != 0.
-        if len(product.common_monomial) > 1:
-            return negate(_zero(product))
+    if low == -1 and len(p.terms) == 2 and len((p + 1).common_monomial) > 1:
+        return negate(_zero(p + 1))  # x*y >= 1 is x*y != 0, if it is never negative.
     return NonNegative.verbatim(p.dim)
 
 
@@ -196,7 +194,9 @@ def _join(kind: type[Junction], conditions: tuple[Condition | bool, ...]) -> Con
     for condition in _operands(kind, map(as_condition, conditions)):
         groups.setdefault(_subject(condition) or condition, []).append(condition)
     merged = (
-        _solved(subject, kind.verbatim(*group)) if len(group) > 1 and isinstance(subject, Polynomial) else group[0]
+        _solved(subject, kind.verbatim(*group))
+        if len(group) > 1 and isinstance(subject, Polynomial)
+        else group[0]
         for subject, group in groups.items()
     )
     operands = set(_operands(kind, merged)) - {neutral}
@@ -235,7 +235,11 @@ def _holds_at(condition: Condition, value: int) -> bool:
         return (all if isinstance(condition, AllOf) else any)(_holds_at(c, value) for c in condition.args)
     p = polynomial(condition.args[0])
     difference = p.constant + (value if p.leading[1] > 0 else -value)
-    return difference >= 0 if isinstance(condition, NonNegative) else (difference == 0) == isinstance(condition, IsZero)
+    return (
+        difference >= 0
+        if isinstance(condition, NonNegative)
+        else (difference == 0) == isinstance(condition, IsZero)
+    )
 
 
 def _turning_points(condition: Condition) -> set[int]:
@@ -253,7 +257,9 @@ def _solved(subject: Polynomial, condition: Condition) -> Condition:
     points = sorted(point for point in _turning_points(condition) if whole.low < point <= whole.high)
     pieces = [Interval(low, end - 1) for low, end in pairwise([whole.low, *points, whole.high + 1])]
     runs = []
-    for holds, run in groupby(pieces, lambda piece: _holds_at(condition, int(min(max(0, piece.low), piece.high)))):
+    for holds, run in groupby(
+        pieces, lambda piece: _holds_at(condition, int(min(max(0, piece.low), piece.high)))
+    ):
         if holds:
             adjacent = list(run)
             runs.append(Interval(adjacent[0].low, adjacent[-1].high))

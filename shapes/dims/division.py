@@ -92,7 +92,9 @@ def remainder(x: Polynomial, d: Polynomial, known: Bounds) -> Polynomial:
         return x
     for factor, high, low in _digits(x, d, known):
         rest = d.divide(factor)[0]
-        if not low or known.nonzero(rest):  # (f*y + z)%(f*e) == f*(y%e) + z, if z == 0, or e != 0 and z in [0, f)
+        if not low or known.nonzero(
+            rest
+        ):  # (f*y + z)%(f*e) == f*(y%e) + z, if z == 0, or e != 0 and z in [0, f)
             return factor * remainder(high, rest, known) + low
     return polynomial(Mod.verbatim(x.dim, d.dim))
 
@@ -114,10 +116,14 @@ def _congruent(x: Polynomial, d: Polynomial) -> Polynomial:
 def _multiples(x: Polynomial, d: Polynomial) -> tuple[Polynomial, Polynomial]:
     """``(q, r)`` with ``x == q*d + r``, where `r` has fewer terms than `x`, or else is `x`."""
     whole, rest = x.divide(d)
-    return (whole, rest) if len(rest.variable_part.terms) < len(x.variable_part.terms) else (Polynomial({}), x)
+    return (
+        (whole, rest) if len(rest.variable_part.terms) < len(x.variable_part.terms) else (Polynomial({}), x)
+    )
 
 
-def _digits(x: Polynomial, d: Polynomial, known: Bounds) -> Iterator[tuple[Polynomial, Polynomial, Polynomial]]:
+def _digits(
+    x: Polynomial, d: Polynomial, known: Bounds
+) -> Iterator[tuple[Polynomial, Polynomial, Polynomial]]:
     """Each ``(f, y, z)`` with ``x == f*y + z``, where `f` divides `d`, and ``z == 0`` or ``0 <= z < f``."""
     content = math.gcd(*d.terms.values())
     numbers = {math.gcd(content, c) for c in (x.stride, *x.variable_part.terms.values())} - {1}

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from typing import Any, overload
 
 from .arithmetic import as_dim
-from .conditions import all_of, as_condition, eq, ge, gt, le, lt, negate
-from .inequalities import MAX_OPTIONS
+from .cases import decide_by_cases
+from .conditions import as_condition, eq, le, negate
+from .inequalities import is_small_choice
 from .knowledge import Knowledge
 from .learning import ContradictionError, declare, learn
 from .nodes import (
-    AnyOf,
+    TRUE,
     Broadcast,
     Choice,
     Condition,
     Dim,
     DimLike,
     Junction,
-    NonZero,
     Select,
     Symbol,
     Truth,
@@ -26,8 +26,6 @@ from .nodes import (
 from .polynomials import polynomial
 from .simplification import Simplifier
 
-MAX_CASES = 16
-"""How many cases one proof may look at."""
 
 
 class Facts:
@@ -57,8 +55,7 @@ class Facts:
     def assume(self, condition: Condition) -> None:
         """Take a condition to hold. If it provably cannot, raise `ContradictionError` and change nothing."""
         condition = as_condition(condition)
-        simplified = self._simplify(condition)
-        if isinstance(simplified, Truth) and simplified:
+        if self._simplify(condition) is TRUE:
             return
         known = self._known.copy()
         if not learn(known, condition):
@@ -70,18 +67,10 @@ class Facts:
         try:
             return self._verdicts[condition]
         except KeyError:
-            verdict = self._verdicts[condition] = self._decide(self._simplify(as_condition(condition)))
+            simple = self._simplify(as_condition(condition))
+            verdict = bool(simple) if isinstance(simple, Truth) else decide_by_cases(self._known, simple)
+            self._verdicts[condition] = verdict
             return verdict
-
-    def _decide(self, condition: Condition) -> bool | None:
-        if isinstance(condition, Truth):
-            return bool(condition)
-        symbols = symbols_of(condition)
-        if isinstance(condition, Junction) or next(_splits(self._known, symbols, condition), None):
-            for verdict, opposite in (True, negate(condition)), (False, condition):
-                if _refutes(self._known, opposite, symbols, iter(range(MAX_CASES))):
-                    return verdict
-        return None
 
     @overload
     def simplify(self, formula: Condition) -> Condition: ...
@@ -96,35 +85,3 @@ class Facts:
         p = polynomial(self.simplify(dim))
         low, negated_high = self._known.inequalities.least(p), self._known.inequalities.least(-p)
         return low, None if negated_high is None else -negated_high
-
-
-def _refutes(known: Knowledge, condition: Condition, symbols: frozenset[Symbol], fuel: Iterator[int]) -> bool:
-    """Whether a condition leads to a contradiction, in every case that it and the facts leave open."""
-    if next(fuel, None) is None:
-        return False
-    known = known.copy()
-    if not learn(known, condition):
-        return True
-    cases = next(_splits(known, symbols), None)
-    return cases is not None and all(_refutes(known, case, symbols, fuel) for case in cases)
-
-
-def _splits(known: Knowledge, symbols: frozenset[Symbol], *extra: Condition) -> Iterator[tuple[Condition, ...]]:
-    """Sets of open cases of which one must hold, from the newest conditions that mention these symbols."""
-    simplify = Simplifier(known)
-    for condition in (*extra, *reversed(known.conditions)):
-        if symbols.isdisjoint(symbols_of(condition)):
-            continue
-        if isinstance(condition, AnyOf):
-            yield condition.args
-        for atom in functions_in(condition):
-            if isinstance(atom, Choice) and len(atom.options) <= MAX_OPTIONS:
-                if not isinstance(question := simplify(_question(atom)), Truth):
-                    yield question, negate(question)
-
-
-def _question(choice: Choice) -> Condition:
-    """A condition whose answer, either way, rules out an option."""
-    if isinstance(choice, Select):
-        return as_condition(choice.args[0])
-    return eq(choice.args[0], 1) if isinstance(choice, Broadcast) else le(*choice.args[:2])

@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterator
 from itertools import count
 from math import inf
+from typing import TypeGuard
 
 from .intervals import Bounds, Interval, floor_ratio
 from .nodes import Choice, Dim, Extremum, FloorDiv, Mod, functions_in
@@ -26,6 +27,10 @@ MAX_PROPAGATIONS = 64
 def tightened(p: Polynomial) -> Polynomial:
     """``g*y + c >= 0`` is ``y + c//g >= 0``, for integers and ``g >= 1``."""
     return p // (p.stride or 1)
+
+
+def is_small_choice(atom: Dim) -> TypeGuard[Choice]:
+    return isinstance(atom, Choice) and len(atom.options) <= MAX_OPTIONS
 
 
 class Inequalities(Bounds):
@@ -108,7 +113,9 @@ class Inequalities(Bounds):
         for fact in self._facts.get(p.atoms[0], ()) if p.atoms else ():
             if (difference := p - fact * p.stride).is_constant:
                 guesses.add(difference.constant)
-        proved = (guess for guess in sorted(guesses, reverse=True) if guess > low and self.nonnegative(p - guess))
+        proved = (
+            guess for guess in sorted(guesses, reverse=True) if guess > low and self.nonnegative(p - guess)
+        )
         return next(proved, None if low == -inf else int(low))
 
     def nonnegative(self, p: Polynomial) -> bool:
@@ -116,6 +123,7 @@ class Inequalities(Bounds):
         if low >= 0 or high < 0:
             return low >= 0
         if (proved := self._proved.get(p)) is None:
+            self._proved[p] = False  # A lemma's side condition may ask the same question again.
             proved = self._proved[p] = self._search(p, iter(range(MAX_GOALS)))
         return proved
 
@@ -146,9 +154,9 @@ class Inequalities(Bounds):
         """A choice that is worth replacing by each of its options, since no lemma bounds it on that side."""
         for monomial, coefficient in goal.terms.items():
             for atom in monomial:
-                if isinstance(atom, Choice) and len(atom.options) <= MAX_OPTIONS:
-                    if not isinstance(atom, Extremum) or atom.sign * coefficient < 0:
-                        return atom
+                bounded = isinstance(atom, Extremum) and atom.sign * coefficient > 0
+                if is_small_choice(atom) and not bounded:
+                    return atom
         return None
 
     def _stronger_goals(self, goal: Polynomial) -> Iterator[Polynomial]:
@@ -156,7 +164,11 @@ class Inequalities(Bounds):
         functions = dict.fromkeys(function for atom in goal.atoms for function in functions_in(atom))
         lemmas = [lemma for function in functions for lemma in self._lemmas_of(function)]
         for atom in functions:
-            if isinstance(atom, FloorDiv) and not atom.args[1].is_Integer and (linear := goal.linear_in(atom)):
+            if (
+                isinstance(atom, FloorDiv)
+                and not atom.args[1].is_Integer
+                and (linear := goal.linear_in(atom))
+            ):
                 x, d = map(polynomial, atom.args)
                 sign, rest = linear
                 if abs(sign) == 1 and self.positive(d):
@@ -166,7 +178,7 @@ class Inequalities(Bounds):
         for monomial in self._terms_to_cancel(goal):
             for fact in self._facts_sharing(monomial, goal.terms[monomial], lemmas):
                 # A fact may cancel another term before it cancels this one: try each amount.
-                amounts = {}
+                amounts: dict[tuple[int, int], None] = {}
                 for shared, have in fact.terms.items():
                     if shared and (want := goal.terms.get(shared, 0)) * have > 0:
                         common = math.gcd(want, have)

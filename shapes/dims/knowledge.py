@@ -3,12 +3,25 @@
 from dataclasses import dataclass, field, replace
 
 from .congruences import Congruences
-from .inequalities import Inequalities
-from .nodes import Condition, Dim, Symbol
+from .inequalities import Inequalities, is_small_choice
+from .nodes import Choice, Condition, Dim, Symbol, memoized
+
+
+@memoized
+def topics(formula: Dim | Condition) -> frozenset[Dim]:
+    """What a formula is about: its symbols, but a choice among many options counts as one thing.
+
+    Otherwise each step of a broadcast of 100 sizes would stir up all the steps before it.
+    """
+    if formula.is_Symbol or (isinstance(formula, Choice) and not is_small_choice(formula)):
+        return frozenset([formula])
+    return frozenset().union(*map(topics, formula.args))
 
 
 @dataclass(slots=True)
 class Knowledge:
+    """`learning` fills this in, and a `Simplifier` reads it."""
+
     conditions: dict[Condition, None] = field(default_factory=dict)
     """All that is known beside `solved`, oldest first. None mentions a solved symbol."""
     solved: dict[Symbol, Dim] = field(default_factory=dict)

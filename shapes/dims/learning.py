@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from ..errors import ShapeError
+from .arithmetic import as_dim
 from .conditions import eq, ge, gt, lt
 from .congruences import Congruences
 from .evaluation import map_arguments
 from .inequalities import Inequalities
-from .knowledge import Knowledge
+from .knowledge import Knowledge, topics
 from .nodes import (
     FALSE,
     TRUE,
@@ -15,7 +16,6 @@ from .nodes import (
     AnyOf,
     Condition,
     Dim,
-    FloorDiv,
     Function,
     IsZero,
     Mod,
@@ -29,6 +29,10 @@ from .nodes import (
 )
 from .polynomials import Polynomial, polynomial
 from .simplification import Simplifier
+
+
+MAX_REVISITS = 256
+"""How many older conditions one new condition may lead us to look at again."""
 
 
 class ContradictionError(ShapeError):
@@ -45,7 +49,7 @@ def learn(known: Knowledge, condition: Condition) -> bool:
     """Add a condition. Returns False, and leaves `known` unusable, if that shows a contradiction."""
     declare(known, condition)
     pending = [condition]
-    reworded: set[Condition] = set()
+    revisits = iter(range(MAX_REVISITS))
     while pending:
         condition = _sharpened(known, Simplifier(known)(pending.pop()))
         if condition is FALSE:
@@ -58,10 +62,10 @@ def learn(known: Knowledge, condition: Condition) -> bool:
             known.conditions[condition] = None
             if not _index(known, condition):
                 return False
-            if isinstance(condition, Relation):
-                fresh = [c for c in _consequences(known, condition) if c not in reworded]
-                reworded.update(fresh)
-                pending += fresh
+            if pinned := _pinned_symbol(known):
+                pending += _eliminate(known, *pinned)
+            elif isinstance(condition, Relation):
+                pending += _consequences(known, condition, revisits)
     return True
 
 
@@ -133,27 +137,33 @@ def _index(known: Knowledge, condition: Condition) -> bool:
     return all(low <= high for low, high in known.inequalities.narrowed.values())
 
 
-def _consequences(known: Knowledge, news: Relation) -> Iterator[Condition]:
-    """What a new relation makes of the conditions that were known before."""
+def _pinned_symbol(known: Knowledge) -> tuple[Symbol, Dim] | None:
+    """A symbol whose range has shrunk to one number, and that number."""
     for atom, (low, high) in known.inequalities.narrowed.items():
         if low == high and atom.is_Symbol:
-            # The simplifier would find the equation true, and drop it.
-            yield from _eliminate(known, atom, polynomial(int(low)).dim)
-            yield news
-            return
+            return atom, as_dim(int(low))
+    return None
+
+
+def _consequences(known: Knowledge, news: Relation, revisits: Iterator[int]) -> Iterator[Condition]:
+    """What a new relation makes of the older conditions that share a symbol with it, newest first."""
     simplify = Simplifier(known)
-    for old in list(known.conditions):
-        if old is news or symbols_of(old).isdisjoint(symbols_of(news)):
+    for old in list(reversed(known.conditions)):
+        if old is news or topics(old).isdisjoint(topics(news)):
             continue
-        if isinstance(old, AnyOf):
-            if (new := map_arguments(old, simplify)) != old:
-                del known.conditions[old]
+        if isinstance(old, AnyOf | NonZero) or functions_in(old):
+            if next(revisits, None) is None:
+                return
+            if (new := _reworded(known, old, simplify)) != old:
+                if isinstance(old, AnyOf):
+                    del known.conditions[old]
                 yield new
-        elif isinstance(old, NonZero) and (new := _sharpened(known, old)) != old:
-            yield new
-        elif functions_in(old):
-            reworded = polynomial(old.args[0]).map_atoms(
-                lambda atom: simplify.function(atom) if isinstance(atom, Function) else atom
-            )
-            if (new := type(old).build(reworded.dim)) != old:
-                yield new
+
+
+def _reworded(known: Knowledge, old: Condition, simplify: Simplifier) -> Condition:
+    """A known condition with its parts simplified. As a whole, it would only simplify to `TRUE`."""
+    if isinstance(old, AnyOf):
+        return map_arguments(old, simplify)
+    p = polynomial(old.args[0]).map_atoms(lambda x: simplify.function(x) if isinstance(x, Function) else x)
+    new: Condition = type(old).build(p.dim)
+    return _sharpened(known, new) if isinstance(old, NonZero) else new

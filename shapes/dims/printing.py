@@ -89,7 +89,8 @@ class _Printer:
             return first
         text = first.at(Binding.SUM) if coefficient > 0 else "-" + first.at(Binding.PRODUCT)
         for monomial, coefficient in rest:
-            text += f" {'+' if coefficient > 0 else '-'} {self.product(monomial, abs(coefficient)).at(Binding.QUOTIENT)}"
+            text += " + " if coefficient > 0 else " - "
+            text += self.product(monomial, abs(coefficient)).at(Binding.QUOTIENT)
         return Code(text, Binding.SUM)
 
     def product(self, monomial: Monomial, coefficient: int) -> Code:
@@ -142,4 +143,6 @@ class _Printer:
                 sign, right = "!=", right - 1
         if not left or 0 < len(right.variable_part.terms) < len(left.terms):
             left, right, sign = right.variable_part, left - right.constant, sign.replace(">", "<")
-        return Code(f"{self.sum(left).at(Binding.SUM)} {sign} {self.sum(right).at(Binding.SUM)}", Binding.COMPARISON)
+        return Code(
+            f"{self.sum(left).at(Binding.SUM)} {sign} {self.sum(right).at(Binding.SUM)}", Binding.COMPARISON
+        )

@@ -1,12 +1,11 @@
 """Rewrites that hold only because of what is known. A condition that is proved becomes `TRUE`."""
 
-from .arithmetic import as_dim
 from .choices import broadcast, select
-from .conditions import all_of, any_of, eq, ge, ne, negate
-from .division import floordiv, mod, quotient, remainder
+from .conditions import any_of, eq, ne, negate
+from .division import mod, quotient, remainder
 from .evaluation import map_arguments
 from .extrema import extremum
-from .inequalities import MAX_OPTIONS
+from .inequalities import is_small_choice
 from .knowledge import Knowledge
 from .nodes import (
     FALSE,
@@ -103,7 +102,8 @@ class Simplifier:
                 if times and not odd:
                     return self._recombined(times * multiple + rest)
             elif isinstance(atom, Mod) and len(p.terms) > 1:
-                if size((expanded := self._without_remainder(p, atom)).dim) < size(p.dim):
+                expanded = self._without_remainder(p, atom)
+                if size(expanded.dim) < size(p.dim):
                     return self._recombined(expanded)
         return p
 
@@ -118,9 +118,9 @@ class Simplifier:
             return dim
         options = list(dim.options)
         for option in options:
-            if self(eq(option, 1)) is FALSE:
+            if not self._signs.interval(polynomial(option)).includes(1):
                 return option
-        if len(options) <= MAX_OPTIONS:
+        if is_small_choice(dim):
             for option in options[::-1]:  # It adds nothing, if it is 1 whenever some other one is.
                 if any(other is not option and self._is_one_with(option, other) for other in options):
                     options.remove(option)
