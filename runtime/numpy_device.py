@@ -27,7 +27,7 @@ class NumpyDevice:
 
 class _Step(NamedTuple):
     node: Node
-    evaluate: Callable[..., Any]
+    evaluate: Callable[..., Array]
     dying: list[Value]  # What no later step reads.
 
 
@@ -43,16 +43,13 @@ def _steps(graph: Graph, sizes: Mapping[Any, int]) -> list[_Step]:
 
 def _run(graph: Graph, steps: Sequence[_Step], home: Home, arguments: Sequence[Any]) -> list[Any]:
     arrays = dict(zip(graph.inputs, map(to_host, arguments), strict=True))
-    with np.errstate(all="ignore"):  # Infinities and NaNs are results like any other, as on a GPU.
-        for node, evaluate, dying in steps:
-            try:
-                result = evaluate(*(arrays[value] for value in node.inputs))
-            except (InputError, IndexError) as error:
-                raise InputError(f"{node.source}: {error}") from error
-            results = [result] if len(node.outputs) == 1 else result
-            arrays.update(zip(node.outputs, map(np.asarray, results), strict=True))
-            for value in dying:
-                del arrays[value]
+    for node, evaluate, dying in steps:
+        try:
+            arrays[node.output] = evaluate(*(arrays[value] for value in node.inputs))
+        except InputError as error:
+            raise InputError(f"{node.source}: {error}") from None
+        for value in dying:
+            del arrays[value]
     outputs = zip(graph.outputs, graph.output_orders, strict=True)
     return [home.receive(_fresh(arrays[value], order)) for value, order in outputs]
 

@@ -1,0 +1,23 @@
+"""The bytes that pass between the host and a kernel, beside the arrays."""
+
+import struct
+
+from ..codegen.plan import FaultSlot, KernelStep
+from ..shapes.errors import InputError
+
+_DOUBLE = struct.Struct("<d")
+
+
+def pack_value(value: float | int) -> int:
+    """The 64 bits that stand in for the address of an argument passed by value."""
+    return int.from_bytes(_DOUBLE.pack(value), "little") if isinstance(value, float) else value % 2**64
+
+
+def pack_scalars(step: KernelStep) -> bytes:
+    """The parameters that follow the slots. One that does not fit raises `OverflowError`."""
+    return b"".join(int(x).to_bytes(step.scalar_bytes, "little", signed=bool(x < 0)) for x in step.scalars)
+
+
+def fault_error(slot: FaultSlot, code: int) -> InputError:
+    """What a kernel meant by writing `code` to `slot`."""
+    return InputError(slot.messages[code - 1])

@@ -1,0 +1,11 @@
+"""A CPU imitation of a GPU, which runs the generated CUDA text itself under AddressSanitizer.
+
+It reports accesses that are out of bounds or misaligned, writes to inputs, illegal launches, deadlocks,
+barriers and shuffles that some thread skips, and results that depend on the order of threads or on memory
+that was never written.
+"""
+
+from .build import CACHE, KernelError, missing_tools
+from .device import SCHEDULES, ImitationDevice
+
+__all__ = ["CACHE", "SCHEDULES", "ImitationDevice", "KernelError", "missing_tools"]

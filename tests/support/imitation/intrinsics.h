@@ -1,0 +1,143 @@
+// Stands in for codegen/cuda/intrinsics.cuh, after machine.h. It has no includes, which keeps builds short.
+
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define DEVICE __device__ __forceinline__
+
+// ---- C's math library, with CUDA's additions
+
+#define UNARY(name) extern "C" float name##f(float) noexcept; extern "C" double name(double) noexcept;
+#define BINARY(name) extern "C" float name##f(float, float) noexcept; extern "C" double name(double, double) noexcept;
+UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(log2) UNARY(log10) UNARY(sqrt) UNARY(cbrt)
+UNARY(erf) UNARY(erfc) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh)
+UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh) UNARY(floor) UNARY(ceil) UNARY(trunc)
+UNARY(round) UNARY(rint) UNARY(nearbyint) UNARY(fabs)
+BINARY(pow) BINARY(atan2) BINARY(fmod) BINARY(fmax) BINARY(fmin) BINARY(copysign) BINARY(hypot) BINARY(nextafter)
+#undef UNARY
+#undef BINARY
+extern "C" float fmaf(float, float, float) noexcept;
+extern "C" double fma(double, double, double) noexcept;
+inline double rsqrt(double x) { return 1 / sqrt(x); }
+inline float rsqrtf(float x) { return rsqrt(x); }
+template <class T> bool isnan(T x) { return __builtin_isnan(x); }
+template <class T> bool isinf(T x) { return __builtin_isinf(x); }
+template <class T> bool isfinite(T x) { return __builtin_isfinite(x); }
+template <class T> bool signbit(T x) { return __builtin_signbit(x); }
+
+// ---- Bits and conversions
+
+template <class To, class From>
+To bit_cast(From from) {
+  return __builtin_bit_cast(To, from);
+}
+
+inline float half_to_float(unsigned short bits) {
+  const unsigned exponent = bits >> 10 & 31, fraction = bits & 1023;
+  const float magnitude =
+      exponent ? bit_cast<float>((exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13) : fraction * 0x1p-24f;
+  return bits >> 15 ? -magnitude : magnitude;
+}
+
+namespace imitation {
+inline unsigned shift_to_nearest_even(unsigned bits, int by) {
+  return (bits + (1u << (by - 1)) - 1 + (bits >> by & 1)) >> by;
+}
+
+inline unsigned to_half(float x) {
+  if (x != x) return 0x7fff;
+  const unsigned sign = bit_cast<unsigned>(x) >> 16 & 0x8000;
+  x = fabsf(x);
+  if (x >= 65520.f) return sign | 0x7c00;
+  if (x < 0x1p-14f) return sign | unsigned(rintf(x * 0x1p24f));
+  return sign | shift_to_nearest_even(bit_cast<unsigned>(x) - (112u << 23), 13);
+}
+
+inline unsigned to_bfloat(float x) { return x != x ? 0x7fff : shift_to_nearest_even(bit_cast<unsigned>(x), 16); }
+inline float flushed(float x) { return fabsf(x) < 0x1p-126f ? copysignf(0, x) : x; }
+}  // namespace imitation
+
+inline unsigned pack_half2(float low, float high) { return imitation::to_half(low) | imitation::to_half(high) << 16; }
+inline unsigned pack_bfloat2(float low, float high) {
+  return imitation::to_bfloat(low) | imitation::to_bfloat(high) << 16;
+}
+
+// ---- Arithmetic
+
+inline float mul_rn(float a, float b) { return a * b; }
+inline double mul_rn(double a, double b) { return a * b; }
+inline float max_nan(float a, float b) { return a != a || b != b ? a + b : a > b || (a == b && signbit(b)) ? a : b; }
+inline float min_nan(float a, float b) { return -max_nan(-a, -b); }
+inline float fast_exp2(float x) { return imitation::flushed(exp2f(x)); }
+inline float fast_divide(float a, float b) { return a / b; }
+inline float fast_reciprocal(float x) { return imitation::flushed(1 / imitation::flushed(x)); }
+
+// As coarse as the instruction may be, so that a use in full precision fails here too.
+inline float fast_tanh(float x) {
+  return x != x ? x : bit_cast<float>(imitation::shift_to_nearest_even(bit_cast<unsigned>(tanhf(x)), 12) << 12);
+}
+
+inline unsigned mul_high(unsigned a, unsigned b) { return static_cast<unsigned long long>(a) * b >> 32; }
+inline unsigned long long mul_high(unsigned long long a, unsigned long long b) {
+  return static_cast<unsigned __int128>(a) * b >> 64;
+}
+inline unsigned funnel_right(unsigned low, unsigned high, unsigned bits) {
+  return (static_cast<unsigned long long>(high) << 32 | low) >> bits % 32;
+}
+
+// ---- Memory
+
+template <class T>
+T* cluster_peer(T* shared_pointer, unsigned rank) {
+  return static_cast<T*>(machine_peer(shared_pointer, rank));
+}
+
+template <int Bytes>
+struct Chunk {
+  static_assert(Bytes == 1 || Bytes == 2 || Bytes == 4 || Bytes == 8 || Bytes == 16, "no access has this width");
+  unsigned words[(Bytes + 3) / 4];
+};
+
+template <int Bytes>
+Chunk<Bytes> load_chunk(const void* address) {
+  Chunk<Bytes> chunk = {};
+  machine_load(&chunk, address, Bytes);
+  return chunk;
+}
+
+template <int Bytes>
+void store_chunk(void* address, Chunk<Bytes> chunk) {
+  machine_store(address, &chunk, Bytes);
+}
+
+// ---- Parameters
+
+namespace imitation {
+template <unsigned long... I>
+struct Indices {};
+
+// Where CUDA puts parameter `index`: each at the next multiple of its alignment. After the last, their size.
+template <class... T>
+constexpr unsigned long offset_of(unsigned long index) {
+  const unsigned long sizes[] = {sizeof(T)..., 0}, alignments[] = {alignof(T)..., 1};
+  unsigned long offset = 0;
+  for (unsigned long i = 0; i < index; ++i) {
+    offset += sizes[i];
+    offset += -offset % alignments[i + 1];
+  }
+  return offset;
+}
+
+template <class... T, unsigned long... I>
+__attribute__((no_sanitize("address", "undefined"))) void call(void (*kernel)(T...), Parameters given, Indices<I...>) {
+  constexpr unsigned long size = offset_of<T...>(sizeof...(T)), offsets[] = {offset_of<T...>(I)..., 0};
+  if (given.size != size) machine_fail("the kernel takes %lu bytes of parameters, but got %lu", size, given.size);
+  kernel(*reinterpret_cast<const T*>(given.bytes + offsets[I])...);
+}
+
+template <class... T>
+void call(void (*kernel)(T...), Parameters given) {
+  call(kernel, given, Indices<__integer_pack(sizeof...(T))...>());
+}
+}  // namespace imitation

@@ -1,0 +1,28 @@
+// What the worker and the kernels that it loads know of each other.
+
+struct Dim3 {
+  unsigned x, y, z;
+};
+
+// Bytes of a launch's parameters, which the kernel's own signature takes apart.
+struct Parameters {
+  const unsigned char* bytes;
+  unsigned long size;
+};
+
+extern "C" {
+extern Dim3 threadIdx, blockIdx, blockDim, gridDim;
+
+void __syncthreads();
+unsigned shuffle_xor(unsigned value, int mask);
+unsigned char* shared_memory();
+void cluster_arrive();
+void cluster_wait();
+unsigned cluster_rank();
+unsigned cluster_blocks();
+
+void* machine_peer(const void* shared_pointer, unsigned rank);
+void machine_load(void* to, const void* address, int bytes);
+void machine_store(void* address, const void* from, int bytes);
+[[noreturn]] void machine_fail(const char* format, ...);
+}
