@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from sympy import Symbol
+
+from . import dims
 from .dims import Condition, Facts
 from .dtypes import DType
 from .tensor import Shape, TensorType
@@ -30,6 +33,13 @@ class Constraint:
     condition: Condition
     source: Source
     reason: str = ""
+
+    def explain_failure(self, sizes: Mapping[Symbol, int], verb: str = "requires") -> str:
+        """Name the dims, their sizes and the node, for a call at which the condition is false."""
+        symbols = sorted(dims.symbols_of(self.condition), key=dims.to_text)
+        got = ", ".join(f"{dims.to_text(symbol)} = {sizes[symbol]}" for symbol in symbols)
+        reason = f" ({self.reason})" if self.reason else ""
+        return f"{self.source} {verb} {dims.to_text(self.condition)}, but {got}{reason}"
 
 
 @dataclass(frozen=True, slots=True, eq=False)

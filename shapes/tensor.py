@@ -9,6 +9,10 @@ from .dtypes import Array, DType
 Shape = tuple[Dim, ...]
 
 
+def shape_text(shape: Shape) -> str:
+    return f"[{', '.join(map(dims.to_text, shape))}]"
+
+
 @dataclass(frozen=True, slots=True)
 class TensorType:
     """An element type and a formula for each dim; for some tensors, facts about the values too."""
@@ -16,7 +20,10 @@ class TensorType:
     dtype: DType
     shape: Shape
     contents: Array | None = field(default=None, compare=False)
-    """Every element of a small tensor of fixed shape, as an object array: exporters compute sizes in these."""
+    """Every element of a small tensor of fixed shape, as an object array: exporters compute sizes in these.
+
+    Integers are dims, bools are dims that are 0 or 1, and floats are Python floats.
+    """
     bounds: tuple[Dim, Dim] | None = field(default=None, compare=False)
     """The least and the greatest element of an integer tensor. Both occur in it, unless it is empty."""
 
@@ -37,4 +44,4 @@ class TensorType:
         return self.with_shape((*self.shape[:axis], dim, *self.shape[axis + 1 :]))
 
     def __str__(self) -> str:
-        return f"{self.dtype.name}[{', '.join(map(dims.to_text, self.shape))}]"
+        return self.dtype.name + shape_text(self.shape)

@@ -1,0 +1,15 @@
+"""The core ops, by family. Importing a module registers its shape rules and NumPy evaluations."""
+
+from . import arithmetic, composites, floats, indexing, logic, matmul, reductions, sources, views
+
+__all__ = [
+    "arithmetic",
+    "composites",
+    "floats",
+    "indexing",
+    "logic",
+    "matmul",
+    "reductions",
+    "sources",
+    "views",
+]

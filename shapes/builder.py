@@ -1,0 +1,129 @@
+"""Builds a graph node by node, running each op's shape rule on the way."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from sympy import Symbol
+
+from . import contents, dims
+from .context import ShapeContext
+from .dims import Facts
+from .dtypes import FLOATS, INTEGERS, Array
+from .graph import Graph, Node, Source, Value
+from .registry import Op, map_dims, op_named
+from .tensor import TensorType
+
+
+class GraphBuilder:
+    """With `example` sizes, `context.decide` can settle what the facts leave open, behind a guard."""
+
+    def __init__(self, example: Mapping[Symbol, int] | None = None, facts: Facts | None = None) -> None:
+        self.context = ShapeContext(example, facts)
+        self._inputs: list[Value] = []
+        self._producers: dict[Value, Node] = {}  # In execution order.
+        self._source: Source | None = None
+
+    def input(self, name: str, type: TensorType) -> Value:
+        value = Value(replace(type, shape=tuple(map(dims.as_dim, type.shape))), name)
+        self._inputs.append(value)
+        return value
+
+    def add(self, op: str, /, *operands: Value, **attributes: Any) -> Value:
+        """Append one node. Attributes may hold integers for dims, lists for tuples, and negative axes."""
+        definition = op_named(op)
+        types = [operand.type for operand in operands]
+        with self.at(self._source or Source(op)) as source:
+            attributes = self._canonical({**definition.defaults, **attributes}, types)
+            result = self._simplified(definition.infer(self.context, *types, **attributes))
+        if result.contents is None:
+            result = replace(result, contents=_evaluated_contents(definition, types, attributes, result))
+        value = Value(self._with_bounds(result))
+        self._producers[value] = Node(op, operands, attributes, (value,), source)
+        return value
+
+    def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> Value:
+        with np.errstate(all="ignore"):
+            return self.add("constant", value=np.asarray(value, dtype))
+
+    @contextmanager
+    def at(self, source: Source) -> Iterator[Source]:
+        """Attribute the nodes, conditions and errors of the block to `source`."""
+        outer = self._source, self.context.source
+        self._source = self.context.source = source
+        try:
+            yield source
+        finally:
+            self._source, self.context.source = outer
+
+    def producer(self, value: Value) -> Node | None:
+        return self._producers.get(value)
+
+    def finish(
+        self, outputs: Sequence[Value], output_orders: Sequence[tuple[int, ...] | None] | None = None
+    ) -> Graph:
+        return Graph(
+            inputs=tuple(self._inputs),
+            nodes=tuple(self._producers.values()),
+            outputs=tuple(outputs),
+            facts=self.context.facts.copy(),
+            constraints=tuple(self.context.constraints),
+            assumptions=tuple(self.context.assumptions),
+            guards=tuple(self.context.guards),
+            output_orders=(None,) * len(outputs) if output_orders is None else tuple(output_orders),
+        )
+
+    def _canonical(self, attributes: dict[str, Any], operands: Sequence[TensorType]) -> dict[str, Any]:
+        """One spelling for each attribute, so that nodes which do the same compare equal."""
+        ctx = self.context
+        for name, given in attributes.items():
+            if name in ("shape", "dims"):
+                attributes[name] = tuple(map(ctx.simplify, given))
+            elif name in ("start", "size"):
+                attributes[name] = ctx.simplify(given)
+            elif name == "dtype":
+                attributes[name] = np.dtype(given)
+            elif name == "axis":
+                attributes[name] = ctx.normalize_axis(given, operands[0].rank)
+            elif name in ("axes", "permutation"):
+                axes = [ctx.normalize_axis(axis, operands[0].rank) for axis in given]
+                if len(set(axes)) < len(axes):
+                    raise ctx.error(f"an axis is repeated in {list(given)}")
+                attributes[name] = tuple(sorted(axes) if name == "axes" else axes)
+        return attributes
+
+    def _simplified(self, tensor: TensorType) -> TensorType:
+        simplify = self.context.simplify
+        elements, bounds = tensor.contents, tensor.bounds
+        if elements is not None and tensor.dtype not in FLOATS:
+            elements = contents.pack(map(simplify, elements.flat), elements.shape)
+        if bounds is not None:
+            bounds = simplify(bounds[0]), simplify(bounds[1])
+        return TensorType(tensor.dtype, tuple(map(simplify, tensor.shape)), elements, bounds)
+
+    def _with_bounds(self, tensor: TensorType) -> TensorType:
+        """Read bounds off contents that are constant or all alike."""
+        if tensor.contents is None or tensor.dtype not in INTEGERS or not tensor.contents.size:
+            return tensor
+        distinct = set(tensor.contents.flat)
+        if len(distinct) > 1 and not all(element.is_Integer for element in distinct):
+            return tensor
+        return replace(tensor, bounds=(min(distinct), max(distinct)))
+
+
+def _evaluated_contents(
+    op: Op, operands: Sequence[TensorType], attributes: Mapping[str, Any], result: TensorType
+) -> Array | None:
+    """The contents of a small result of constants, for any op: run it."""
+    if op.name == "weight" or any(operand.contents is None for operand in operands):
+        return None
+    arrays = [array for array in map(contents.to_array, operands) if array is not None]
+    attribute_dims: list[dims.Dim] = []
+    map_dims(attributes, attribute_dims.append)
+    fixed = all(dim.is_Integer for dim in attribute_dims)
+    if not fixed or len(arrays) < len(operands) or contents.small_shape(result.shape) is None:
+        return None
+    return contents.of_array(op.evaluate(*arrays, **map_dims(attributes, int)))

@@ -1,0 +1,167 @@
+"""What shape rules are given: the facts so far, and a place to state what they need."""
+
+from collections.abc import Collection, Mapping
+
+from sympy import Symbol
+
+from . import dims
+from .dims import Condition, Dim, DimLike, Facts
+from .dtypes import COMPUTABLE, DType
+from .errors import InputError, ShapeError, UnsupportedError
+from .graph import Constraint, Source
+from .tensor import Shape, TensorType
+
+
+class ShapeContext:
+    """Collects the conditions of one graph. Each is recorded once, and is a fact from then on."""
+
+    def __init__(self, example: Mapping[Symbol, int] | None = None, facts: Facts | None = None) -> None:
+        self.example = example
+        self.facts = Facts() if facts is None else facts.copy()
+        self.source = Source("the program")
+        self.constraints: list[Constraint] = []
+        self.assumptions: list[Constraint] = []
+        self.guards: list[Constraint] = []
+
+    def error(self, message: str) -> ShapeError:
+        return ShapeError(f"{self.source}: {message}")
+
+    def unsupported(self, message: str) -> UnsupportedError:
+        return UnsupportedError(f"{self.source}: {message}")
+
+    def normalize_axis(self, axis: int, rank: int) -> int:
+        if not -rank <= axis < rank:
+            raise self.error(f"axis {axis} is out of range for rank {rank}")
+        return int(axis) % rank
+
+    def common_dtype(self, *operands: TensorType, among: Collection[DType] = COMPUTABLE) -> DType:
+        """The one element type of `operands`."""
+        dtype = operands[0].dtype
+        if any(operand.dtype != dtype for operand in operands):
+            raise self.error(f"the operands must have one type, got {' and '.join(map(str, operands))}")
+        if dtype not in COMPUTABLE:
+            raise self.unsupported(f"the type {dtype.name} is not supported")
+        if dtype not in among:
+            raise self.error(f"operands of type {dtype.name} are not accepted")
+        return dtype
+
+    def simplify(self, dim: DimLike) -> Dim:
+        dim = dims.as_dim(dim)
+        return dim if dim.is_Integer else self.facts.simplify(dim)
+
+    def proves(self, condition: Condition) -> bool:
+        """Whether `condition` is known to hold. False only means that it is not known."""
+        return self.facts.proves(condition) is True
+
+    def proves_equal(self, a: DimLike, b: DimLike) -> bool:
+        return bool(a == b) or self.proves(dims.eq(a, b))
+
+    def select(self, condition: Condition, a: DimLike, b: DimLike) -> Dim:
+        """``a if condition else b``, with no choice left in it where the facts settle it."""
+        verdict = self.facts.proves(condition)
+        return dims.select(condition, a, b) if verdict is None else dims.as_dim(a if verdict else b)
+
+    def either(self, *alternatives: Condition) -> Condition:
+        """That one of `alternatives` holds, without those that are impossible or imply another."""
+        verdicts = {alternative: self.facts.proves(alternative) for alternative in alternatives}
+        if any(verdicts.values()):
+            return dims.TRUE
+        kept = [alternative for alternative, verdict in verdicts.items() if verdict is None]
+        for candidate in reversed(kept.copy()):
+            others = [other for other in kept if other is not candidate]
+            if others and self.implies(candidate, dims.any_of(*others)):
+                kept = others
+        return dims.any_of(*kept)
+
+    def implies(self, premise: Condition, conclusion: Condition) -> bool:
+        supposed = self.facts.copy()
+        try:
+            supposed.assume(premise)
+        except dims.ContradictionError:
+            return True
+        return supposed.proves(conclusion) is True
+
+    def require(self, condition: Condition, reason: str) -> None:
+        """The program cannot run unless `condition` holds."""
+        if not self._record(self.constraints, condition, reason):
+            raise self.error(reason + self._origins(dims.symbols_of(condition)))
+
+    def require_equal(self, a: DimLike, b: DimLike, *, what: str) -> None:
+        if a != b and not self._record(self.constraints, dims.eq(a, b), f"{what} must be equal"):
+            origins = self._origins(dims.symbols_of(a) | dims.symbols_of(b))
+            raise self.error(f"{what} must be equal, got {dims.to_text(a)} and {dims.to_text(b)}{origins}")
+
+    def assume(self, condition: Condition, reason: str) -> None:
+        """The formulas hold only where `condition` does, although the program might run without it."""
+        if not self._record(self.assumptions, condition, reason):
+            raise self.unsupported(f"no input sizes meet the assumption that {reason}")
+
+    def decide(self, condition: Condition) -> bool:
+        """Whether `condition` holds: by proof, or else at the example sizes, which adds a guard."""
+        verdict = self.facts.proves(condition)
+        if verdict is None:
+            if self.example is None:
+                raise self.unsupported(f"the result depends on whether {dims.to_text(condition)}")
+            verdict = dims.holds(condition, self.example)
+            self._record(self.guards, condition if verdict else dims.negate(condition), "")
+        return verdict
+
+    def broadcast(self, *shapes: Shape) -> Shape:
+        """The shape that `shapes` broadcast to, as in NumPy."""
+        result = [dims.ONE] * max(map(len, shapes), default=0)
+        for shape in shapes:
+            for axis, dim in enumerate(shape, start=len(result) - len(shape)):
+                result[axis] = self._broadcast_pair(result[axis], dim, axis)
+        return tuple(result)
+
+    def require_broadcast(self, dim: Dim, target: Dim, axis: int) -> None:
+        """`dim` must be `target`, or 1."""
+        if dim != 1 and not _covers(target, dim) and not _covers(self.simplify(target), self.simplify(dim)):
+            reason = f"axis {axis} must broadcast from {dims.to_text(dim)} to {dims.to_text(target)}"
+            self.require(self.either(dims.eq(dim, target), dims.eq(dim, 1)), reason)
+
+    def _broadcast_pair(self, a: Dim, b: Dim, axis: int) -> Dim:
+        if a != b:
+            a, b = self.simplify(a), self.simplify(b)
+        if b == 1 or _covers(a, b):
+            return a
+        if a == 1 or _covers(b, a):
+            return b
+        equal, a_is_one, b_is_one = dims.eq(a, b), dims.eq(a, 1), dims.eq(b, 1)
+        reason = f"axis {axis} must broadcast between {dims.to_text(a)} and {dims.to_text(b)}"
+        self.require(self.either(equal, a_is_one, b_is_one), reason)
+        if self.implies(a_is_one, b_is_one):
+            return a
+        return b if self.implies(b_is_one, a_is_one) else dims.broadcast(a, b)
+
+    def _record(self, records: list[Constraint], condition: Condition, reason: str) -> bool:
+        """Make `condition` a fact, unless it is one already. False if it cannot hold."""
+        verdict = self.facts.proves(condition)
+        if verdict is not None:
+            return verdict
+        constraint = Constraint(self.facts.simplify(condition), self.source, reason)
+        if self.example is not None and not dims.holds(constraint.condition, self.example):
+            raise InputError(constraint.explain_failure(self.example))
+        try:
+            self.facts.assume(constraint.condition)
+        except dims.ContradictionError:
+            return False
+        records.append(constraint)
+        return True
+
+    def _origins(self, symbols: frozenset[Symbol]) -> str:
+        """A line for each earlier condition on `symbols`, to explain a contradiction."""
+        return "".join(
+            f"\n  {dims.to_text(earlier.condition)} comes from {earlier.source}"
+            for earlier in (*self.constraints, *self.assumptions, *self.guards)
+            if symbols & dims.symbols_of(earlier.condition)
+        )
+
+
+def _covers(target: Dim, dim: Dim) -> bool:
+    """Whether `target` is `dim`, or was made by broadcasting it."""
+
+    def operands(of: Dim) -> set[Dim]:
+        return set(of.args) if isinstance(of, dims.Broadcast) else {of}
+
+    return bool(target == dim) or operands(dim) <= operands(target)

@@ -1,0 +1,71 @@
+"""The shape rule that all elementwise ops share. Each op adds what it knows about values."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from .. import contents
+from ..context import ShapeContext
+from ..dims import Dim
+from ..dtypes import INTEGERS, DType
+from ..registry import evaluation, infer_symbolic_shape
+from ..tensor import TensorType
+
+Bounds: TypeAlias = tuple[Dim, Dim]
+Formula: TypeAlias = Callable[..., Dim | None]
+"""``(ctx, *elements)``: one element of the result, for integers or bools. None if unknown."""
+BoundsRule: TypeAlias = Callable[..., Bounds | None]
+"""``(ctx, *bounds)``: the result's bounds, given that every pairing of the operands' elements occurs."""
+
+
+def define(
+    name: str,
+    function: Callable[..., Any],
+    accepts: Collection[DType],
+    *,
+    arity: int,
+    returns: DType | None = None,
+    formula: Formula | None = None,
+    bounds: BoundsRule | None = None,
+) -> None:
+    """Register an op on operands of one type: ``[B, 1], [N] -> [B, N]``."""
+
+    @infer_symbolic_shape(name, elementwise=True)
+    def rule(ctx: ShapeContext, *operands: TensorType) -> TensorType:
+        if len(operands) != arity:
+            raise ctx.error(f"{name} takes {arity} operands, got {len(operands)}")
+        dtype = ctx.common_dtype(*operands, among=accepts)
+        return result_of(ctx, operands, dtype if returns is None else returns, formula, bounds)
+
+    evaluation(name)(function)
+
+
+def result_of(
+    ctx: ShapeContext,
+    operands: Sequence[TensorType],
+    dtype: DType,
+    formula: Formula | None = None,
+    bounds: BoundsRule | None = None,
+) -> TensorType:
+    result = TensorType(dtype, ctx.broadcast(*(x.shape for x in operands)))
+    if formula is not None:
+        elements = contents.combine(ctx, lambda *column: formula(ctx, *column), operands, result)
+        result = replace(result, contents=elements)
+    known = [x.bounds for x in operands if x.bounds is not None]
+    if bounds is not None and dtype in INTEGERS and len(known) == len(operands) and _independent(operands):
+        limits = bounds(ctx, *known)
+        if limits is not None and all(contents.fits(ctx, limit, dtype) for limit in limits):
+            result = replace(result, bounds=limits)
+    return result
+
+
+def _independent(operands: Sequence[TensorType]) -> bool:
+    """Whether every element of one operand meets every element of the others: no two vary along one axis."""
+    varying = [
+        axis - x.rank
+        for x in operands
+        if x.bounds is None or x.bounds[0] != x.bounds[1]
+        for axis, dim in enumerate(x.shape)
+        if dim != 1
+    ]
+    return len(varying) == len(set(varying))

@@ -1,0 +1,26 @@
+"""Elementwise functions of floats."""
+
+import numpy as np
+
+from ..dtypes import BOOL, FLOATS
+from .elementwise import define
+from .numerics import erf, widening
+
+_FUNCTIONS = {
+    "exp": np.exp, "expm1": np.expm1, "erf": erf,
+    "log": np.log, "log1p": np.log1p, "log2": np.log2, "log10": np.log10,
+    "sqrt": np.sqrt, "rsqrt": lambda x: 1 / np.sqrt(x),
+    "sin": np.sin, "cos": np.cos, "tan": np.tan,
+    "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan,
+    "sinh": np.sinh, "cosh": np.cosh, "tanh": np.tanh,
+    "asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh,
+    "floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "round": np.rint,
+}  # fmt: skip
+
+for name, function in _FUNCTIONS.items():
+    define(name, widening(function), FLOATS, arity=1)
+
+define("div", widening(np.divide), FLOATS, arity=2)
+define("atan2", widening(np.arctan2), FLOATS, arity=2)
+define("isnan", np.isnan, FLOATS, arity=1, returns=BOOL)
+define("isinf", np.isinf, FLOATS, arity=1, returns=BOOL)
