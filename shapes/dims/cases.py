@@ -5,15 +5,27 @@ conditions only, which keeps its cost apart from how much is known.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice, product
 
-from .conditions import all_of, as_condition, eq, le, negate
+from .conditions import as_condition, eq, gt, le, lt, negate
 from .evaluation import holds
 from .inequalities import is_small_choice
 from .knowledge import Knowledge, topics
 from .learning import learn
-from .nodes import AnyOf, Broadcast, Choice, Condition, Junction, Select, Truth, functions_in, order, size, symbols_of
+from .nodes import (
+    AnyOf,
+    Broadcast,
+    Choice,
+    Condition,
+    Junction,
+    NonZero,
+    Select,
+    Truth,
+    functions_in,
+    order,
+    size,
+    symbols_of,
+)
 from .simplification import Simplifier
 
 MAX_CASES = 16
@@ -28,7 +40,7 @@ def decide_by_cases(known: Knowledge, question: Condition) -> bool | None:
     if not _is_manageable(question):
         return None
     premises = _premises(known, question)
-    if not any(map(_has_cases, [question, *premises])):
+    if not any(map(_has_cases, [*premises, question])):
         return None
     seen = _sampled_answers(premises, question)
     for verdict, opposite in (True, negate(question)), (False, question):
@@ -42,7 +54,7 @@ def _is_manageable(condition: Condition) -> bool:
 
 
 def _has_cases(condition: Condition) -> bool:
-    return isinstance(condition, Junction) or any(map(is_small_choice, functions_in(condition)))
+    return isinstance(condition, Junction | NonZero) or any(map(is_small_choice, functions_in(condition)))
 
 
 def _premises(known: Knowledge, question: Condition) -> list[Condition]:
@@ -91,6 +103,11 @@ def _splits(known: Knowledge) -> Iterator[tuple[Condition, ...]]:
         for choice in filter(is_small_choice, functions_in(condition)):
             if not isinstance(question := simplify(_question(choice)), Truth):
                 yield question, negate(question)
+    for condition in reversed(known.conditions):
+        if isinstance(condition, NonZero):
+            sides = simplify(lt(condition.args[0], 0)), simplify(gt(condition.args[0], 0))
+            if not any(isinstance(side, Truth) for side in sides):
+                yield sides
 
 
 def _question(choice: Choice) -> Condition:

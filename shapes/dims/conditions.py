@@ -5,6 +5,10 @@ Every rewrite here is an equivalence at all values of the symbols.
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, pairwise
+from typing import Any
+
+import sympy
+from sympy.logic.boolalg import BooleanAtom
 
 from .division import floordiv, mod
 from .inequalities import MAX_OPTIONS, tightened
@@ -96,12 +100,21 @@ def negate(condition: Condition) -> Condition:
     return truth(not condition)
 
 
-def as_condition(x: Condition | bool) -> Condition:
-    if isinstance(x, bool):
+def as_condition(x: Any) -> Condition:
+    """Our form of a condition, a bool, or what SymPy's comparisons and ``& | ~`` make."""
+    if isinstance(x, Condition):
+        return x
+    if isinstance(x, bool | BooleanAtom):
         return truth(x)
-    if not isinstance(x, Condition):
-        raise TypeError(f"a condition is made by eq, le, all_of and their kin, but got {x!r}")
-    return x
+    comparisons: dict[type, Callable[[DimLike, DimLike], Condition]]
+    comparisons = {sympy.Eq: eq, sympy.Ne: ne, sympy.Le: le, sympy.Lt: lt, sympy.Ge: ge, sympy.Gt: gt}
+    if compare := comparisons.get(type(x)):
+        return compare(*x.args)
+    if isinstance(x, sympy.And | sympy.Or):
+        return (all_of if isinstance(x, sympy.And) else any_of)(*x.args)
+    if isinstance(x, sympy.Not):
+        return negate(as_condition(x.args[0]))
+    raise TypeError(f"a condition compares dims, as le(n, 512) does, but got {x!r}")
 
 
 def _nonnegative(p: Polynomial) -> Condition:

@@ -47,8 +47,8 @@ def quotient(x: Polynomial, d: Polynomial, known: Bounds) -> Polynomial:
     whole, rest = _multiples(x, d)
     if whole and known.nonzero(d):  # (q*d + r)//d == q + r//d, if d != 0
         return whole + quotient(rest, d, known)
-    if known.nonnegative(x) and known.positive(d - x):  # x//d == 0, if 0 <= x < d
-        return Polynomial({})
+    if (period := _only_period(x, d, known)) is not None:  # x//d == k, if k*d <= x < (k + 1)*d
+        return Polynomial.term(period)
     for factor, high, _ in _digits(x, d, known):
         if known.nonzero(factor):  # (f*y + z)//(f*e) == y//e, if f != 0 and z is 0 or in [0, f)
             return quotient(high, d.divide(factor)[0], known)
@@ -64,7 +64,7 @@ def _quotient_by_number(x: Polynomial, d: int, known: Bounds) -> Polynomial:
     rest = x.where(lambda m, c: bool(m) and c % d != 0) + x.constant % d
     if rest != x:  # (q*d + r)//d == q + r//d
         return (x - rest) // d + _quotient_by_number(rest, d, known)
-    if (period := _only_period(x, d, known)) is not None:
+    if (period := _only_period(x, divisor, known)) is not None:
         return Polynomial.term(period)
     if _all_negative(x.variable_part):  # (-y)//d == -((y + d - 1)//d)
         return -_quotient_by_number(-x + (d - 1), d, known)
@@ -84,12 +84,10 @@ def remainder(x: Polynomial, d: Polynomial, known: Bounds) -> Polynomial:
         return Polynomial({})
     if _all_negative(d):  # x%d == -((-x)%(-d))
         return -remainder(-x, -d, known)
-    if d.is_constant and (period := _only_period(x, d.constant, known)) is not None:
+    if (period := _only_period(x, d, known)) is not None:  # x%d == x - k*d, if k*d <= x < (k + 1)*d
         return x - d * period
     if (reduced := _congruent(x, d)) != x:
         return remainder(reduced, d, known)
-    if known.nonnegative(x) and known.positive(d - x):  # x%d == x, if 0 <= x < d
-        return x
     for factor, high, low in _digits(x, d, known):
         rest = d.divide(factor)[0]
         if not low or known.nonzero(
@@ -140,14 +138,16 @@ def _digits(
             yield factor, high, low
 
 
-def _only_period(x: Polynomial, d: int, known: Bounds) -> int | None:
-    """The value of ``x // d``, if it has only one."""
-    low, high = (floor_ratio(end, d) for end in known.interval(x))
-    if low == high:
-        return int(low)
-    if len(x.terms) > 1 and known.nonnegative(-x + (d - 1)) and known.nonnegative(x):
-        return 0
-    return None
+def _only_period(x: Polynomial, d: Polynomial, known: Bounds) -> int | None:
+    """The number `k`, if one is known, with ``k*d <= x < (k + 1)*d``."""
+    if d.is_constant:
+        low, high = (floor_ratio(end, d.constant) for end in known.interval(x))
+        if low == high:
+            return int(low)
+        if len(x.variable_part.terms) == 1:  # Nothing beats the interval.
+            return None
+    fits = (k for k in (0, -1) if known.positive(d * (k + 1) - x) and known.nonnegative(x - d * k))
+    return next(fits, None)
 
 
 def _all_negative(p: Polynomial) -> bool:

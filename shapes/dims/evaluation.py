@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from functools import cache
+from typing import Any, cast
 
 from .arithmetic import as_dim
 from .conditions import eq, ge, le
@@ -78,17 +79,18 @@ def map_arguments(formula: Formula, image: Callable[[Formula], Formula]) -> Form
     if isinstance(formula, Node):
         args = tuple(map(image, formula.args))
         return formula if args == formula.args else type(formula).build(*args)
-    return polynomial(formula).map_atoms(image).dim
+    return cast(Formula, polynomial(formula).map_atoms(image).dim)
 
 
 def substitute(formula: Formula, replacements: Mapping[Dim, DimLike]) -> Formula:
     """Replace symbols or whole atoms, all at once, and simplify what results."""
 
     @cache
-    def image(part: Formula) -> Formula:
+    def image(part: Any) -> Any:
         return as_dim(replacements[part]) if part in replacements else map_arguments(part, image)
 
-    return image(formula)
+    result: Formula = image(formula)
+    return result
 
 
 def resolve(dim: DimLike, decide: Callable[[Condition], bool]) -> Dim:

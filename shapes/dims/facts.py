@@ -1,31 +1,21 @@
 """What is known about the sizes, and what follows from it."""
 
-from collections.abc import Iterator
 from typing import Any, overload
 
 from .arithmetic import as_dim
 from .cases import decide_by_cases
-from .conditions import as_condition, eq, le, negate
-from .inequalities import is_small_choice
+from .conditions import as_condition
 from .knowledge import Knowledge
 from .learning import ContradictionError, declare, learn
 from .nodes import (
     TRUE,
-    Broadcast,
-    Choice,
     Condition,
     Dim,
     DimLike,
-    Junction,
-    Select,
-    Symbol,
     Truth,
-    functions_in,
-    symbols_of,
 )
 from .polynomials import polynomial
 from .simplification import Simplifier
-
 
 
 class Facts:
@@ -58,7 +48,7 @@ class Facts:
         if self._simplify(condition) is TRUE:
             return
         known = self._known.copy()
-        if not learn(known, condition):
+        if self.proves(condition) is False or not learn(known, condition):
             raise ContradictionError(f"{condition} cannot hold, given what is known")
         self._adopt(known)
 

@@ -12,12 +12,14 @@ from itertools import count
 from math import inf
 from typing import TypeGuard
 
-from .intervals import Bounds, Interval, floor_ratio
-from .nodes import Choice, Dim, Extremum, FloorDiv, Mod, functions_in
+from .intervals import Bounds, Corner, Interval, floor_ratio
+from .nodes import Choice, Dim, Extremum, FloorDiv, Mod, functions_in, order, symbols_of
 from .polynomials import Monomial, Polynomial, monomial_quotient, polynomial
 
 MAX_GOALS = 48
 """How many goals one proof may expand. Running out costs an answer, never its truth."""
+QUICK_GOALS = 4
+MAX_CORNERS = 6
 MAX_OPTIONS = 4
 """Choices with more options than this are not taken apart."""
 MAX_PROPAGATIONS = 64
@@ -124,8 +126,22 @@ class Inequalities(Bounds):
             return low >= 0
         if (proved := self._proved.get(p)) is None:
             self._proved[p] = False  # A lemma's side condition may ask the same question again.
-            proved = self._proved[p] = self._search(p, iter(range(MAX_GOALS)))
+            proved = self._proved[p] = self._search(p, self._fuel(p))
         return proved
+
+    def _fuel(self, goal: Polynomial) -> Iterator[int]:
+        """Steps for a search. Most proofs are short, so before a long one, look for a counterexample."""
+        yield from range(QUICK_GOALS)
+        symbols = sorted(symbols_of(goal.dim), key=order)[:MAX_CORNERS]
+        corners = (Corner(self, far) for far in (None, *symbols))
+        if not any(corner.interval(goal).high < 0 and self._admits(corner) for corner in corners):
+            yield from range(MAX_GOALS)
+
+    def _admits(self, corner: Corner) -> bool:
+        facts = {fact for listed in self._facts.values() for fact in listed}
+        return all(map(corner.nonnegative, facts)) and all(
+            known.meet(value := corner.of_atom(atom)) == value for atom, known in self._ranges.items()
+        )
 
     def _search(self, start: Polynomial, fuel: Iterator[int]) -> bool:
         """Look for a goal that implies ``start >= 0`` and that intervals prove. Short goals go first."""
@@ -176,7 +192,7 @@ class Inequalities(Bounds):
                     yield rest * d + x if sign > 0 else (rest + 1) * d - x - 1
 
         for monomial in self._terms_to_cancel(goal):
-            for fact in self._facts_sharing(monomial, goal.terms[monomial], lemmas):
+            for fact in self._facts_sharing(goal, monomial, lemmas):
                 # A fact may cancel another term before it cancels this one: try each amount.
                 amounts: dict[tuple[int, int], None] = {}
                 for shared, have in fact.terms.items():
@@ -195,8 +211,11 @@ class Inequalities(Bounds):
         worst = max(unbounded, key=len)
         return [worst, *(m for m in monomials if monomial_quotient(m, worst))]
 
-    def _facts_sharing(self, monomial: Monomial, sign: int, lemmas: list[Polynomial]) -> Iterator[Polynomial]:
-        """Non-negative polynomials that have `monomial` as a term, with this sign."""
+    def _facts_sharing(
+        self, goal: Polynomial, monomial: Monomial, lemmas: list[Polynomial]
+    ) -> Iterator[Polynomial]:
+        """Non-negative polynomials that have `monomial` as a term, with the sign that it has in `goal`."""
+        sign = goal.terms[monomial]
         facts = dict.fromkeys(fact for atom in monomial for fact in self._facts.get(atom, ()))
         for fact in facts | dict.fromkeys(lemmas):
             for term, coefficient in fact.terms.items():
@@ -206,6 +225,9 @@ class Inequalities(Bounds):
                         yield fact
                     elif cofactor and self.of_monomial(cofactor).low >= 0:
                         yield fact * Polynomial.term(1, cofactor)
+                        whole = goal.split(term)[0] * (1 if sign > 0 else -1)  # As w - 2, in i*(w - 2).
+                        if len(whole.terms) > 1 and self.interval(whole).low >= 0:
+                            yield fact * whole
         if len(monomial) > 1:
             yield from self._range_products(monomial, sign)
 

@@ -57,6 +57,8 @@ def _quotients(x: Interval, d: Interval) -> Interval:
 
 
 def _remainders(x: Interval, d: Interval) -> Interval:
+    if x.low == x.high and d.low == d.high != 0:
+        return Interval(x.low % d.low, x.low % d.low)
     low, high = min(d.low + 1, 0), max(d.high - 1, 0)
     return Interval(low, min(high, x.high) if x.low >= 0 else high)
 
@@ -116,6 +118,20 @@ class Bounds:
             case Broadcast():  # An operand that cannot be 1 is the result.
                 return next((r for r in ranges if not r.includes(1)), hull(ranges))
         return hull(ranges)
+
+
+class Corner(Bounds):
+    """One point: each symbol is as near to 0 as its range allows, but one may be far from it."""
+
+    def __init__(self, ranges: Bounds, far: Dim | None) -> None:
+        self._ranges, self._far = ranges, far
+
+    def of_atom(self, atom: Dim) -> Interval:
+        if not atom.is_Symbol:
+            return self.from_definition(atom)
+        low, high = self._ranges.of_atom(atom)
+        value = min(max(1021 if atom == self._far else 0, low), high)
+        return Interval(value, value)
 
 
 ALWAYS = Bounds()

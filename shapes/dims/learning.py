@@ -30,7 +30,6 @@ from .nodes import (
 from .polynomials import Polynomial, polynomial
 from .simplification import Simplifier
 
-
 MAX_REVISITS = 256
 """How many older conditions one new condition may lead us to look at again."""
 

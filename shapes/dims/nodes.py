@@ -198,7 +198,8 @@ class AnyOf(Junction):
     __slots__ = ()
 
 
-Formula = TypeVar("Formula", Condition, Dim)
+Formula = TypeVar("Formula", bound=sympy.Basic)
+"""A dim or a condition."""
 
 
 def is_condition(x: object) -> bool:

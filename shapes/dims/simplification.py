@@ -1,7 +1,7 @@
 """Rewrites that hold only because of what is known. A condition that is proved becomes `TRUE`."""
 
 from .choices import broadcast, select
-from .conditions import any_of, eq, ne, negate
+from .conditions import any_of, as_condition, eq, ne, negate
 from .division import mod, quotient, remainder
 from .evaluation import map_arguments
 from .extrema import extremum
@@ -21,6 +21,8 @@ from .nodes import (
     Function,
     IsZero,
     Junction,
+    Max,
+    Min,
     Mod,
     NonNegative,
     NonZero,
@@ -55,7 +57,7 @@ class Simplifier:
                 return value
             result = self.function(dim)
             return self._known.values.get(result, result)
-        return self._recombined(polynomial(dim).map_atoms(self)).dim
+        return self._absorbed(self._recombined(polynomial(dim).map_atoms(self)))
 
     def function(self, atom: Function) -> Dim:
         """Simplify a function and its arguments, without looking up a known value of the function itself."""
@@ -107,6 +109,17 @@ class Simplifier:
                     return self._recombined(expanded)
         return p
 
+    def _absorbed(self, p: Polynomial) -> Dim:
+        """``x - min(y, z) == max(x - y, x - z)`` and its kin, where that is shorter."""
+        for atom in p.atoms:
+            if isinstance(atom, Extremum) and is_small_choice(atom) and (linear := p.linear_in(atom)):
+                factor, rest = linear
+                values = [(polynomial(option) * factor + rest).dim for option in atom.options]
+                inside = extremum(Max if atom.sign * factor > 0 else Min, values, self._signs)
+                if size(inside) < size(p.dim):
+                    return inside
+        return p.dim
+
     def _without_remainder(self, p: Polynomial, atom: Mod) -> Polynomial:
         x, d = map(polynomial, atom.args)
         if not self._signs.nonzero(d):
@@ -135,7 +148,7 @@ class Simplifier:
             return condition
         if condition in self._known.conditions:
             return TRUE
-        rebuilt = map_arguments(condition, self)
+        rebuilt = self._with_simple_parts(condition)
         if isinstance(rebuilt, Relation):
             return self._relation(rebuilt)
         if isinstance(rebuilt, Junction) and isinstance(condition, Relation):
@@ -146,6 +159,12 @@ class Simplifier:
             if self._follows_from_a_disjunction(negate(rebuilt)):
                 return FALSE
         return rebuilt
+
+    def _with_simple_parts(self, condition: Condition) -> Condition:
+        if isinstance(condition, Relation):
+            p = self._recombined(polynomial(condition.args[0]).map_atoms(self))
+            return as_condition(type(condition).build(p.dim))
+        return map_arguments(condition, self)
 
     def _follows_from_a_disjunction(self, condition: Condition) -> bool:
         if not isinstance(condition, AnyOf):
@@ -158,7 +177,18 @@ class Simplifier:
         verdict = self._sign_test(type(relation), p)
         if verdict is None and (cleared := self._without_divisions(p)) != p:
             verdict = self._sign_test(type(relation), cleared)
-        return relation if verdict is None else truth(verdict)
+        return self._joined_congruence(relation, p) if verdict is None else truth(verdict)
+
+    def _joined_congruence(self, relation: Relation, p: Polynomial) -> Condition:
+        """``(x//d)%m == v`` is ``x%(d*m) == d*v + r``, if ``x%d == r`` for numbers ``d, m >= 1``."""
+        atom = p.lone_atom
+        if isinstance(relation, IsZero) and isinstance(atom, Mod) and isinstance(atom.args[0], FloorDiv):
+            (x, d), m = atom.args[0].args, atom.args[1]
+            if d.is_Integer and m.is_Integer:
+                left_over = self._known_remainder(polynomial(x), polynomial(d))
+                if left_over is not None:
+                    return self(eq(mod(x, d.p * m.p), left_over - d.p * p.constant))
+        return relation
 
     def _sign_test(self, kind: type[Relation], p: Polynomial) -> bool | None:
         signs = self._signs
