@@ -4,7 +4,6 @@ torch, CuPy and PyCUDA are never imported for their own sake: a caller who passe
 loaded the library already.
 """
 
-import functools
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
@@ -15,6 +14,7 @@ import numpy as np
 from ..shapes.dtypes import BFLOAT16, COMPUTABLE, FLOAT64, INT64, Array, DType
 from ..shapes.errors import InputError
 from ..shapes.signature import ALIGNMENT, Argument
+from .cuda import gpu_holding
 
 
 class Kind(ABC):
@@ -167,7 +167,7 @@ class _PyCuda(Kind):
         return _strided(array.dtype, array.shape, array.strides, pycuda_address(array))
 
     def to_host(self, array: Any) -> Array:
-        return np.asarray(array.get(), order="C")
+        return np.array(array.get(), order="C")
 
     def from_host(self, array: Array, gpu: int | None) -> Any:
         from pycuda import gpuarray
@@ -175,9 +175,8 @@ class _PyCuda(Kind):
         return gpuarray.to_gpu(array)
 
     def gpu(self, array: Any) -> int | None:
-        from .cuda.context import gpu_of_pycuda_arrays
-
-        return gpu_of_pycuda_arrays()
+        # Kernels cannot read another context, such as `pycuda.autoinit`'s: its arrays go through the host.
+        return gpu_holding(pycuda_address(array)) if array.size else None
 
 
 NUMPY, FLOAT, INT, TORCH, CUPY, PYCUDA = _NumPy(), _Float(), _Int(), _Torch(), _CuPy(), _PyCuda()
@@ -196,13 +195,20 @@ _CLASSES = (  # In order: NumPy's float64 is a float, and a bool is an int.
 )
 
 
-@functools.cache
-def kind_of(cls: type) -> Kind:
-    """The kind that instances of `cls` are."""
-    kind = _find_kind(cls)
-    if kind is None:
-        raise InputError(f"expected a NumPy, torch, CuPy or PyCUDA array, or a number; got {cls.__name__}")
-    return kind
+class _KindsByClass(dict[type, Kind]):
+    def __missing__(self, cls: type) -> Kind:
+        kind = _find_kind(cls)
+        if kind is None:
+            raise InputError(f"expected a NumPy, torch, CuPy or PyCUDA array or a number, got {cls.__name__}")
+        return self.setdefault(cls, kind)
+
+
+_KINDS = _KindsByClass()
+
+
+def signature(arrays: Sequence[Any]) -> Hashable:
+    """Equal only for calls that can share a runner."""
+    return tuple([_KINDS[type(array)].key(array) for array in arrays])
 
 
 def is_array(x: object) -> bool:
@@ -212,12 +218,12 @@ def is_array(x: object) -> bool:
 
 def describe(array: Any) -> Argument:
     """All about an array or a Python number that decides how a call runs."""
-    return kind_of(type(array)).describe(array)
+    return _KINDS[type(array)].describe(array)
 
 
 def to_host(array: Any) -> Array:
     """Any argument as a NumPy array, without a copy where possible."""
-    return kind_of(type(array)).to_host(array)
+    return _KINDS[type(array)].to_host(array)
 
 
 def pycuda_address(array: Any) -> int:
@@ -238,7 +244,7 @@ class Home(NamedTuple):
 
 
 def home_of(array: Any) -> Home:
-    kind = kind_of(type(array))
+    kind = _KINDS[type(array)]
     return Home(kind, kind.gpu(array))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ..lowering.limits import DeviceLimits
 from ..shapes.graph import Graph
 from ..shapes.signature import Argument
-from .arrays import common_home, describe, home_of, kind_of
+from .arrays import common_home, describe, home_of, signature
 from .device import Call, Device, Program, Runner
 from .selection import DeviceChoice
 
@@ -41,8 +41,8 @@ class Dispatcher:
 
     def __call__(self, arrays: Sequence[Any]) -> tuple[Graph, list[Any]]:
         """The graph that served the call, and its results, of the kind of array that was given."""
-        signature = tuple([kind_of(type(array)).key(array) for array in arrays])
-        graph, run = self._ready.get(signature) or self._prepare(signature, arrays)
+        key = signature(arrays)
+        graph, run = self._ready.get(key) or self._prepare(key, arrays)
         return graph, run(arrays)
 
     def planner(self, graph: Graph) -> "Planner":
@@ -54,9 +54,9 @@ class Dispatcher:
         """What kernels are scheduled for: the GPU, or an H100 where there is none."""
         return self._choice.limits()
 
-    def _prepare(self, signature: Hashable, arrays: Sequence[Any]) -> tuple[Graph, Runner]:
+    def _prepare(self, key: Hashable, arrays: Sequence[Any]) -> tuple[Graph, Runner]:
         with self._lock:
-            if ready := self._ready.get(signature):  # Another thread was first.
+            if ready := self._ready.get(key):  # Another thread was first.
                 return ready
             arguments, home = tuple(map(describe, arrays)), common_home(arrays)
             graph = self._select(arguments)
@@ -68,7 +68,7 @@ class Dispatcher:
                 owner=self,
             )
             run = self._choice.device_for(home).prepare(call)
-            return self._remember(self._ready, signature, (graph, run))
+            return self._remember(self._ready, key, (graph, run))
 
     def _program(self, graph: Graph) -> Program:
         return self._programs.get(graph) or self._remember(self._programs, graph, Program(graph))

@@ -94,13 +94,6 @@ DEVICE float fast_reciprocal(float x) {
   return result;
 }
 
-// The relative error reaches 2^-11.
-DEVICE float fast_tanh(float x) {
-  float result;
-  asm("tanh.approx.f32 %0, %1;" : "=f"(result) : "f"(x));
-  return result;
-}
-
 // The upper half of the full product.
 DEVICE unsigned mul_high(unsigned a, unsigned b) { return __umulhi(a, b); }
 DEVICE unsigned long long mul_high(unsigned long long a, unsigned long long b) { return __umul64hi(a, b); }

@@ -33,3 +33,14 @@ def _open(index: int) -> "CudaDevice | str":
         return f"the CUDA driver cannot be loaded ({error})"
     except DeviceError as error:
         return str(error)
+
+
+def gpu_holding(address: int) -> int | None:
+    """The index of the GPU in whose primary context `address` was allocated, if dimfuse can use it."""
+    try:
+        from .context import allocation_site
+
+        index, context = allocation_site(address)
+        return index if context == open_gpu(index).context.handle else None
+    except (ImportError, DeviceError):
+        return None

@@ -60,7 +60,8 @@ def _run(plan, arrays, schedule):
 def _multiply(step, memory):
     def operand(matrices, rows, columns):
         leading = matrices.leading
-        _require(leading >= (rows if matrices.transposed else columns), f"rows overlap in {step}")
+        lines, length = (columns, rows) if matrices.transposed else (rows, columns)
+        _require(lines == 1 or leading >= length, f"rows overlap in {step}")
         _require(matrices.batch_stride >= 0, f"a batch stride is negative in {step}")
         strides = (matrices.batch_stride, *((1, leading) if matrices.transposed else (leading, 1)))
         view = memory[matrices.slot].view(step.dtype, (step.batch, rows, columns), strides, matrices.offset)

@@ -73,11 +73,6 @@ inline float fast_exp2(float x) { return imitation::flushed(exp2f(x)); }
 inline float fast_divide(float a, float b) { return a / b; }
 inline float fast_reciprocal(float x) { return imitation::flushed(1 / imitation::flushed(x)); }
 
-// As coarse as the instruction may be, so that a use in full precision fails here too.
-inline float fast_tanh(float x) {
-  return x != x ? x : bit_cast<float>(imitation::shift_to_nearest_even(bit_cast<unsigned>(tanhf(x)), 12) << 12);
-}
-
 inline unsigned mul_high(unsigned a, unsigned b) { return static_cast<unsigned long long>(a) * b >> 32; }
 inline unsigned long long mul_high(unsigned long long a, unsigned long long b) {
   return static_cast<unsigned __int128>(a) * b >> 64;

@@ -26,7 +26,7 @@ class Buffer:
 
 
 def allocate(slot, arrays, poison):
-    """A `Buffer` that holds `poison` wherever it holds no element, or the bytes of an argument passed by value."""
+    """A `Buffer` with `poison` wherever it has no element, or the bytes of an argument passed by value."""
     match slot:
         case InputSlot(position):
             argument = describe(arrays[position])

@@ -1,0 +1,91 @@
+"""Queues a plan's steps on a stream. This is all that a warm call on GPU arrays does, so it does little."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from ...codegen.plan import ConstantSlot, FaultSlot, InputSlot, MatmulStep, OutputSlot, Plan
+from ...shapes.errors import DeviceError, InputError
+from .arena import lay_out
+from .blas import WORKSPACE_BYTES
+from .context import Context
+from .libraries import Library
+from .memory import Constant
+from .residents import FaultWord, Residents
+
+Action: TypeAlias = Callable[[Sequence[int], int], None]
+"""A prepared step. It takes the address of each slot, with cuBLAS's workspace last, and a stream."""
+
+WORKSPACE = -1
+
+
+class PlanRunner:
+    """`readers` turn each argument into the eight bytes that kernels get for it."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        actions: Sequence[Action],
+        readers: Sequence[Callable[[Any], int]],
+        *,
+        context: Context,
+        library: Library,
+        residents: Residents,
+        awaited: bool,
+    ) -> None:
+        self._actions = actions
+        self._context = context
+        self._library = library
+        self._earlier_faults = residents.unawaited
+        self._lock = threading.Lock()  # Each action has one block of parameters.
+
+        self.fault_words: list[FaultWord] = []
+        self._constants: list[Constant] = []
+        self._addresses = [0] * (len(plan.slots) + 1)  # Those that every call shares.
+        self._inputs, makers = [], {}
+        for index, slot in enumerate(plan.slots):
+            match slot:
+                case InputSlot(position):
+                    self._inputs.append((index, position, readers[position]))
+                case OutputSlot():
+                    makers[index] = library.maker(slot)
+                case ConstantSlot(array):
+                    self._constants.append(residents.constant(array))
+                    self._addresses[index] = self._constants[-1].address
+                case FaultSlot():
+                    self.fault_words.append(residents.fault_word(slot, awaited=awaited))
+                    self._addresses[index] = self.fault_words[-1].address
+        self._outputs = [(index, makers[index]) for index in plan.outputs]
+
+        offsets, nbytes = lay_out(plan)
+        if any(isinstance(step, MatmulStep) for step in plan.steps):
+            offsets[WORKSPACE], nbytes = nbytes, nbytes + WORKSPACE_BYTES
+        self._scratch = list(offsets.items())
+        self._make_arena = library.raw_maker(nbytes)
+
+    def __call__(self, arrays: Sequence[Any]) -> list[Any]:
+        for word in self._earlier_faults:
+            if fault := word.take():
+                raise InputError(f"{fault} (in an earlier call, whose results are invalid)")
+        addresses = self._addresses.copy()
+        for index, position, read in self._inputs:
+            addresses[index] = read(arrays[position])
+        current_stream, address_of, _, out_of_memory = self._library
+        with self._context:
+            results = []
+            try:
+                for index, make in self._outputs:
+                    results.append(result := make())
+                    addresses[index] = address_of(result)
+                if self._scratch:
+                    arena = self._make_arena()  # Held until every step is queued.
+                    base = address_of(arena)
+                    for index, offset in self._scratch:
+                        addresses[index] = base + offset
+            except out_of_memory as error:
+                raise DeviceError(f"the GPU is out of memory: {error}") from error
+            stream = current_stream()
+            with self._lock:
+                for action in self._actions:
+                    action(addresses, stream)
+        return results
