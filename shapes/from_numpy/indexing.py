@@ -12,7 +12,7 @@ from ..errors import UnsupportedError
 from .creation import positions
 from .promotion import as_tensor, builder_of, dtype_of, lift, lift_all
 from .recording import implements, user_location
-from .scalars import is_size, plain_dims, size_of
+from .scalars import concrete, is_size, plain_dims, size_of
 from .tensor import Tensor
 from .views import broadcast_to, moveaxis
 
@@ -106,7 +106,7 @@ def _slice(x: Tensor, axis: int, entry: slice) -> Tensor:
 
 
 def _step(entry: slice) -> int:
-    step = 1 if entry.step is None else operator.index(entry.step)
+    step = 1 if entry.step is None else operator.index(concrete(entry.step))
     if step == 0:
         raise ValueError(f"the step of a slice cannot be zero ({user_location()})")
     return step

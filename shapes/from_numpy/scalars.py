@@ -192,7 +192,9 @@ class Size(Scalar):
 
     def _specialise(self) -> int:
         context = self.builder.context
-        number = dims.evaluate(self.dim, context.example or {})
+        if context.example is None:
+            raise context.unsupported(f"the size {self!r} is needed as a number")
+        number = dims.evaluate(self.dim, context.example)
         condition = dims.eq(self.dim, number)
         if not context.facts.proves(condition):
             warn_user(

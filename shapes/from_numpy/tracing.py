@@ -35,6 +35,7 @@ def trace(
     for shape, argument in zip(shapes, arguments, strict=True):
         example.update(zip(shape, argument.shape, strict=True))
     builder = GraphBuilder(example)
+    builder.context.facts.declare(*example)
 
     def stand_in(position: int, value: Value) -> Tensor | Scalar:
         if arguments[position].by_value:

@@ -1,0 +1,128 @@
+"""`jit`: a NumPy function, traced once for all sizes."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from dimfuse._nesting import LEAF, Skeleton, flatten
+from dimfuse._variant import FloatNeededError, Variant
+from dimfuse.codegen.plan import KernelStep
+from dimfuse.lowering.limits import DeviceLimits
+from dimfuse.runtime.arrays import describe, is_array
+from dimfuse.runtime.device import Device
+from dimfuse.shapes.errors import TraceError
+from dimfuse.shapes.from_numpy import Traced
+from dimfuse.shapes.signature import Argument
+
+if TYPE_CHECKING:
+    from dimfuse.codegen.explain import Explanation
+    from dimfuse.codegen.planner import Planner
+
+T = TypeVar("T")
+
+
+class Function:
+    """What `jit` returns. Call it as the function that it wraps."""
+
+    def __init__(self, function: Callable[..., Any], device: str | Device | None = None) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._device = device
+        self._variants: dict[Hashable, Variant] = {}
+        self._static_floats: dict[Skeleton, tuple[int, ...]] = {}
+        self._plain: dict[tuple[type, ...], Variant] = {}  # For calls whose arguments are all leaves.
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        variant = None if kwargs else self._plain.get(tuple(map(type, args)))
+        if variant is not None:
+            try:
+                graph, results = variant.dispatcher(args)
+            except FloatNeededError:
+                self._plain.pop(tuple(map(type, args)), None)
+            else:
+                skeleton = variant.results[graph]
+                return results[0] if skeleton is LEAF else skeleton.fill(iter(results))
+        leaves: list[Any] = []
+        call = flatten((args, kwargs), _is_input, leaves)
+        if any(isinstance(leaf, Traced) for leaf in leaves):
+            return self._function(*args, **kwargs)  # Another jitted function is being traced.
+
+        def run(variant: Variant, inputs: list[Any]) -> Any:
+            graph, results = variant.dispatcher(inputs)
+            if not kwargs and len(inputs) == len(args) and all(map(_is_input, args)):
+                self._plain[tuple(map(type, args))] = variant
+            return variant.results[graph].fill(iter(results))
+
+        return self._with_variant(call, leaves, run)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def cuda_source(self, /, *args: Any, **kwargs: Any) -> str:
+        """The kernels that this call would launch, as one CUDA file. It needs no GPU."""
+        from dimfuse.codegen.cuda.prelude import translation_unit
+
+        planner, arguments, limits = self._planned(args, kwargs)
+        steps = planner.plan(arguments, limits).steps
+        return translation_unit(dict.fromkeys(step.source for step in steps if isinstance(step, KernelStep)))
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """The kernels of this call: their ops, traffic and schedules. It needs no GPU."""
+        from dimfuse.codegen.explain import explain
+
+        return explain(*self._planned(args, kwargs))
+
+    def _planned(self, args: Any, kwargs: Any) -> tuple[Planner, list[Argument], DeviceLimits]:
+        def plan(variant: Variant, inputs: list[Any]) -> tuple[Planner, list[Argument], DeviceLimits]:
+            arguments = [describe(array) for array in inputs]
+            return (
+                variant.dispatcher.planner(variant.select(arguments)),
+                arguments,
+                variant.dispatcher.limits(),
+            )
+
+        leaves: list[Any] = []
+        return self._with_variant(flatten((args, kwargs), _is_input, leaves), leaves, plan)
+
+    def _with_variant(
+        self, call: Skeleton, leaves: list[Any], action: Callable[[Variant, list[Any]], T]
+    ) -> T:
+        """Do `action` with the variant for a call, making static each float whose value is needed."""
+        try:
+            static = self._static_floats.get(call, ())
+        except TypeError as error:
+            raise TraceError(
+                f"an argument that holds no array or float is static, and must be hashable: {error}"
+            ) from None
+        while True:
+            key = call, *[(k, leaves[k].hex()) for k in static]  # As text, NaN equals NaN and 0 is not -0.
+            variant = self._variants.get(key)
+            if variant is None:
+                new = Variant(self._function, call, {k: leaves[k] for k in static}, self._device)
+                variant = self._variants.setdefault(key, new)
+            try:
+                return action(variant, variant.inputs(leaves))
+            except FloatNeededError as needed:
+                static = self._static_floats[call] = (*static, needed.position)
+
+
+def _is_input(x: object) -> bool:
+    return type(x) is float or isinstance(x, Traced) or is_array(x)
+
+
+@overload
+def jit(function: Callable[..., Any], /, *, device: str | Device | None = None) -> Function: ...
+@overload
+def jit(*, device: str | Device | None = None) -> Callable[[Callable[..., Any]], Function]: ...
+def jit(
+    function: Callable[..., Any] | None = None, /, *, device: str | Device | None = None
+) -> Function | Callable[[Callable[..., Any]], Function]:
+    """Compile a NumPy function into fused kernels that serve every size.
+
+    Arrays and floats are inputs, also inside tuples, lists and dicts. Any other argument is static: a new
+    value traces the function again. `device` is "cuda" or "cpu"; by default, a GPU where there is one.
+    """
+    return functools.partial(Function, device=device) if function is None else Function(function, device)

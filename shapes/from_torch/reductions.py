@@ -1,0 +1,71 @@
+"""ATen's reductions."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..from_numpy import Tensor
+from .call import Call, axes_of, axis_of, translates
+
+
+def _reduce(op: str, call: Call, x: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
+    return call.cast(x).apply(op, axes=axes_of(x, dim), keepdims=keepdim)
+
+
+translates("sum sum.dim_IntList")(partial(_reduce, "sum"))
+translates("prod prod.dim_int")(partial(_reduce, "prod"))
+translates("mean mean.dim")(partial(_reduce, "mean"))
+translates("amax max")(partial(_reduce, "max"))
+translates("amin min")(partial(_reduce, "min"))
+translates("logsumexp")(partial(_reduce, "logsumexp"))
+
+
+def _quantify(function: Any, call: Call, x: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+    # These alone take an empty list of dims at its word.
+    return function(x, () if dim == [] else axes_of(x, dim), keepdims=keepdim)
+
+
+translates("any any.dim any.dims")(partial(_quantify, np.any))
+translates("all all.dim all.dims")(partial(_quantify, np.all))
+
+
+def _position(function: Any, call: Call, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    return function(x, None if dim is None or x.ndim == 0 else axis_of(x, dim), keepdims=keepdim)
+
+
+translates("argmax")(partial(_position, np.argmax))
+translates("argmin")(partial(_position, np.argmin))
+
+
+def _extreme(op: str, function: Any, call: Call, x: Tensor, dim: int, keepdim: bool = False) -> Any:
+    return _reduce(op, call, x, dim, keepdim), _position(function, call, x, dim, keepdim)
+
+
+translates("max.dim")(partial(_extreme, "max", np.argmax))
+translates("min.dim")(partial(_extreme, "min", np.argmin))
+
+
+@translates("var.correction")
+def var(call: Call, x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Tensor:
+    return x.var(axes_of(x, dim), ddof=1 if correction is None else correction, keepdims=keepdim)
+
+
+@translates("std.correction")
+def std(call: Call, x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Tensor:
+    return var(call, x, dim, correction=correction, keepdim=keepdim).apply("sqrt")
+
+
+@translates("var_mean.correction")
+def var_mean(call: Call, x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+    return var(call, x, dim, correction=correction, keepdim=keepdim), _reduce("mean", call, x, dim, keepdim)
+
+
+@translates("std_mean.correction")
+def std_mean(call: Call, x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+    return std(call, x, dim, correction=correction, keepdim=keepdim), _reduce("mean", call, x, dim, keepdim)
+
+
+@translates("linalg_vector_norm")
+def vector_norm(call: Call, x: Tensor, ord: Any = 2, dim: Any = None, keepdim: bool = False) -> Any:
+    return np.linalg.vector_norm(call.cast(x), axis=axes_of(x, dim), keepdims=keepdim, ord=ord)
