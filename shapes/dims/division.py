@@ -90,9 +90,8 @@ def remainder(x: Polynomial, d: Polynomial, known: Bounds) -> Polynomial:
         return remainder(reduced, d, known)
     for factor, high, low in _digits(x, d, known):
         rest = d.divide(factor)[0]
-        if not low or known.nonzero(
-            rest
-        ):  # (f*y + z)%(f*e) == f*(y%e) + z, if z == 0, or e != 0 and z in [0, f)
+        # (f*y + z)%(f*e) == f*(y%e) + z, if z == 0, or e != 0 and z is in [0, f)
+        if not low or known.nonzero(rest):
             return factor * remainder(high, rest, known) + low
     return polynomial(Mod.verbatim(x.dim, d.dim))
 

@@ -7,13 +7,7 @@ from .cases import decide_by_cases
 from .conditions import as_condition
 from .knowledge import Knowledge
 from .learning import ContradictionError, declare, learn
-from .nodes import (
-    TRUE,
-    Condition,
-    Dim,
-    DimLike,
-    Truth,
-)
+from .nodes import TRUE, Condition, Dim, DimLike, Truth
 from .polynomials import polynomial
 from .simplification import Simplifier
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import sympy
-from sympy.logic.boolalg import Boolean
+from sympy.logic.boolalg import Boolean, BooleanAtom
 from sympy.printing.precedence import PRECEDENCE
 
 Dim: TypeAlias = sympy.Expr
@@ -38,10 +38,22 @@ class Node(sympy.Basic):  # type: ignore[misc]
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return self.verbatim, self.args
 
+    # SymPy's printers look for these methods. The imports are late, as printing is built on this module.
+
     def _sympystr(self, printer: object) -> str:
-        from .printing import to_operand_text  # Printing is built on this module.
+        from .printing import to_operand_text
 
         return to_operand_text(self)
+
+    def _pythoncode(self, printer: object, on_arrays: bool = False) -> str:
+        from .printing import to_lambdified
+
+        return to_lambdified(self, printer, on_arrays=on_arrays)
+
+    _lambdacode = _mpmathcode = _pythoncode
+
+    def _numpycode(self, printer: object) -> str:
+        return self._pythoncode(printer, on_arrays=True)
 
 
 Constructor = TypeVar("Constructor", bound=Callable[..., Any])
@@ -99,6 +111,11 @@ class Extremum(Choice):
     sign: ClassVar[int]
     """The sign of ``extremum - option``."""
 
+    def _latex(self, printer: Any) -> str:
+        """Notebooks show this. SymPy would take the class for its own of the same name, and garble it."""
+        options = ", ".join(map(printer._print, self.args))
+        return rf"\{type(self).__name__.lower()}\left({options}\right)"
+
 
 class Min(Extremum):
     """The least of its arguments."""
@@ -140,7 +157,7 @@ class Condition(Node, Boolean):  # type: ignore[misc]
 
 
 class Truth(Condition):
-    """`TRUE` or `FALSE`, which equal Python's own."""
+    """`TRUE` or `FALSE`, which equal Python's own and SymPy's."""
 
     __slots__ = ()
 
@@ -148,7 +165,7 @@ class Truth(Condition):
         return bool(self.args[0])
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Truth | bool) and bool(self) == bool(other)
+        return isinstance(other, Truth | BooleanAtom | bool) and bool(self) == bool(other)
 
     def __hash__(self) -> int:
         return hash(bool(self))
@@ -216,7 +233,7 @@ def size(node: sympy.Basic) -> int:
 def order(node: sympy.Basic) -> tuple[Any, ...]:
     """A sort key that is the same in every process: symbols by name, then larger formulas, then numbers."""
     if node.is_Symbol:
-        return 0, node.name, bool(node.is_nonnegative)
+        return 0, node.name, bool(node.is_nonnegative), getattr(node, "dummy_index", 0)
     if node.is_Integer:
         return 2, node.p
     return 1, size(node), type(node).__name__, tuple(map(order, node.args))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .intervals import ALWAYS
 from .nodes import (
@@ -42,6 +42,12 @@ def to_operand_text(node: Node) -> str:
     """Text that SymPy's printer can put inside a sum."""
     code = _Printer(_own_name).formula(node)
     return code.text if isinstance(node, Condition) else code.at(Binding.SUM)
+
+
+def to_lambdified(node: Node, printer: Any, *, on_arrays: bool) -> str:
+    """Text that one of SymPy's code printers, and so `sympy.lambdify`, can use as any operand."""
+    ours = _ArrayPrinter(printer._print, printer._module_format) if on_arrays else _Printer(printer._print)
+    return ours.formula(node).at(Binding.ATOM)
 
 
 def _own_name(symbol: Symbol) -> str:
@@ -146,3 +152,42 @@ class _Printer:
         return Code(
             f"{self.sum(left).at(Binding.SUM)} {sign} {self.sum(right).at(Binding.SUM)}", Binding.COMPARISON
         )
+
+
+@dataclass(frozen=True)
+class _ArrayPrinter(_Printer):
+    """Code without branches, so that a symbol may stand for a NumPy array of sizes."""
+
+    imported: Callable[[str], str]
+    """Makes a dotted name available to the code, and says what to call it there."""
+
+    def atom(self, atom: Dim) -> Code:
+        if atom.is_Symbol or (isinstance(atom, Division) and ALWAYS.nonzero(polynomial(atom.args[1]))):
+            return super().atom(atom)
+        args = [self.formula(arg).at(Binding.ATOM) for arg in atom.args]
+        match atom:
+            case FloorDiv():
+                x, d = args
+                return Code(f"({d} != 0)*{x}//({d} + ({d} == 0))", Binding.QUOTIENT)
+            case Mod():
+                x, d = args
+                return Code(f"{x} % ({d} + ({d} == 0))", Binding.QUOTIENT)
+            case Extremum():
+                pairwise = self.imported("numpy.maximum" if isinstance(atom, Max) else "numpy.minimum")
+                return Code(
+                    f"{self.imported('functools.reduce')}({pairwise}, [{', '.join(args)}])", Binding.ATOM
+                )
+            case Select():
+                return self.first_that_holds(args[:1], args[1:])
+        return self.first_that_holds([f"{size} != 1" for size in args[:-1]], args)
+
+    def first_that_holds(self, tests: list[str], options: list[str]) -> Code:
+        """The last option has no test. Indexing by ``()`` turns an array of rank 0 into a number."""
+        arguments = f"[{', '.join(tests)}], [{', '.join(options[:-1])}], {options[-1]}"
+        return Code(f"{self.imported('numpy.select')}({arguments})[()]", Binding.ATOM)
+
+    def condition(self, condition: Condition) -> Code:
+        if not isinstance(condition, Junction):
+            return super().condition(condition)
+        sign, binding = (" & ", Binding.AND) if isinstance(condition, AllOf) else (" | ", Binding.OR)
+        return Code(sign.join(self.condition(c).at(Binding.ATOM) for c in condition.args), binding)
