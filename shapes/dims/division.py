@@ -50,7 +50,7 @@ def quotient(x: Polynomial, d: Polynomial, known: Bounds) -> Polynomial:
     if (period := _only_period(x, d, known)) is not None:  # x//d == k, if k*d <= x < (k + 1)*d
         return Polynomial.term(period)
     for factor, high, _ in _digits(x, d, known):
-        if known.nonzero(factor):  # (f*y + z)//(f*e) == y//e, if f != 0 and z is 0 or in [0, f)
+        if known.nonzero(factor):  # (f*y + z)//(f*e) == y//e, if f != 0
             return quotient(high, d.divide(factor)[0], known)
     if isinstance(x.dim, FloorDiv) and known.nonnegative(d):  # (y//e)//d == y//(e*d), if d >= 0
         y, e = map(polynomial, x.dim.args)
@@ -90,8 +90,7 @@ def remainder(x: Polynomial, d: Polynomial, known: Bounds) -> Polynomial:
         return remainder(reduced, d, known)
     for factor, high, low in _digits(x, d, known):
         rest = d.divide(factor)[0]
-        # (f*y + z)%(f*e) == f*(y%e) + z, if z == 0, or e != 0 and z is in [0, f)
-        if not low or known.nonzero(rest):
+        if not low or known.nonzero(rest):  # (f*y + z)%(f*e) == f*(y%e) + z, if z == 0 or e != 0
             return factor * remainder(high, rest, known) + low
     return polynomial(Mod.verbatim(x.dim, d.dim))
 
@@ -121,7 +120,10 @@ def _multiples(x: Polynomial, d: Polynomial) -> tuple[Polynomial, Polynomial]:
 def _digits(
     x: Polynomial, d: Polynomial, known: Bounds
 ) -> Iterator[tuple[Polynomial, Polynomial, Polynomial]]:
-    """Each ``(f, y, z)`` with ``x == f*y + z``, where `f` divides `d`, and ``z == 0`` or ``0 <= z < f``."""
+    """Each ``(f, y, z)`` with ``x == f*y + z`` and ``d == f*e``, where `z` is too small to change ``x//d``.
+
+    That is so if ``z == 0``, or if ``0 <= z < f`` and ``e >= 0``. Signs matter: ``3//-2 != 1//-1``.
+    """
     content = math.gcd(*d.terms.values())
     numbers = {math.gcd(content, c) for c in (x.stride, *x.variable_part.terms.values())} - {1}
     factors = [Polynomial.term(n) for n in sorted(numbers, reverse=True)]
@@ -133,7 +135,9 @@ def _digits(
         if factor.is_constant:
             carry = low.constant // factor.constant
             high, low = high + carry, low - factor * carry
-        if high and (not low or (known.nonnegative(low) and known.positive(factor - low))):
+        if not high:
+            continue
+        if not low or all(map(known.nonnegative, [low, factor - low - 1, d.divide(factor)[0]])):
             yield factor, high, low
 
 

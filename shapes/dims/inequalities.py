@@ -81,10 +81,13 @@ class Inequalities(Bounds):
 
     def _implied_ranges(self, fact: Polynomial) -> Iterator[tuple[Dim, Interval]]:
         """What each term must be at least, when all others are as large as they can be."""
+        highs = {m: c * self.of_monomial(m)[c > 0] for m, c in fact.terms.items()}
+        unbounded = [monomial for monomial, high in highs.items() if high == inf]
+        bounded_total = sum(high for high in highs.values() if high != inf)
         for monomial, coefficient in fact.variable_part.terms.items():
-            slack = self.interval(fact - Polynomial.term(coefficient, monomial)).high
-            if slack == inf:
+            if unbounded not in ([], [monomial]):
                 continue
+            slack = bounded_total if unbounded else bounded_total - highs[monomial]
             limit = floor_ratio(slack, abs(coefficient))
             term = Interval(-limit, inf) if coefficient > 0 else Interval(-inf, limit)
             if len(monomial) == 1:

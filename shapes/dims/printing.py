@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
+import sympy
+
 from .intervals import ALWAYS
 from .nodes import (
     AllOf,
@@ -35,7 +37,7 @@ def to_python(formula: DimLike | Condition, name_of: Callable[[Symbol], str]) ->
 
 def to_text(formula: DimLike | Condition) -> str:
     """The formula in Python's syntax, with the symbols' own names. It is for reading, never for `eval`."""
-    return to_python(formula, _own_name)
+    return str(formula.name) if isinstance(formula, sympy.Symbol) else to_python(formula, _own_name)
 
 
 def to_operand_text(node: Node) -> str:
@@ -51,7 +53,9 @@ def to_lambdified(node: Node, printer: Any, *, on_arrays: bool) -> str:
 
 
 def _own_name(symbol: Symbol) -> str:
-    return str(symbol.name)
+    """A name such as ``past + 1`` is one operand, so it gets brackets."""
+    name: str = symbol.name
+    return name if name.isidentifier() else f"({name})"
 
 
 class Binding(IntEnum):

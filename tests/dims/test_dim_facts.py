@@ -5,72 +5,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from dimfuse.shapes import dims
+from support.dim_theorems import THEOREMS
 from support.dim_trees import GRID, build, computed, condition_trees, dim_trees, facts_of, formula, values
-
-THEOREMS = [
-    # Linear facts.
-    ("total >= past + seq", "total >= seq"),
-    ("total >= past + seq; seq >= 1", "past < total"),
-    ("a < b; b < c; c < d; d < e", "a + 4 <= e"),
-    ("a >= b; c >= b", "a + c >= 2*b"),
-    ("a >= b + c; b + c >= 5", "a >= 5"),
-    ("2*a == 3*b", "a >= b"),
-    ("a != b; a >= b", "a > b"),
-    ("a >= b; a != b", "a > b"),
-    ("a != b; b == c", "a != c"),
-    ("s >= -3; s + t <= 0", "t <= 3"),
-    # Products.
-    ("a*b*c != 0", "a >= 1 and b >= 1 and c >= 1"),
-    ("i < h*w", "w >= 1"),
-    ("b >= 1", "a*b >= a"),
-    ("", "(h - 1)*w + w - 1 < h*w"),
-    ("", "a*a >= a"),
-    ("", "s*s >= 0"),
-    ("a >= 1; b >= 1", "a*b + 1 >= a + b"),
-    ("a >= c; b >= d", "a*b >= c*d"),
-    ("h*w <= 100; w >= 2", "h <= 50"),
-    ("i < h; j < w", "i*w + j < h*w"),
-    ("m < n; l < c; i < h; j < w", "((m*c + l)*h + i)*w + j < n*c*h*w"),
-    ("i < h - 1; j < w - 2", "i*(w - 2) + j < (h - 1)*(w - 2)"),
-    ("i < min(a, b); j < w", "i*w + j < a*w"),
-    ("a*b == c*d", "a*b*e == c*d*e"),
-    # Divisions.
-    ("n >= 1", "(n + 1)//2 <= n"),
-    ("", "n//2 + (n + 1)//2 == n"),
-    ("", "n//3 <= n//2"),
-    ("", "4*ceildiv(n, 4) >= n"),
-    ("", "n//d <= n"),
-    ("a <= b", "a//4 <= b//4"),
-    ("i < ceildiv(n, 2)", "2*i < n"),
-    ("i < h*w", "i//w < h"),
-    ("i < h*w", "i % w < w"),
-    ("i < c*h*w", "i//(h*w) < c"),
-    ("i < h*(w - 2); w > 2", "i//(w - 2) < h"),
-    ("d >= 1", "d*(n//d) <= n"),
-    ("d >= 1", "d*ceildiv(n, d) >= n"),
-    ("c % 32 == 0", "32*(c//32)*h == c*h"),
-    ("c % 32 == 0", "2*(c//32) == c//16"),
-    ("c % 32 == 0", "(c*h)//32 == h*(c//32)"),
-    ("c % 32 == 0", "c != 1"),
-    ("c % 32 == 0; c >= 1", "c >= 32"),
-    ("h % 2 == 0; w % 2 == 0", "4*(h//2)*(w//2) == h*w"),
-    ("h % 2 == 0; w % 2 == 0", "(h*w) % 4 == 0"),
-    ("(a + b) % 4 == 0", "(2*a + 2*b) % 8 == 0"),
-    ("a % 8 == 0; a == b", "b % 4 == 0"),
-    ("a//2 == b", "a <= 2*b + 1"),
-    # Choices and disjunctions.
-    ("", "min(a, b) + max(a, b) == a + b"),
-    ("", "a - min(a, 1) == max(a - 1, 0)"),
-    ("min(a, b) >= 3", "a >= 3"),
-    ("min(a, b) == a", "a <= b"),
-    ("max(a, b) <= c", "b <= c"),
-    ("a == 2 or a == 4", "a % 2 == 0"),
-    ("a == b or a == 1; b <= 8; b >= 1", "a <= 8"),
-    ("", "(a if s > 0 else b) <= a + b"),
-    ("a == b or a == 1 or b == 1", "broadcast(a, b) == a or a == 1"),
-    ("a == b or a == 1 or b == 1; broadcast(a, b) == 1", "b == 1"),
-    ("a == b or a == 1 or b == 1; a >= 1; b >= 1", "broadcast(a, b) == max(a, b)"),
-]
 
 
 @pytest.mark.parametrize(("known", "claim"), THEOREMS)

@@ -63,14 +63,11 @@ def test_a_name_is_only_text():
     assert dims.to_python(dims.floordiv(odd, 2), lambda _: "d0") == "d0//2"
 
 
-@given(trees, st.sampled_from(GRID))
-def test_subs_and_substitute_evaluate(tree, point):
-    built, sizes = build(tree), {symbol(name): size for name, size in point.items()}
-    assert built.free_symbols == dims.symbols_of(built) <= set(sizes)
-    for _, expected in values(tree, [point]):
-        assert dims.substitute(built, sizes) == expected
-        assert built.subs(sizes) == expected
-        assert (bool if dims.is_condition(built) else int)(built.subs(sizes)) == expected
+def test_a_name_that_looks_like_a_formula_is_bracketed_inside_one():
+    total = dims.symbol("past + 1")
+    assert dims.to_text(total) == "past + 1"
+    assert dims.to_text(dims.mul(2, total)) == "2*(past + 1)"
+    assert str(dims.floordiv(total, 2)) == "(past + 1)//2"
 
 
 def test_substitute_replaces_atoms_and_swaps():

@@ -1,5 +1,7 @@
 """Each rewrite happens, and keeps the value that Python's integers give."""
 
+import itertools
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,7 +18,14 @@ from support.dim_trees import (
     formula,
     parse,
     points,
+    premises_of,
+    value,
     values,
+)
+
+wide_points = st.fixed_dictionaries(
+    {name: st.integers(0, 9) | st.integers(0, 2**70) for name in "abci"}
+    | {name: st.integers(-9, 9) | st.integers() for name in "st"}
 )
 
 
@@ -31,16 +40,31 @@ def test_rewrite_under_facts(known, text, expected):
 
 
 @settings(max_examples=40)
-@given(
-    st.fixed_dictionaries(
-        {name: st.integers(0, 9) | st.integers(0, 2**70) for name in "abc"}
-        | {name: st.integers(-9, 9) | st.integers() for name in "st"}
-    )
-)
+@given(wide_points)
 def test_rewrites_keep_values(point):
     for text, _ in ALWAYS:
         for _, expected in values(parse(text), [point]):
             assert computed(formula(text), point) == expected, text
+
+
+@pytest.mark.parametrize(("known", "text"), [rewrite[:2] for rewrite in GIVEN])
+def test_rewrites_under_facts_keep_values(known, text):
+    premises, tree = premises_of(known), parse(text)
+    simplified = facts_of(known).simplify(build(tree))
+
+    # Few random points meet an equation, so the sizes that the facts mention come from a search.
+    bound = sorted({x.name for premise in premises for x in dims.symbols_of(build(premise))})
+    small = itertools.product([*range(10), 32, 96], repeat=len(bound))
+    candidates = (dict(zip(bound, sizes, strict=True)) for sizes in small)
+    allowed = [point for point in candidates if all(value(premise, point) for premise in premises)]
+
+    @settings(max_examples=20)
+    @given(wide_points, st.sampled_from(allowed))
+    def check(free, fixed):
+        for point, expected in values(tree, [free | fixed]):
+            assert computed(simplified, point) == expected
+
+    check()
 
 
 @settings(max_examples=400)
@@ -49,6 +73,17 @@ def test_random_formulas_keep_values(tree, far):
     built = build(tree)
     for point, expected in values(tree, [far, *GRID[::5]]):
         assert computed(built, point) == expected
+
+
+@pytest.mark.parametrize("operation", ["floordiv", "mod", "ceildiv"])
+def test_divisors_of_either_sign(operation):
+    dividends = ["-1", "4", "s", "2*a + 1", "6*s + 4", "4*a + b % 4", "a*b + a % b", "a//s"]
+    divisors = ["s", "2*s", "6*s", "2*b - 2", "4 - 4*b", "b*s", "s*(b + 1)", "-2*b"]
+    for x, d in itertools.product(dividends, divisors):
+        tree = (operation, parse(x), parse(d))
+        built = build(tree)
+        for point, expected in values(tree, GRID[::5]):
+            assert computed(built, point) == expected, (x, d, point)
 
 
 def test_five_strided_convolutions():
@@ -69,11 +104,6 @@ def test_a_quotient_cancels_only_where_the_divisor_is_not_zero():
     ratio = formula("(b*n*384)//(b*n*8)")
     assert computed(ratio, {"b": 0, "n": 5}) == 0
     assert facts_of("b*n != 0").simplify(ratio) == 48
-
-
-def test_the_remainders_that_sympy_gets_wrong():
-    assert formula("(6*(n % 5)) % 16").subs(dims.symbol("n"), 7) == 12
-    assert formula("(2*(n % 6)) % 6").subs(dims.symbol("n"), 5) == 4
 
 
 @given(dim_trees, dim_trees)

@@ -4,12 +4,13 @@ import functools
 import operator
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from dimfuse.shapes import dims
 from support.dim_rewrites import REWRITES
-from support.dim_trees import COMPARISONS, build, facts_of, parse
+from support.dim_theorems import THEOREMS
+from support.dim_trees import COMPARISONS, build, facts_of, parse, premises_of
 
 z3 = pytest.importorskip("z3", reason="needs z3-solver")
 
@@ -59,13 +60,22 @@ def search(*conditions, fixed=None):
 def test_rewrite_is_an_identity(known, text):
     tree = parse(text)
     result = facts_of(known).simplify(build(tree))
-    premises = [parse(part.strip()) for part in known.split(";") if part]
-    counterexample = [*premises, ("ne", tree, parse(dims.to_text(result)))]
+    counterexample = [*premises_of(known), ("ne", tree, parse(dims.to_text(result)))]
     verdict = search(*counterexample)
     if verdict == z3.unknown:  # Division by a symbol is beyond z3. With `b` fixed, every rewrite is linear.
         assert all(search(*counterexample, fixed={"b": b}) == z3.unsat for b in range(8))
     else:
         assert verdict == z3.unsat
+
+
+@pytest.mark.parametrize(("known", "claim"), THEOREMS)
+def test_theorem_has_no_counterexample(known, claim):
+    assert search(*premises_of(known), ("negate", parse(claim))) != z3.sat
+
+
+def test_z3_finds_the_flaw_in_a_false_rewrite():
+    assert search(parse("(2*(a % 6)) % 6 != 2*(a % 6)")) == z3.sat
+    assert search(parse("(a*b)//b != a")) == z3.sat
 
 
 def _larger(operands):
@@ -91,3 +101,17 @@ def test_verdicts_hold_for_all_integers(premises, question):
     verdict = facts.proves(build(question))
     claim = parse(dims.to_text(facts.simplify(build(question)))) if verdict is None else verdict
     assert search(*premises, ("ne", question, claim)) != z3.sat
+
+
+@given(st.lists(comparisons, max_size=3), linear)
+def test_bounds_and_simpler_dims_hold_for_all_integers(premises, dim):
+    facts = dims.Facts()
+    try:
+        for premise in premises:
+            facts.assume(build(premise))
+    except dims.ContradictionError:
+        reject()
+    low, high = facts.bounds(build(dim))
+    flaws = [("ne", dim, parse(dims.to_text(facts.simplify(build(dim)))))]
+    flaws += [(beyond, dim, end) for beyond, end in [("lt", low), ("gt", high)] if end is not None]
+    assert search(*premises, ("any_of", *flaws)) != z3.sat

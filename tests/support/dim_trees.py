@@ -94,11 +94,15 @@ def formula(text):
     return build(parse(text))
 
 
+def premises_of(text):
+    """The trees of conditions that semicolons separate."""
+    return [parse(part.strip()) for part in text.split(";") if part]
+
+
 def facts_of(text):
-    """Facts from conditions that semicolons separate."""
     facts = dims.Facts()
-    for part in filter(None, text.split(";")):
-        facts.assume(formula(part.strip()))
+    for premise in premises_of(text):
+        facts.assume(build(premise))
     return facts
 
 
