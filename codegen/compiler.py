@@ -72,12 +72,12 @@ class Nvrtc:
         try:
             (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
             if status:
-                log = bytes(_result(*nvrtc.nvrtcGetProgramLogSize(program)))
+                log = bytearray(_result(*nvrtc.nvrtcGetProgramLogSize(program)))
                 _result(*nvrtc.nvrtcGetProgramLog(program, log))
                 raise DeviceError(f"{status.name}:\n{log[:-1].decode(errors='replace')}")
-            cubin = bytes(_result(*nvrtc.nvrtcGetCUBINSize(program)))
+            cubin = bytearray(_result(*nvrtc.nvrtcGetCUBINSize(program)))
             _result(*nvrtc.nvrtcGetCUBIN(program, cubin))
-            return cubin
+            return bytes(cubin)
         finally:
             nvrtc.nvrtcDestroyProgram(program)
 

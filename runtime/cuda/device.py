@@ -1,6 +1,9 @@
 """One GPU, as a device."""
 
+import atexit
+import contextlib
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -16,11 +19,11 @@ from ..device import Call, Runner
 from ..parameters import pack_value
 from .blas import Blas, Product
 from .context import Context
+from .faults import Faults, earlier
 from .kernels import Kernels
 from .libraries import library_for
 from .limits import read_limits
-from .memory import Pool
-from .residents import Residents
+from .memory import Constants, Pool
 from .runner import WORKSPACE, Action, PlanRunner
 from .staging import Downloading, Uploading, layout_on_gpu
 
@@ -46,26 +49,42 @@ class CudaDevice:
         except pycuda.driver.Error as error:
             raise DeviceError(f"the CUDA driver cannot start ({error})") from error
         self._kernels = Kernels(self.context, self.limits)
-        self._residents: weakref.WeakKeyDictionary[object, Residents] = weakref.WeakKeyDictionary()
+        self._constants: weakref.WeakKeyDictionary[object, Constants] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
+        self._late_faults = Faults(self.context)  # Of calls that return before their kernels have run.
+        self._prompt_faults = Faults(self.context)  # Of those that wait for their results.
+        self._turn = threading.Lock()
+        atexit.register(self._warn_of_late_fault)
 
     def prepare(self, call: Call) -> Runner:
         hosted = _hosted(call.arguments, call.sources)
         arguments = [layout_on_gpu(arg) if k in hosted else arg for k, arg in enumerate(call.arguments)]
         plan = call.program.planner.plan(arguments, self.limits)
         with self._lock:
-            residents = self._residents.setdefault(call.owner, Residents(self.context))
-        return self._runner(plan, call.arguments, hosted, call.home, residents)
+            constants = self._constants.setdefault(call.owner, Constants(self.context))
+        return self._runner(plan, call.arguments, hosted, call.home, constants)
 
     def bind(self, plan: Plan, arrays: Sequence[Any]) -> Runner:
         """A runner for any plan, which takes arguments of the same kinds and layouts as `arrays`."""
         arguments = [describe(array) for array in arrays]
         hosted = _hosted(arguments, [home_of(array) for array in arrays])
-        return self._runner(plan, arguments, hosted, common_home(arrays), Residents(self.context))
+        return self._runner(plan, arguments, hosted, common_home(arrays), Constants(self.context))
 
     def load(self, sources: Iterable[KernelSource]) -> None:
         """Compile kernels side by side, and load them, ahead of their first use."""
         self._kernels.load(list(sources))
+
+    def synchronize(self) -> None:
+        """Wait for all the GPU's work, and raise the fault of any call that has returned already."""
+        self.context.synchronize()
+        if fault := self._late_faults.take():
+            raise earlier(fault)
+
+    def _warn_of_late_fault(self) -> None:
+        """The last call of a program has no later one to report its fault."""
+        with contextlib.suppress(DeviceError):
+            if fault := self._late_faults.take():
+                warnings.warn(str(earlier(fault)), RuntimeWarning, stacklevel=1)
 
     def _runner(
         self,
@@ -73,7 +92,7 @@ class CudaDevice:
         arguments: Sequence[Argument],
         hosted: dict[int, Argument],
         home: Home,
-        residents: Residents,
+        constants: Constants,
     ) -> Runner:
         if home.gpu not in (None, self.index):
             raise InputError(f"the arguments are on cuda:{home.gpu}, but the device is cuda:{self.index}")
@@ -89,12 +108,13 @@ class CudaDevice:
             readers,
             context=self.context,
             library=library,
-            residents=residents,
-            awaited=home.gpu is None,
+            constants=constants,
+            faults=self._prompt_faults if home.gpu is None else self._late_faults,
+            late_faults=self._late_faults,
         )
         run: Runner = Uploading(queue, hosted, self.context, library) if hosted else queue
         if home.gpu is None:
-            return Downloading(run, plan, queue.fault_words, home, self.context, residents.awaiting)
+            return Downloading(run, plan, self._prompt_faults, home, self.context, self._turn)
         return run
 
     def _action(self, step: Step) -> Action:

@@ -30,9 +30,11 @@ def load_function(image: bytes, name: str) -> Any:
 def allow_resources(function: Any, limits: DeviceLimits, shared_bytes: int, cluster: int) -> None:
     """Opt in to more than the defaults. It is always to the most, since other launches share `function`."""
     names = driver.CUfunction_attribute
-    if shared_bytes > _DEFAULT_SHARED_BYTES:
+    name = names.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
+    static = checked(driver.cuFuncGetAttribute(name, function), "read a kernel's attributes")
+    if static + shared_bytes > _DEFAULT_SHARED_BYTES:
         name, most = names.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, limits.shared_bytes_per_block
-        checked(driver.cuFuncSetAttribute(function, name, most), "allow more shared memory")
+        checked(driver.cuFuncSetAttribute(function, name, most - static), "allow more shared memory")
     if cluster > PORTABLE_CLUSTER:
         name = names.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
         checked(driver.cuFuncSetAttribute(function, name, 1), "allow large clusters")

@@ -44,9 +44,16 @@ def byte_strides(slot: OutputSlot) -> tuple[int, ...]:
 def _torch(index: int) -> Library:
     import torch
 
+    # Inductor's allocator skips torch's dispatcher, but cannot be told which GPU to use.
+    quick = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
+    only_gpu = torch.cuda.device_count() == 1
+
     def maker(slot: OutputSlot) -> Callable[[], Any]:
-        dtype, device = getattr(torch, slot.dtype.name), torch.device("cuda", index)
-        return partial(torch.empty_strided, slot.shape, slot.strides, dtype=dtype, device=device)
+        shape, strides = tuple(map(int, slot.shape)), tuple(map(int, slot.strides))
+        dtype = getattr(torch, slot.dtype.name)
+        if quick and only_gpu:
+            return partial(quick, shape, strides, dtype)
+        return partial(torch.empty_strided, shape, strides, dtype=dtype, device=torch.device("cuda", index))
 
     # The public `torch.cuda.current_stream` takes longer than a launch. Triton uses this one too.
     stream = partial(torch._C._cuda_getCurrentRawStream, index)

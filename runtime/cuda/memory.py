@@ -60,6 +60,21 @@ class Constant(Block):
             upload(self.address, dense.ctypes.data, dense.nbytes, stream=0)
 
 
+class Constants:
+    """Those of one compiled function. Two functions share none: an array may change between their traces."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._copies: weakref.WeakValueDictionary[int, Constant] = weakref.WeakValueDictionary()
+
+    def copy_of(self, array: Array) -> Constant:
+        """The one copy of `array`, which stays for as long as somebody holds it."""
+        constant = self._copies.get(id(array))
+        if constant is None:
+            constant = self._copies[id(array)] = Constant(self._context, array)
+        return constant
+
+
 def upload(address: int, source: int, nbytes: int, stream: int) -> None:
     """Copy from the host and wait, so that the source may change and any stream may read the copy."""
     if nbytes:

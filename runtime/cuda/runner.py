@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from ...codegen.plan import ConstantSlot, FaultSlot, InputSlot, MatmulStep, OutputSlot, Plan
-from ...shapes.errors import DeviceError, InputError
+from ...shapes.errors import DeviceError
 from .arena import lay_out
 from .blas import WORKSPACE_BYTES
 from .context import Context
+from .faults import Faults, earlier
 from .libraries import Library
-from .memory import Constant
-from .residents import FaultWord, Residents
+from .memory import Constant, Constants
 
 Action: TypeAlias = Callable[[Sequence[int], int], None]
 """A prepared step. It takes the address of each slot, with cuBLAS's workspace last, and a stream."""
@@ -20,7 +20,10 @@ WORKSPACE = -1
 
 
 class PlanRunner:
-    """`readers` turn each argument into the eight bytes that kernels get for it."""
+    """`readers` turn each argument into the eight bytes that kernels get for it.
+
+    The plan's kernels write to `faults`. A call first reports what earlier ones left in `late_faults`.
+    """
 
     def __init__(
         self,
@@ -30,16 +33,16 @@ class PlanRunner:
         *,
         context: Context,
         library: Library,
-        residents: Residents,
-        awaited: bool,
+        constants: Constants,
+        faults: Faults,
+        late_faults: Faults,
     ) -> None:
         self._actions = actions
         self._context = context
         self._library = library
-        self._earlier_faults = residents.unawaited
+        self._late_fault = late_faults.take
         self._lock = threading.Lock()  # Each action has one block of parameters.
 
-        self.fault_words: list[FaultWord] = []
         self._constants: list[Constant] = []
         self._addresses = [0] * (len(plan.slots) + 1)  # Those that every call shares.
         self._inputs, makers = [], {}
@@ -50,11 +53,10 @@ class PlanRunner:
                 case OutputSlot():
                     makers[index] = library.maker(slot)
                 case ConstantSlot(array):
-                    self._constants.append(residents.constant(array))
+                    self._constants.append(constants.copy_of(array))
                     self._addresses[index] = self._constants[-1].address
                 case FaultSlot():
-                    self.fault_words.append(residents.fault_word(slot, awaited=awaited))
-                    self._addresses[index] = self.fault_words[-1].address
+                    self._addresses[index] = faults.address(slot)
         self._outputs = [(index, makers[index]) for index in plan.outputs]
 
         offsets, nbytes = lay_out(plan)
@@ -64,9 +66,8 @@ class PlanRunner:
         self._make_arena = library.raw_maker(nbytes)
 
     def __call__(self, arrays: Sequence[Any]) -> list[Any]:
-        for word in self._earlier_faults:
-            if fault := word.take():
-                raise InputError(f"{fault} (in an earlier call, whose results are invalid)")
+        if fault := self._late_fault():
+            raise earlier(fault)
         addresses = self._addresses.copy()
         for index, position, read in self._inputs:
             addresses[index] = read(arrays[position])

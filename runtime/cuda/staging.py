@@ -15,9 +15,9 @@ from ..arrays import Home, to_host
 from ..device import Runner
 from ..extent import extent
 from .context import Context
+from .faults import Faults
 from .libraries import Library, byte_strides
 from .memory import download, upload, wait
-from .residents import FaultWord
 
 
 def layout_on_gpu(argument: Argument) -> Argument:
@@ -59,32 +59,37 @@ class Uploading:
 
 
 class Downloading:
-    """Waits for `inner`, which leaves its results in pooled blocks, and hands them over on the host."""
+    """Waits for `inner`, which leaves its results in pooled blocks, and hands them over on the host.
+
+    Such calls share `faults`, and each holds `turn` so as to see only its own. They share a stream anyway.
+    """
 
     def __init__(
         self,
         inner: Runner,
         plan: Plan,
-        fault_words: Sequence[FaultWord],
+        faults: Faults,
         home: Home,
         context: Context,
         turn: "threading.Lock",
     ) -> None:
         self._inner = inner
         self._slots = [slot for index in plan.outputs if isinstance(slot := plan.slots[index], OutputSlot)]
-        self._fault_words = fault_words
+        self._faults = faults
         self._home = home
         self._context = context
         self._turn = turn
 
     def __call__(self, arrays: Sequence[Any]) -> list[Any]:
         with self._turn:
-            blocks = self._inner(arrays)
-            with self._context:
-                wait(stream=0)
-            faults = [fault for word in self._fault_words if (fault := word.take())]
-        if faults:
-            raise faults[0]
+            try:
+                blocks = self._inner(arrays)
+            finally:  # Even a call that was interrupted must leave no fault for the next.
+                with self._context:
+                    wait(stream=0)
+                fault = self._faults.take()
+        if fault:
+            raise fault
         results = [_empty(slot) for slot in self._slots]
         with self._context:
             for result, block in zip(results, blocks, strict=True):
