@@ -89,7 +89,7 @@ def _solve(use: _Use, symbol: Symbol, sizes: Mapping[Symbol, int]) -> int:
     if use.formula == symbol:
         candidate, remainder = use.size, 0
     else:
-        formula = dims.substitute(use.formula, {known: size for known, size in sizes.items()})
+        formula = dims.substitute(use.formula, sizes)
         offset = dims.substitute(formula, {symbol: 0})
         slope = dims.exact_quotient(dims.sub(formula, offset), symbol)
         if slope is None or not slope.is_Integer or slope == 0:

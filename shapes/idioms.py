@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
+from sympy import Expr
 
 from . import dims
 from .builder import GraphBuilder
@@ -14,7 +15,7 @@ from .graph import Value
 from .ops.views import cancel
 from .tensor import Shape, shape_text
 
-_BEYOND_ANY_SIZE = 2**62  # Exporters write the limits of int64 for an open end.
+BEYOND_ANY_SIZE = 2**62  # Exporters write the limits of int64 for an open end.
 
 
 def cast(builder: GraphBuilder, x: Value, dtype: DTypeLike) -> Value:
@@ -24,7 +25,7 @@ def cast(builder: GraphBuilder, x: Value, dtype: DTypeLike) -> Value:
 
 def scalar(builder: GraphBuilder, number: DimLike | float, dtype: DTypeLike) -> Value:
     """A number or a formula as a 0-d tensor."""
-    if isinstance(number, Dim):
+    if isinstance(number, Expr):
         return builder.add("from_dims", dims=(number,), shape=(), dtype=dtype)
     return builder.constant(number, dtype)
 
@@ -114,7 +115,7 @@ def slice_axis(
         if given is None:
             return default
         bound = ctx.simplify(given)
-        if bound.is_Integer and abs(bound) >= _BEYOND_ANY_SIZE:
+        if bound.is_Integer and abs(bound) >= BEYOND_ANY_SIZE:
             return high if bound > 0 else low
         from_end, from_start = dims.maximum(dims.add(length, bound), low), dims.minimum(bound, high)
         return ctx.simplify(ctx.select(dims.ge(bound, 0), from_start, from_end))
@@ -122,8 +123,8 @@ def slice_axis(
     first, last = clamped(start, low if step > 0 else high), clamped(stop, high if step > 0 else low)
     span = ctx.simplify(dims.maximum(dims.sub(last, first) if step > 0 else dims.sub(first, last), 0))
     # One longer step reaches as little, and keeps index arithmetic inside int64.
-    size = dims.minimum(span, 1) if abs(step) >= _BEYOND_ANY_SIZE else dims.ceildiv(span, abs(step))
-    stride = 1 if abs(step) >= _BEYOND_ANY_SIZE else int(step)
+    size = dims.minimum(span, 1) if abs(step) >= BEYOND_ANY_SIZE else dims.ceildiv(span, abs(step))
+    stride = 1 if abs(step) >= BEYOND_ANY_SIZE else int(step)
     return builder.add("slice", x, axis=axis, start=first, step=stride, size=size)
 
 
@@ -145,7 +146,7 @@ def positions(builder: GraphBuilder, size: DimLike, axis: int, rank: int) -> Val
 def take_along_axis(
     builder: GraphBuilder, x: Value, indices: Value, axis: int, *, wrap: bool = True, broadcast: bool = True
 ) -> Value:
-    """``np.take_along_axis``. Without `broadcast` it is torch's `gather`: the result has the indices' shape."""
+    """``np.take_along_axis``. Without `broadcast` the result has the indices' shape, as in torch."""
     axis = builder.context.normalize_axis(axis, x.rank)
     if indices.rank != x.rank:
         raise builder.context.error(f"the indices must have the rank of {x.type}, got {indices.type}")

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
+from sympy import Expr
 
 from .context import ShapeContext
 from .dims import Dim
@@ -77,6 +78,6 @@ def map_dims(attributes: Mapping[str, Any], function: Callable[[Dim], Any]) -> d
     def mapped(attribute: Any) -> Any:
         if isinstance(attribute, tuple):
             return tuple(map(mapped, attribute))
-        return function(attribute) if isinstance(attribute, Dim) else attribute
+        return function(attribute) if isinstance(attribute, Expr) else attribute
 
     return {name: mapped(attribute) for name, attribute in attributes.items()}

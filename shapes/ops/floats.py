@@ -1,12 +1,15 @@
 """Elementwise functions of floats."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from ..dtypes import BOOL, FLOATS
 from .elementwise import define
 from .numerics import erf, widening
 
-_FUNCTIONS = {
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "exp": np.exp, "expm1": np.expm1, "erf": erf,
     "log": np.log, "log1p": np.log1p, "log2": np.log2, "log10": np.log10,
     "sqrt": np.sqrt, "rsqrt": lambda x: 1 / np.sqrt(x),

@@ -1,6 +1,7 @@
 """Reading elements at indices that are themselves data."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ..tensor import TensorType
 def gather(ctx: ShapeContext, x: TensorType, *indices: TensorType, wrap: bool = False) -> TensorType:
     """``x[i0, i1, ...]`` on the leading axes: ``[V, D], [B, S] -> [B, S, D]``.
 
-    Indices with known bounds must be in range, unless there are none; the others are checked as they are read.
+    Indices with known bounds must be in range, if any is read. The others are checked as they are read.
     """
     if not 1 <= len(indices) <= x.rank:
         raise ctx.error(f"{x} cannot take {len(indices)} indices")
@@ -48,4 +49,5 @@ def _gather(x: Array, *indices: Array, wrap: bool) -> Array:
         for extreme in (int(index.min()), int(index.max())) if spread[0].size else ():
             if not (-size if wrap else 0) <= extreme < size:
                 raise InputError(f"index {extreme} is out of range for an axis of size {size}")
-    return x[(*(index.astype(np.intp, copy=False) for index in spread), ...)]
+    key: tuple[Any, ...] = (*(index.astype(np.intp, copy=False) for index in spread), ...)
+    return np.asarray(x[key])

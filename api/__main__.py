@@ -1,0 +1,6 @@
+"""`python -m dimfuse`."""
+
+from dimfuse.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""The files that commands read and write. A file is written whole, or not at all."""
+
+import os
+import secrets
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from dimfuse.shapes.dtypes import BFLOAT16, Array
+from dimfuse.shapes.errors import DimfuseError, InputError
+
+_RAW_16_BITS = np.dtype("V2")  # What NumPy's files make of bfloat16.
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` when the block ends without an error."""
+    try:
+        if path.exists() and not path.is_file():  # A pipe or a device must be written to, not replaced.
+            with path.open("wb") as file:
+                yield file
+            return
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".dimfuse-{secrets.token_hex(8)}")
+        try:
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise DimfuseError(f"cannot write {path}: {error.strerror}") from None
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """An `.npz` file. `np.savez` cannot write an array that is named like one of its parameters."""
+    for name in arrays:
+        if "\0" in name or len(name.encode()) > 65000:
+            raise DimfuseError(f"cannot write {path}: an .npz file cannot hold the name {name[:100]!r}")
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    """The arrays of an `.npz` file. Nothing in it is unpickled."""
+    try:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+            arrays = {
+                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
+                for name in archive.namelist()
+            }
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError) as error:
+        raise InputError(f"{path} is not an .npz file of plain arrays: {error}") from None
+    return {name: x.view(BFLOAT16) if x.dtype == _RAW_16_BITS else x for name, x in arrays.items()}

@@ -1,0 +1,76 @@
+"""Slices and gathers."""
+
+from ... import dims, idioms
+from ...dims import Dim
+from ...graph import Value
+from ..call import Call, Integers
+from ..registry import translates
+
+_OPEN_ENDS = (2**31 - 1, 2**63 - 1)
+"""onnxruntime reads these as "to the end", whichever way the slice goes."""
+
+
+@translates("Slice")
+def slice_(
+    node: Call,
+    x: Value,
+    starts: Integers,
+    ends: Integers,
+    axes: Integers | None = None,
+    steps: Value | None = None,
+) -> Value:
+    firsts, stops = node.sizes(starts, "the starts"), node.sizes(ends, "the ends")
+    listed = range(len(firsts)) if axes is None else node.integers(axes, "the axes")
+    sliced = [node.axis(axis, x) for axis in listed]
+    strides = [1] * len(firsts) if steps is None else node.integers(steps, "the steps")
+    if not len(firsts) == len(stops) == len(strides) == len(sliced) == len(set(sliced)):
+        raise node.ctx.error("there must be one start, end and step for each axis, and no axis twice")
+    for axis, first, stop, step in zip(sliced, firsts, stops, strides, strict=True):
+        start = first if step > 0 else _start_of_reversal(node, first, x.shape[axis])
+        x = idioms.slice_axis(node.builder, x, axis, start, None if stop in _OPEN_ENDS else stop, step)
+    return x
+
+
+def _start_of_reversal(node: Call, start: Dim, length: Dim) -> Dim:
+    """Going backwards from before the first element, ONNX takes that element, and Python takes none."""
+    if start == -1:
+        return start
+    if start.is_Integer and start <= -idioms.BEYOND_ANY_SIZE:
+        return dims.ZERO
+    return node.ctx.select(dims.ge(start, 0), start, dims.maximum(dims.add(start, length), 0))
+
+
+@translates("Gather")
+def gather(node: Call, x: Value, indices: Value, *, axis: int = 0) -> Value:
+    return idioms.take(node.builder, x, indices, axis)
+
+
+@translates("GatherElements")
+def gather_elements(node: Call, x: Value, indices: Value, *, axis: int = 0) -> Value:
+    return idioms.take_along_axis(node.builder, x, indices, axis, broadcast=False)
+
+
+@translates("GatherND")
+def gather_nd(node: Call, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    if not 0 <= batch_dims < min(x.rank, indices.rank):
+        raise node.ctx.error(f"{x.type} and {indices.type} cannot share {batch_dims} batch axes")
+    depth = node.ctx.simplify(indices.shape[-1])
+    if not depth.is_Integer:
+        raise node.ctx.unsupported(f"the rank of the result depends on {dims.to_text(depth)}")
+    if not 1 <= depth <= x.rank - batch_dims:
+        raise node.ctx.error(f"{x.type} cannot take {depth} indices after {batch_dims} batch axes")
+    batches = []
+    for axis in range(batch_dims):
+        node.ctx.require_equal(x.shape[axis], indices.shape[axis], what=f"the batch axes {axis}")
+        batches.append(idioms.positions(node.builder, x.shape[axis], axis, indices.rank - 1))
+    columns = [idioms.squeeze(node.builder, column, [-1]) for column in _columns(node, indices, int(depth))]
+    return node.emit("gather", x, *batches, *columns, wrap=True)
+
+
+def _columns(node: Call, indices: Value, depth: int) -> list[Value]:
+    """The last axis, taken apart. Exporters have often just joined it, from parts with known bounds."""
+    producer = node.builder.producer(indices)
+    joined = producer.inputs if producer and producer.op == "concat" else ()
+    if len(joined) == depth and all(part.shape[-1] == 1 for part in joined):
+        return list(joined)
+    return [node.emit("slice", indices, axis=-1, start=k, step=1, size=1) for k in range(depth)]

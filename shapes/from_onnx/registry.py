@@ -1,0 +1,49 @@
+"""The translation of each ONNX op, by domain, name and opset."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
+
+from ..graph import Value
+
+Translate: TypeAlias = Callable[..., Value | Sequence[Value]]
+_Function = TypeVar("_Function", bound=Translate)
+
+OLDEST_OPSET = 7
+"""Before it, the standard ops broadcast by other rules."""
+
+
+class Rule(NamedTuple):
+    since: int
+    translate: Translate
+    signature: inspect.Signature
+
+
+_RULES: defaultdict[tuple[str, str], list[Rule]] = defaultdict(list)
+
+
+def translates(*ops: str, since: int = OLDEST_OPSET, domain: str = "") -> Callable[[_Function], _Function]:
+    """Register ``function(node: Call, *inputs, **attributes)``, which returns the outputs.
+
+    An omitted input is None, and attribute names are in snake case. So a parameter such as `axes` serves
+    both the opsets in which it is an attribute and those in which it is an input. A node with an attribute
+    that the function lacks is unsupported. The rule holds from opset `since` until the next one's.
+    """
+
+    def register(function: _Function) -> _Function:
+        for op in ops:
+            _RULES[domain, op].append(Rule(since, function, inspect.signature(function)))
+        return function
+
+    return register
+
+
+def rule_for(domain: str, op: str, opset: int) -> Rule | None:
+    in_force = (rule for rule in _RULES.get((domain, op), ()) if rule.since <= opset)
+    return max(in_force, key=lambda rule: rule.since, default=None)
+
+
+def translated_ops() -> list[tuple[str, str]]:
+    """The domain and name of every op that has a rule."""
+    return sorted(_RULES)
