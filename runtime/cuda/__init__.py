@@ -28,7 +28,7 @@ def _open(index: int) -> "CudaDevice | str":
 
         return CudaDevice(index)
     except ModuleNotFoundError as error:
-        return f"{error.name} is not installed (pip install 'dimfuse[cuda]')"
+        return f"{str(error.name).partition('.')[0]} is not installed (pip install 'dimfuse[cuda]')"
     except ImportError as error:
         return f"the CUDA driver cannot be loaded ({error})"
     except DeviceError as error:

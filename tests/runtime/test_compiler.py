@@ -1,0 +1,136 @@
+"""Compiling kernels, which needs no GPU."""
+
+import re
+import shutil
+import subprocess
+import threading
+from importlib.resources import files
+
+import pytest
+
+from dimfuse.codegen.cache import KernelCache
+from dimfuse.codegen.compiler import Nvcc, Nvrtc, compile_kernels, find_compiler
+from dimfuse.codegen.cuda.prelude import translation_unit
+from dimfuse.shapes.errors import DeviceError
+from support.plans import launch
+
+EVERY_INTRINSIC = launch(
+    "const float* x, float* y",
+    """
+    float* s = reinterpret_cast<float*>(shared_memory());
+    float a = half_to_float(pack_half2(x[0], x[1]) ^ pack_bfloat2(x[2], x[3]));
+    a = max_nan(mul_rn(a, x[4]), min_nan(mul_rn(1.5, double(a)), x[5]));
+    a = fast_divide(fast_exp2(a), fast_reciprocal(a));
+    unsigned bits = shuffle_xor(bit_cast<unsigned>(a), 1);
+    s[t] = funnel_right(mul_high(bits, 7u), mul_high(1ull * bits << 30, ~9ull), t);
+    cluster_arrive(); cluster_wait();
+    y[0] = *cluster_peer(s, cluster_blocks() - 1 - cluster_rank());
+    store_chunk(y + 1, load_chunk<1>(x)); store_chunk(y + 2, load_chunk<2>(x));
+    store_chunk(y + 3, load_chunk<4>(x)); store_chunk(y + 4, load_chunk<8>(x));
+    store_chunk(y + 8, load_chunk<16>(x));
+    """,
+    (0, 1),
+).source
+
+
+def kernel(body):
+    return launch("float* y", body, [0]).source
+
+
+@pytest.fixture(params=[pytest.param(Nvcc, marks=pytest.mark.gpu), Nvrtc])  # PyCUDA needs a driver.
+def compiler(request):
+    try:
+        return request.param()
+    except DeviceError as error:
+        pytest.skip(str(error))
+
+
+class Recording:
+    name, version = "recording", "1"
+
+    def __init__(self, during=lambda: None):
+        self.compiled, self._during = [], during
+
+    def compile(self, text, architecture):
+        self._during()
+        self.compiled.append(text)
+        return text.encode()
+
+
+@pytest.mark.parametrize("capability", [(7, 5), (8, 0), (9, 0)])
+def test_the_intrinsics_compile_for_each_generation(compiler, capability, tmp_path):
+    cubin = compile_kernels([EVERY_INTRINSIC], capability, compiler, KernelCache(tmp_path))[EVERY_INTRINSIC]
+    assert cubin.startswith(b"\x7fELF")
+    assert b"by_hand" in cubin
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
+def test_nvcc_takes_a_translation_unit_as_it_is(tmp_path):
+    (tmp_path / "kernel.cu").write_text(translation_unit([EVERY_INTRINSIC]))
+    subprocess.run(["nvcc", "-cubin", "-arch=sm_90", "kernel.cu"], cwd=tmp_path, check=True)
+    assert b"by_hand" in (tmp_path / "kernel.cubin").read_bytes()
+
+
+def test_the_imitation_has_every_intrinsic(request):
+    names = re.findall(
+        r"^DEVICE .*?(\w+)\(", (files("dimfuse.codegen.cuda") / "intrinsics.cuh").read_text(), re.M
+    )
+    folder = request.path.parents[1] / "support" / "imitation"
+    imitated = (folder / "intrinsics.h").read_text() + (folder / "machine.h").read_text()
+    assert len(names) > 10
+    assert [name for name in names if f" {name}(" not in imitated] == []
+
+
+def test_an_error_names_the_kernel_and_is_not_cached(compiler, tmp_path):
+    with pytest.raises(DeviceError, match=rf"{compiler.name} cannot compile by_hand[\s\S]*no_such_name"):
+        compile_kernels([kernel("*y = no_such_name;")], (9, 0), compiler, KernelCache(tmp_path))
+    assert not list(tmp_path.rglob("*.entry"))
+
+
+def test_a_kernel_is_compiled_again_only_for_another_text_gpu_or_compiler(tmp_path):
+    compiler, cache, one, two = Recording(), KernelCache(tmp_path), kernel("*y = 1;"), kernel("*y = 2;")
+
+    def compilations(sources, capability):
+        compiler.compiled.clear()
+        cubins = compile_kernels(sources, capability, compiler, cache)
+        assert all(source.text.encode() in cubins[source] for source in sources)
+        return len(compiler.compiled)
+
+    assert compilations([one, one], (9, 0)) == 1
+    assert compilations([one, two], (9, 0)) == 1
+    assert compilations([one, two], (8, 0)) == 2
+    compiler.version = "2"
+    assert compilations([one, two], (9, 0)) == 2
+
+
+def test_kernels_are_compiled_side_by_side(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 3)
+    compiler = Recording(during=threading.Barrier(3, timeout=30).wait)
+    compile_kernels([kernel(f"*y = {k};") for k in range(3)], (9, 0), compiler, KernelCache(tmp_path))
+    assert len(compiler.compiled) == 3
+
+
+@pytest.mark.parametrize(
+    ("request_", "present", "outcome"),
+    [
+        ("", "nvcc nvrtc", "nvcc"),
+        ("", "nvrtc", "nvrtc"),
+        ("nvrtc", "nvcc nvrtc", "nvrtc"),
+        ("nvcc", "nvrtc", "there is no CUDA compiler: no nvcc"),
+        ("", "", "there is no CUDA compiler: no nvcc; no nvrtc"),
+        ("gcc", "nvcc nvrtc", "DIMFUSE_COMPILER is 'gcc'; it must be 'nvcc' or 'nvrtc'"),
+    ],
+)
+def test_the_choice_of_compiler(monkeypatch, request_, present, outcome):
+    def find(self):
+        if self.name not in present.split():
+            raise DeviceError(f"no {self.name}")
+
+    monkeypatch.setattr(Nvcc, "__init__", find)
+    monkeypatch.setattr(Nvrtc, "__init__", find)
+    monkeypatch.setenv("DIMFUSE_COMPILER", request_)
+    try:
+        found = find_compiler().name
+    except DeviceError as error:
+        found = str(error)
+    assert found == outcome
