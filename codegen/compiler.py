@@ -63,11 +63,13 @@ class Nvrtc:
         except (ImportError, RuntimeError, OSError) as error:
             raise DeviceError(f"NVRTC cannot be loaded ({str(error).splitlines()[0]})") from error
         self.version = f"{major}.{minor}"
+        # From 12.9, NVRTC would start the driver and keep a second copy of each kernel in the driver's cache.
+        self._options = (*_OPTIONS, "--no-cache") if (major, minor) >= (12, 9) else _OPTIONS
 
     def compile(self, text: str, architecture: str) -> bytes:
         from cuda.bindings import nvrtc
 
-        options = [option.encode() for option in (*_OPTIONS, f"--gpu-architecture={architecture}")]
+        options = [option.encode() for option in (*self._options, f"--gpu-architecture={architecture}")]
         program = _result(*nvrtc.nvrtcCreateProgram(text.encode(), b"kernel.cu", 0, [], []))
         try:
             (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)

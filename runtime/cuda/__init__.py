@@ -1,6 +1,5 @@
 """The CUDA device. Only `open_gpu` loads PyCUDA and cuda-bindings, so the rest of dimfuse works without."""
 
-import functools
 import threading
 from typing import TYPE_CHECKING
 
@@ -10,18 +9,25 @@ if TYPE_CHECKING:
     from .device import CudaDevice
 
 _OPENING = threading.Lock()
+_GPUS: dict[int, "CudaDevice | str"] = {}  # Each that was asked for, or why it is unusable.
 
 
 def open_gpu(index: int = 0) -> "CudaDevice":
     """The process's one device object for a GPU. Raises `DeviceError`, with the reason, if it is unusable."""
     with _OPENING:
-        device = _open(index)
+        device = _GPUS.get(index) or _GPUS.setdefault(index, _open(index))
     if isinstance(device, str):
         raise DeviceError(f"No usable GPU: {device}")
     return device
 
 
-@functools.cache
+def synchronize() -> None:
+    """Wait for every GPU that dimfuse has used. Raises `InputError` if a kernel met an index out of range."""
+    for device in list(_GPUS.values()):
+        if not isinstance(device, str):
+            device.synchronize()
+
+
 def _open(index: int) -> "CudaDevice | str":
     try:
         from .device import CudaDevice

@@ -19,7 +19,7 @@ from dimfuse.codegen.plan import (
     Plan,
     ScratchSlot,
 )
-from dimfuse.runtime.cuda import open_gpu
+from dimfuse.runtime.cuda import open_gpu, synchronize
 from dimfuse.runtime.selection import DeviceChoice
 from dimfuse.shapes.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT64
 from dimfuse.shapes.errors import DeviceError, InputError
@@ -213,7 +213,7 @@ def test_a_fault_is_raised_later_and_once_for_results_on_the_gpu(gpu, library):
         pytest.skip("the results are on the host")
     x, good, bad = library.put(X), library.put(np.arange(32)), library.put(np.arange(32) + 990)
     runner, other = gpu.bind(gather(1000), [x, good]), gpu.bind(doubling(1000), [x])
-    for report in (lambda: runner([x, good]), lambda: other([x]), gpu.synchronize):
+    for report in (lambda: runner([x, good]), lambda: other([x]), synchronize):
         library.get(runner([x, bad])[0])
         with pytest.raises(InputError, match=r"too large \(in an earlier call"):
             report()
