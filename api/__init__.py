@@ -1,1 +1,64 @@
-"""Exact symbolic shapes, and fused CUDA kernels that run at memory speed on every size."""
+"""Exact symbolic shapes, and fused CUDA kernels that run at memory speed on every size.
+
+The names in `__all__` are the public interface. Each is imported when it is first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dimfuse.shapes.errors import (
+    DeviceError,
+    DimfuseError,
+    InputError,
+    ModelError,
+    ShapeError,
+    TraceError,
+    UnsupportedError,
+)
+
+if TYPE_CHECKING:
+    from dimfuse import ops
+    from dimfuse.explanation import explain
+    from dimfuse.function import Function, jit
+    from dimfuse.model import Model, compile
+    from dimfuse.report import Report, infer
+
+__all__ = [
+    "DeviceError",
+    "DimfuseError",
+    "Function",
+    "InputError",
+    "Model",
+    "ModelError",
+    "Report",
+    "ShapeError",
+    "TraceError",
+    "UnsupportedError",
+    "compile",
+    "explain",
+    "infer",
+    "jit",
+    "ops",
+]
+
+_MODULES = {
+    "Function": "function",
+    "Model": "model",
+    "Report": "report",
+    "compile": "model",
+    "explain": "explanation",
+    "infer": "report",
+    "jit": "function",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "ops":
+        return import_module("dimfuse.ops")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'dimfuse' has no attribute {name!r}")
+    return getattr(import_module(f"dimfuse.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

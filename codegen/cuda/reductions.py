@@ -1,0 +1,104 @@
+"""The passes of a reduction, whichever way its threads lie."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ...lowering.ir import Axis, Reduction, Result, Term, walk
+from ...lowering.lanes import Lanes
+from ...lowering.phases import Phases
+from ...lowering.schedules.reductions import ReductionSchedule
+from .batch import Batch
+from .scope import Scope
+from .spelling import computed_type
+
+_STATES = {
+    "sum": "Sum", "prod": "Prod", "max": "Max", "min": "Min", "argmax": "ArgMax", "argmin": "ArgMin",
+    "exponentials": "Exponentials", "moments": "Moments",
+}  # fmt: skip
+
+
+class ReductionEmitter(ABC):
+    """Level `k` has a struct `Level{k}` of all its states, so that they cross between threads together."""
+
+    def __init__(self, scope: Scope, schedule: ReductionSchedule) -> None:
+        self.scope, self.out, self.schedule = scope, scope.out, schedule
+        self.phases = Phases(schedule.nest)
+        self.members = {r: f"{r.kind}{k}" for level in self.phases.levels for k, r in enumerate(level)}
+        self._held: Batch | None = None
+
+    def emit_passes(self) -> None:
+        phases, stage = self.phases, self.schedule.stage
+        if self.schedule.resident:
+            self._held = self._hold()
+        for level, reductions in enumerate(phases.levels):
+            self._declare(level, reductions)
+            if stage is not None and level < stage:
+                self.gather_parts(level)
+            else:
+                with self.sweep() as batch:
+                    later = phases.swept(level + 1) if self.schedule.resident else []
+                    batch.evaluate(phases.operands(level), later)
+                    self.take(level, batch)
+            self.merge(level)
+            if level == stage:
+                self.publish_part(level)
+                return
+            results = [
+                t for t in walk(phases.nest.stores) if isinstance(t, Result) and t.reduction in reductions
+            ]
+            self.name_results(
+                {r: f".{self.members[r.reduction]}.{r.field}" for r in results}, f"level{level}"
+            )
+        self.emit_stores()
+
+    @contextmanager
+    def sweep(self) -> Iterator[Batch]:
+        """One pass over this thread's share of the reduced axis."""
+        if self._held:
+            yield self._held
+        else:
+            with self.out.block(self.loop_header()):
+                yield self.batch(self.scope.inner())
+
+    def _hold(self) -> Batch:
+        """Start every load from main memory at once. What many rows share can wait, since it is cached."""
+        batch, phases = self.batch(self.scope), self.phases
+        sources = Lanes(self.vector_axis).sources(phases.swept())
+        batch.fetch([source for source in sources if not source.level and phases.is_fresh(source)])
+        return batch
+
+    def _declare(self, level: int, reductions: list[Reduction]) -> None:
+        self.out.comment(f"Level {level}: {', '.join(reduction.kind for reduction in reductions)}.")
+        with self.out.block(f"struct alignas(4) Level{level}", end=";"):
+            for reduction in reductions:
+                state = f"{_STATES[reduction.kind]}<{computed_type(reduction.operands[0].dtype)}>"
+                self.out.line(f"{state} {self.members[reduction]};")
+            merges = " ".join(f"{self.members[r]}.merge(other.{self.members[r]});" for r in reductions)
+            self.out.line(f"DEVICE void merge(const Level{level}& other) {{ {merges} }}")
+        self.out.line(f"Level{level} level{level}{self.state_extent};")
+
+    def parts_of(self, level: int, states: str) -> str:
+        """Where the blocks of a split leave their states; `states` is their number for each part."""
+        start = f"scratch + uint64({level * self.phases.state_bytes}) * parts * {states}"
+        return self.out.define("auto", "partial", f"reinterpret_cast<Level{level}*>({start})")
+
+    vector_axis: Axis
+    state_extent: str
+
+    @abstractmethod
+    def loop_header(self) -> str: ...
+    @abstractmethod
+    def batch(self, scope: Scope) -> Batch: ...
+    @abstractmethod
+    def take(self, level: int, batch: Batch) -> None: ...
+    @abstractmethod
+    def merge(self, level: int) -> None: ...
+    @abstractmethod
+    def publish_part(self, level: int) -> None: ...
+    @abstractmethod
+    def gather_parts(self, level: int) -> None: ...
+    @abstractmethod
+    def name_results(self, fields: dict[Term, str], state: str) -> None: ...
+    @abstractmethod
+    def emit_stores(self) -> None: ...

@@ -1,0 +1,162 @@
+"""The body of a row reduction."""
+
+from ...lowering.ir import Index, Term
+from ...lowering.schedules.mixed import MixedSchedule
+from ...lowering.schedules.reductions import Sharing
+from ...lowering.schedules.rows import SLOTS_PER_LEVEL, RowSchedule
+from .batch import Batch, Place
+from .reductions import ReductionEmitter
+from .scope import Scope
+from .spelling import buffer_name, computed_type
+
+_GROUP_AND_PART = {
+    Sharing.BLOCK: ("blockIdx.x", "0"),
+    Sharing.CLUSTER: ("blockIdx.x / cluster_blocks()", "cluster_rank()"),
+    Sharing.SPLIT: ("blockIdx.x", "blockIdx.y"),
+}
+_BLOCKS = {Sharing.BLOCK: "1", Sharing.CLUSTER: "cluster_blocks()", Sharing.SPLIT: "parts"}
+
+
+def emit_rows(scope: Scope, schedule: RowSchedule) -> list[str]:
+    emitter = (
+        MixedEmitter(scope, schedule) if isinstance(schedule, MixedSchedule) else RowEmitter(scope, schedule)
+    )
+    emitter.emit()
+    return ["parts"] if schedule.sharing is Sharing.SPLIT else []
+
+
+class RowEmitter(ReductionEmitter):
+    state_extent = ""
+    shared = "shared_memory()"
+
+    def __init__(self, scope: Scope, schedule: RowSchedule) -> None:
+        super().__init__(scope, schedule)
+        self.vector_axis = self.phases.reduced
+        self.rows = scope.size(self.phases.kept.size)
+        self.in_cluster = schedule.sharing is Sharing.CLUSTER
+
+    def emit(self) -> None:
+        self.locate_thread()
+        self.out.line(f"const bool live = team < {self.rows};")
+        # A team past the last row repeats the first, since its results may serve as indices.
+        self.out.line("const Index row = live ? team : 0;")
+        self.scope = self.scope.inner({self.phases.kept: "row"})
+        self.define_peel(self.scope)
+        self.emit_passes()
+        if self.in_cluster:
+            self.out.line("cluster_wait();")
+
+    def locate_thread(self) -> None:
+        group, part = _GROUP_AND_PART[self.schedule.sharing]
+        self.out.line(f"const Index team = Index({group}) * blockDim.y + threadIdx.y, part = {part};")
+        self.out.line(
+            f"const Index stride = {self.schedule.unroll} * blockDim.x, mine = part * stride + threadIdx.x;"
+        )
+
+    def define_peel(self, scope: Scope) -> None:
+        how, peel = self.schedule.vectorization, "0"
+        if how.anchor:
+            offset = how.anchor.offset
+            start = Index.of(
+                [term for term in offset.terms if self.vector_axis not in term[0].axes], offset.constant
+            )
+            peel = f"phase<{how.width}>({buffer_name(how.anchor.buffer)} + offset({scope.index(start)}))"
+        self.out.line(f"const Index peel = {peel};")
+
+    def loop_header(self) -> str:
+        width, length = self.schedule.vectorization.width, self.scope.size(self.vector_axis.size)
+        step = f"{_BLOCKS[self.schedule.sharing]} * stride"
+        return f"for (Index next = mine; next * {width} < {length} + peel; next += {step})"
+
+    def batch(self, scope: Scope) -> Batch:
+        place = Place(f"{'mine' if self.schedule.resident else 'next'} + u * blockDim.x", "live", "peel")
+        return Batch(scope, self.vector_axis, self.schedule.vectorization, self.schedule.unroll, place)
+
+    def take(self, level: int, batch: Batch) -> None:
+        with batch.each():
+            for reduction in self.phases.levels[level]:
+                operands = ", ".join(f"{batch.arrays[operand]}[u]" for operand in reduction.operands)
+                self.out.line(
+                    f"if (v.inside) level{level}.{self.members[reduction]}.take({operands}, v.mask());"
+                )
+
+    def merge(self, level: int) -> None:
+        start = f"{self.shared} + {level * SLOTS_PER_LEVEL * self.phases.state_bytes}"
+        slots = self.out.define("auto", "slots", f"reinterpret_cast<Level{level}*>({start})")
+        self.out.line(f"merge_row(level{level}, {slots});")
+        if self.in_cluster:
+            self.out.line(f"merge_cluster(level{level}, {slots} + {SLOTS_PER_LEVEL - 1});")
+
+    def publish_part(self, level: int) -> None:
+        partial = self.parts_of(level, self.rows)
+        self.out.line(f"if (live && threadIdx.x == 0) {partial}[row * parts + part] = level{level};")
+
+    def gather_parts(self, level: int) -> None:
+        partial = self.parts_of(level, self.rows)
+        loop = "for (Index k = threadIdx.x; k < parts; k += blockDim.x)"
+        self.out.line(f"{loop} level{level}.merge({partial}[row * parts + k]);")
+
+    def name_results(self, fields: dict[Term, str], state: str) -> None:
+        self.scope.names.update({result: state + field for result, field in fields.items()})
+
+    def emit_stores(self) -> None:
+        self.release_peers()
+        self.out.comment("The results.")
+        if self.phases.swept_stores:
+            self.scope.hoist([store.value for store in self.phases.swept_stores], [self.vector_axis])
+            with self.sweep() as batch:
+                self.finish_vectors(batch)
+        if self.phases.row_stores:
+            with self.out.block("if (live && mine == 0)"):
+                leader = self.scope.inner()
+                for store in self.phases.row_stores:
+                    leader.store(store, leader.value(store.value))
+
+    def release_peers(self) -> None:
+        if self.in_cluster:
+            self.out.line("cluster_arrive();")
+
+    def finish_vectors(self, batch: Batch) -> None:
+        batch.store(self.phases.full_stores)
+
+
+class MixedEmitter(RowEmitter):
+    shared = "shared"
+
+    def emit(self) -> None:
+        out, phases, how, outer = self.out, self.phases, self.schedule.vectorization, self.scope
+        team = phases.nest.axes[2]
+        self.locate_thread()
+        self.define_peel(outer.inner({phases.kept: "team"}))
+        self._sums = [out.fresh("sums") for _ in phases.team_sums]
+        for store, name in zip(phases.team_sums, self._sums, strict=True):
+            out.line(
+                f"{computed_type(store.buffer.dtype)} {name}[{self.schedule.unroll}][{how.width}] = {{}};"
+            )
+        half = len(phases.levels) * SLOTS_PER_LEVEL * phases.state_bytes
+        advance = f"first += {outer.size(team.size)}, turn ^= 1"
+        with out.block(f"for (Index first = team - threadIdx.y, turn = 0; first < {self.rows}; {advance})"):
+            out.line(f"const bool live = first + threadIdx.y < {self.rows};")
+            out.line("const Index row = live ? first + threadIdx.y : team;")
+            out.line(f"[[maybe_unused]] unsigned char* const shared = shared_memory() + turn * {half};")
+            self.scope = outer.inner({phases.kept: "row"})
+            self.emit_passes()
+        out.comment("The column sums of this team's rows.")
+        out.line("const bool live = true;")
+        with self.batch(outer.inner({team: "team"})).each() as vector:
+            for store, name in zip(phases.team_sums, self._sums, strict=True):
+                vector.store(store, f"{name}[u]", aligned=False)
+        if self.in_cluster:
+            out.line("cluster_arrive();")
+            out.line("cluster_wait();")
+
+    def release_peers(self) -> None:
+        """The next row's barrier does it."""
+
+    def finish_vectors(self, batch: Batch) -> None:
+        summands = [store.value for store in self.phases.team_sums]
+        batch.store(self.phases.full_stores, later=summands)
+        for array, name in zip(batch.evaluate(summands), self._sums, strict=True):
+            self.out.line(
+                f"if (live) EACH(u, {batch.unroll}) EACH(l, {batch.how.width}) {name}[u][l] += {array}[u][l];"
+            )

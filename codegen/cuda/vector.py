@@ -1,0 +1,123 @@
+"""Code for one vector: getting its sources into lanes, computing on them, and storing them."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from ...lowering.ir import Branch, Expr, Index, Load, Store, Term, loads_in
+from ...lowering.lanes import Fetch, Lanes
+from ...lowering.schedules.vectors import Vectorization
+from .scope import Scope
+from .spelling import computed_type, stored_type
+
+_MOST_UNROLLED_LOADS = 4
+
+
+@dataclass(frozen=True)
+class Vector:
+    scope: Scope
+    """Has the axis at the vector's first position."""
+    span: str
+    lanes: Lanes
+    how: Vectorization
+    results: Mapping[Term, str]
+    """Finished reductions that differ by lane, as expressions of `l`."""
+
+    def fetch(self, source: Expr, target: str) -> None:
+        """Fill the array `target`, as if the vector were steady. Nothing waits for a load."""
+        out, fetch = self.scope.out, self.lanes.fetch(source)
+        if fetch is Fetch.SCATTERED:
+            self.fetch_by_lane(source, target)
+        elif fetch is Fetch.UNIFORM:
+            out.line(f"EACH(l, {self.how.width}) {target}[l] = {self.scope.value(source)};")
+        else:
+            steady = self.steadiness(source)
+            safe = replace(self, span=f"{self.span}.readable({steady})") if steady else self
+            if fetch is Fetch.CONTIGUOUS:
+                safe._load(source, target)
+            else:
+                assert isinstance(source, Branch)
+                safe._branch(source, target)
+
+    def fetch_by_lane(self, source: Expr, target: str) -> None:
+        rolled = len(loads_in([source])) > _MOST_UNROLLED_LOADS
+        # A lane beyond the axis repeats its neighbour's load, which is cheaper than a branch. But its results
+        # are of no real column, and must not become an index.
+        skips = self.how.ragged and self.results and source.level
+        header = f"{'EACH_ROLLED' if rolled else 'EACH'}(l, {self.how.width})"
+        with self.scope.out.block(header + (f" if ({self.span}.has(l))" if skips else "")):
+            position = self.scope.out.define("Index", "i", f"{self.span}.nearest(l)")
+            value = self.scope.inner({self.lanes.axis: position, **self.results}).value(source)
+            self.scope.out.line(f"set_lane({target}, l, {value});" if rolled else f"{target}[l] = {value};")
+
+    def steadiness(self, root: Term) -> str:
+        """A bool for whether `root` has no break in this vector; nothing if that is certain."""
+        breaks = [] if self.how.steady else self.lanes.breaks(root)
+        if not breaks:
+            return ""
+        ends = self.scope, self.scope.inner({self.lanes.axis: f"{self.span}.end()"})
+        tests = [
+            " == ".join(
+                f"({end.is_below(found)})" if isinstance(found, Index) else end.value(found) for end in ends
+            )
+            for found in breaks
+        ]
+        return self.scope.out.define("bool", "steady", " && ".join(tests))
+
+    def compute(self, targets: Mapping[Expr, str], arrays: Mapping[Term, str]) -> None:
+        """Fill the arrays `targets`, given `arrays` for all their sources."""
+        with self._each_lane(arrays) as lane:
+            for term, target in targets.items():
+                self.scope.out.line(f"{target}[l] = {lane.value(term)};")
+
+    def store(self, store: Store, values: str, aligned: bool) -> None:
+        out = self.scope.out
+        header = f"if ({self.span}.live)"
+        if self.lanes.is_contiguous(store.offset):
+            steady = self.steadiness(store.offset)
+            statement = f"store<{str(aligned).lower()}>({self.scope.address(store)}, {values}, {self.span});"
+            out.line(f"if ({steady}) {statement}" if steady else statement)
+            if not steady:
+                return
+            header = f"else {header}"
+        with out.block(header), self._each_lane({}, f" if ({self.span}.has(l))") as lane:
+            lane.store(store, f"{values}[l]")
+
+    @contextmanager
+    def _each_lane(self, arrays: Mapping[Term, str], condition: str = "") -> Iterator[Scope]:
+        names = {term: f"{array}[l]" for term, array in arrays.items()}
+        with self.scope.out.block(f"EACH(l, {self.how.width}){condition}"):
+            yield self.scope.inner({self.lanes.axis: f"{self.span}.position(l)", **self.results, **names})
+
+    def _load(self, source: Expr, target: str) -> None:
+        aligned = self.how.unaligned.isdisjoint(self.lanes.vector_loads(source))
+        address = self._address(source, self.scope)
+        self.scope.out.line(f"{'load' if aligned else 'load_shifted'}({target}, {address}, {self.span});")
+
+    def _address(self, source: Expr, scope: Scope) -> str:
+        """Choosing an address, and not a load, keeps a warp together and all its loads in flight."""
+        if isinstance(source, Load):
+            return scope.address(source)
+        assert isinstance(source, Branch)
+        test, name = scope.is_below(source.test), scope.out.fresh("p")
+        some_load = self.lanes.vector_loads(source)[0]
+        scope.out.line(f"const {stored_type(some_load.dtype)}* {name};")
+        for header, side in ((f"if ({test})", source.below), ("else", source.otherwise)):
+            with scope.out.block(header):
+                scope.out.line(f"{name} = {self._address(side, scope.inner())};")
+        return name
+
+    def _branch(self, branch: Branch, target: str) -> None:
+        out, test = self.scope.out, self.scope.is_below(branch.test)
+        for header, side in ((f"if ({test})", branch.below), ("else", branch.otherwise)):
+            with out.block(header):
+                # The span has been cut short already if there is a break anywhere within.
+                inner = replace(self, scope=self.scope.inner(), how=replace(self.how, steady=True))
+                arrays: dict[Term, str] = {}
+                for source in self.lanes.sources([side]):
+                    arrays[source] = target if source is side else out.fresh("x")
+                    if source is not side:
+                        out.line(f"{computed_type(source.dtype)} {arrays[source]}[{self.how.width}] = {{}};")
+                    inner.fetch(source, arrays[source])
+                if side not in arrays:
+                    inner.compute({side: target}, arrays)

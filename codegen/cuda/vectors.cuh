@@ -1,0 +1,122 @@
+// Vectors: V neighbouring positions of one axis, which a thread moves with one access.
+
+// Lanes `first` to `last` lie on the axis, and lane `first` is at position `at`. A vector that is not `inside` the axis
+// stands in for its first one, so that it can be loaded without a branch. Only one that is `live` is stored.
+template <int V, class Index>
+struct Span {
+  Index at;
+  int first, last;
+  bool inside, live;
+
+  DEVICE Index end() const { return at + (last - first); }
+  DEVICE Index position(int lane) const { return at + (lane - first); }
+  DEVICE Index nearest(int lane) const { return position(lane < first ? first : least(lane, last)); }
+  DEVICE bool has(int lane) const { return first <= lane && lane <= last; }
+  DEVICE bool whole() const { return last - first == V - 1; }
+  DEVICE unsigned mask() const { return (2u << last) - (1u << first); }
+  // What may be read through the address of lane `first`: no other lane, if the address jumps within the vector.
+  DEVICE Span readable(bool steady) const { return {at, first, steady ? last : first, inside, live}; }
+};
+
+// Vector `number` of an axis whose first `peel` lanes lie before its start. Unless `Ragged`, all are whole.
+template <int V, bool Ragged, class Index>
+DEVICE Span<V, Index> span(Index number, Index size, Index peel, bool wanted) {
+  const bool inside = number * V < size + peel;
+  const Index start = inside ? number * V : 0;
+  if constexpr (!Ragged) return {start, 0, V - 1, inside, inside && wanted};
+  const int first = start == 0 ? int(peel) : 0;
+  return {start + first - peel, first, int(least<Index>(size + peel - start, V)) - 1, inside, inside && wanted};
+}
+
+// How many elements `p` lies past the start of an aligned vector.
+template <int V, class T>
+DEVICE unsigned phase(const T* p) {
+  return unsigned(reinterpret_cast<uint64>(p)) / unsigned(sizeof(T)) % V;
+}
+
+template <class T, int V, class Wide>
+DEVICE void unpack(Wide (&lanes)[V], Chunk<V * sizeof(T)> chunk) {
+  EACH(l, V) {
+    const unsigned word = chunk.words[l * sizeof(T) / 4];
+    if constexpr (same<T, BFloat>) lanes[l] = bit_cast<float>(l % 2 ? word & 0xffff0000u : word << 16);
+    else if constexpr (sizeof(T) == 8) lanes[l] = bit_cast<T>(uint64(chunk.words[2 * l + 1]) << 32 | word);
+    else if constexpr (sizeof(T) == 4) lanes[l] = bit_cast<T>(word);
+    else if constexpr (sizeof(T) == 2) lanes[l] = widen(bit_cast<T>(uint16(word >> l % 2 * 16)));
+    else lanes[l] = widen(bit_cast<T>(uint8(word >> l % 4 * 8)));
+  }
+}
+
+template <class T, int V, class Wide>
+DEVICE Chunk<V * sizeof(T)> pack(const Wide (&lanes)[V]) {
+  Chunk<V * sizeof(T)> chunk = {};
+  if constexpr (same<T, Half> || same<T, BFloat>) {
+    EACH(w, (V + 1) / 2) {
+      const float low = lanes[2 * w], high = lanes[(2 * w + 1) % V];
+      chunk.words[w] = same<T, Half> ? pack_half2(low, high) : pack_bfloat2(low, high);
+    }
+  } else {
+    EACH(l, V) {
+      const T lane = narrow<T>(lanes[l]);
+      unsigned* word = chunk.words + l * sizeof(T) / 4;
+      if constexpr (sizeof(T) == 8) word[0] = uint32(bit_cast<uint64>(lane)), word[1] = bit_cast<uint64>(lane) >> 32;
+      else if constexpr (sizeof(T) == 4) *word = bit_cast<uint32>(lane);
+      else if constexpr (sizeof(T) == 2) *word |= uint32(bit_cast<uint16>(lane)) << l % 2 * 16;
+      else *word |= uint32(bit_cast<uint8>(lane)) << l % 4 * 8;
+    }
+  }
+  return chunk;
+}
+
+// In loads and stores, `p` is the address of lane `v.first`.
+
+template <int V, class Wide, class T, class Index>
+DEVICE void load(Wide (&lanes)[V], const T* p, Span<V, Index> v) {
+  unpack<T>(lanes, load_chunk<V * sizeof(T)>(p - v.first));
+}
+
+// For a vector at any address: load the aligned chunks that hold its two ends, and shift them into place.
+template <int V, class Wide, class T, class Index>
+DEVICE void load_shifted(Wide (&lanes)[V], const T* p, Span<V, Index> v) {
+  constexpr int Bytes = V * sizeof(T), Words = Bytes / 4;
+  if constexpr (Bytes < 4) {
+    EACH(l, V) lanes[l] = widen(p[offset(v.nearest(l) - v.at)]);
+  } else {
+    const int ahead = phase<V>(p), reach = (ahead + v.last - v.first) & V;
+    const T* chunk = p - ahead;
+    const Chunk<Bytes> low = load_chunk<Bytes>(chunk), high = load_chunk<Bytes>(chunk + reach);
+    const unsigned shift = ((ahead - v.first) & (V - 1)) * sizeof(T);
+    unsigned words[2 * Words];
+    EACH(w, Words) words[w] = low.words[w], words[Words + w] = high.words[w];
+    if constexpr (Words == 4) EACH(w, 6) words[w] = shift & 8 ? words[w + 2] : words[w];
+    if constexpr (Words >= 2 && sizeof(T) < 8) EACH(w, Words + 1) words[w] = shift & 4 ? words[w + 1] : words[w];
+    Chunk<Bytes> shifted;
+    EACH(w, Words) shifted.words[w] = sizeof(T) < 4 ? funnel_right(words[w], words[w + 1], 8 * shift) : words[w];
+    unpack<T>(lanes, shifted);
+  }
+}
+
+// Unless `Aligned` promises it, the address decides between one access and one for each lane.
+template <bool Aligned, int V, class Wide, class T, class Index>
+DEVICE void store(T* p, const Wide (&lanes)[V], Span<V, Index> v) {
+  if (!v.live) return;
+  if (v.whole() && (Aligned || phase<V>(p) == 0)) return store_chunk(p, pack<T>(lanes));
+  p -= v.first;
+  EACH(l, V) if (v.has(l)) p[l] = narrow<T>(lanes[l]);
+}
+
+// `lanes[lane] = x` in a loop that is not unrolled, where that would move the lanes out of registers.
+template <int V, class T>
+DEVICE void set_lane(T (&lanes)[V], int lane, T x) {
+  EACH(l, V) lanes[l] = l == lane ? x : lanes[l];
+}
+
+template <class T, int U>
+struct Column { T at[U]; };
+
+// One lane of each of a thread's vectors.
+template <int U, int V, class T>
+DEVICE Column<T, U> column(const T (&vectors)[U][V], int lane) {
+  Column<T, U> found;
+  EACH(u, U) found.at[u] = vectors[u][lane];
+  return found;
+}

@@ -1,0 +1,65 @@
+"""From the arguments of a call to its plan, lowering and generating only what no earlier call has."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+from ..lowering.host import HostProgram
+from ..lowering.layout import Layout, layout_of
+from ..lowering.limits import DeviceLimits
+from ..lowering.pipeline import lower, prepare
+from ..shapes.binding import bind
+from ..shapes.graph import Graph
+from ..shapes.signature import Argument
+from .host_python import HostPrinter
+from .plan import Plan
+from .recorder import Recorder
+from .variants import Variants
+
+
+class _Case(NamedTuple):
+    program: HostProgram
+    host: Callable[[list[int], Sequence[Argument], Recorder], bool]
+
+
+class Planner:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._cases: dict[tuple[Layout, ...], list[_Case]] = defaultdict(list)
+        self._variants = cache(Variants)
+        self._lock = threading.Lock()
+
+    def plan(self, arguments: Sequence[Argument], limits: DeviceLimits) -> Plan:
+        """Raises `InputError` if the arguments break a constraint."""
+        return self.record(arguments, limits)[1].finish()
+
+    def record(self, arguments: Sequence[Argument], limits: DeviceLimits) -> tuple[HostProgram, Recorder]:
+        """The program that serves this call, and what it did."""
+        sizes = bind(self._graph, arguments)
+
+        def attempt(case: _Case) -> tuple[HostProgram, Recorder] | None:
+            recorder = Recorder(arguments, limits, tuple(case.program.memory.checks), self._variants)
+            served = case.host([sizes[symbol] for symbol in case.program.sizes], arguments, recorder)
+            return (case.program, recorder) if served else None
+
+        with self._lock:
+            cases = self._cases[tuple(map(layout_of, arguments))]
+            if found := next(filter(None, map(attempt, cases)), None):
+                return found
+            cases.append(_load(lower(self._prepared, arguments, sizes)))
+            found = attempt(cases[-1])
+            assert found, "a program's guards hold for the call that it was lowered for"
+            return found
+
+    @cached_property
+    def _prepared(self) -> Graph:
+        return prepare(self._graph)
+
+
+def _load(program: HostProgram) -> _Case:
+    printer = HostPrinter(program)
+    namespace: dict[str, Any] = {"objects": printer.objects}
+    exec(compile(printer.text, "<dimfuse host program>", "exec"), namespace)
+    return _Case(program, namespace["host"])

@@ -1,0 +1,68 @@
+"""The class of calls that one lowered program serves."""
+
+from collections.abc import Mapping
+
+from sympy import Symbol
+
+from ..shapes import dims
+from ..shapes.dims import Condition, Dim, Facts
+
+_TYPICAL_SIZE = 1 << 10
+
+
+class Case:
+    """Starts as all the calls that a graph accepts, and narrows each time lowering asks a question.
+
+    A question that the facts leave open is answered by one example call, and the answer becomes a
+    guard. Only questions about structure are asked (is this dim 1, is that tensor empty), so the
+    number of cases is small and does not grow with the range of sizes.
+    """
+
+    def __init__(self, facts: Facts, example: Mapping[Symbol, int]) -> None:
+        self.facts = facts.copy()
+        self._example = dict(example)
+        self._typical = dict.fromkeys(example, _TYPICAL_SIZE)
+        self._replaced: dict[Symbol, Dim] = {}
+        self.guards: list[Condition] = []
+        self.definitions: dict[Symbol, Dim] = {}
+        """The symbols that lowering made up, in terms of the inputs and of earlier ones."""
+
+    def decide(self, condition: Condition) -> bool:
+        proved = self.facts.proves(condition)
+        if proved is not None:
+            return proved
+        answer = dims.holds(condition, self._example)
+        self.guards.append(condition if answer else dims.negate(condition))
+        self.facts.assume(self.guards[-1])
+        return answer
+
+    def example(self, dim: Dim) -> int:
+        return dims.evaluate(dim, self._example)
+
+    def typical(self, dim: Dim) -> int:
+        """A stand-in for ranking strides and sizes. It ignores the example, which may be a freak."""
+        return abs(dims.evaluate(dim, self._typical))
+
+    def declare(self, symbol: Symbol, example: int, typical: int = _TYPICAL_SIZE) -> None:
+        """Add a symbol that the host program will be given, or will compute."""
+        self._example[symbol], self._typical[symbol] = example, typical
+
+    def fresh(self, stem: str, signed: bool = False) -> Symbol:
+        name = f"{stem}{len(self._example)}"
+        while any(symbol.name == name for symbol in self._example):
+            name += "_"
+        return dims.signed_symbol(name) if signed else dims.symbol(name)
+
+    def factor(self, symbol: Symbol, divisor: Dim) -> None:
+        """Write `symbol`, a multiple of `divisor`, as a product, so that plain algebra can cancel it."""
+        part, formula = self.fresh("part"), dims.floordiv(symbol, divisor)
+        self.declare(part, self.example(formula))
+        self.definitions[part] = formula
+        self._replaced[symbol] = dims.mul(divisor, part)
+
+    def normalize(self, dim: Dim) -> Dim:
+        """`dim` as it is in this case: no Min, Max, Select or Broadcast, and equal symbols merged."""
+        dim = self.facts.simplify(dims.resolve(self.facts.simplify(dim), self.decide))
+        for symbol, product in self._replaced.items():
+            dim = dims.substitute(dim, {symbol: product})
+        return dim

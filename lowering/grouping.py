@@ -1,0 +1,85 @@
+"""Put loops that could not be merged into one launch all the same."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..shapes.dtypes import FLOATS
+from .agenda import Agenda
+from .flatten import is_columnar, transposed_groups
+from .formula import MOST_BUFFERS, Workspace
+from .fusion import forward, shares_full_load
+from .indexing import extent
+from .ir import Buffer, Expr, Reduction, walk
+from .loops import Loop, Work
+
+_MOST_TEAM_SUMS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """One piece of work, or pointwise loops side by side, or a row and a column reduction with `summands`."""
+
+    members: tuple[Work, ...]
+    summands: dict[Reduction, Expr] | None = None
+    """What each column sum adds up, in the axes of the row reduction."""
+
+    @cached_property
+    def reads(self) -> frozenset[Buffer]:
+        return frozenset().union(*(member.reads for member in self.members)) - self.writes
+
+    @cached_property
+    def writes(self) -> frozenset[Buffer]:
+        return frozenset().union(*(member.writes for member in self.members))
+
+    @cached_property
+    def is_flat(self) -> bool:
+        return all(isinstance(m, Loop) and not m.reduced and not transposed_groups(m) for m in self.members)
+
+
+def group(space: Workspace, work: list[Work]) -> Agenda[Group]:
+    agenda: Agenda[Group] = Agenda()
+    for task in work:
+        single = Group((task,))
+        agenda.tasks.append(single)
+        for other in agenda.partners(single):
+            if (
+                both := _side_by_side(other, single)
+                or _mixed(space, other, single)
+                or _mixed(space, single, other)
+            ):
+                agenda.join(other, single, both)
+                break
+    return agenda
+
+
+def _side_by_side(first: Group, second: Group) -> Group | None:
+    both = Group(first.members + second.members)
+    fits = len(both.reads | both.writes) <= MOST_BUFFERS
+    return (
+        both if first.is_flat and second.is_flat and first.writes.isdisjoint(second.reads) and fits else None
+    )
+
+
+def _mixed(space: Workspace, row_group: Group, column_group: Group) -> Group | None:
+    rows, columns, *others = *row_group.members, *column_group.members
+    if others or not (
+        isinstance(rows, Loop) and isinstance(columns, Loop) and rows.reduced and columns.reduced
+    ):
+        return None
+    sums = [term for term in walk(columns.stores) if isinstance(term, Reduction)]
+    pairs = (columns.rows, rows.columns), (columns.columns, rows.rows)
+    if not (
+        is_columnar(columns)
+        and not is_columnar(rows)
+        and rows.reads.isdisjoint(columns.writes)
+        and 0 < len(sums) <= _MOST_TEAM_SUMS
+        and all(s.kind == "sum" and s.level == 1 and s.operands[0].dtype in FLOATS for s in sums)
+        and not any(store.offset.axes & columns.reduced for store in columns.stores)
+        and all(space.indexing.equal(extent(ours), extent(theirs)) for ours, theirs in pairs)
+    ):
+        return None
+    mapping = {axis: index for a, b in pairs for axis, index in space.indexing.reshape(a, b).items()}
+    summands = forward(rows.stores, space.indexing.substitute([s.operands[0] for s in sums], mapping))
+    if summands is None or not shares_full_load(rows, rows.stores, summands):
+        return None
+    return Group((rows, columns), dict(zip(sums, summands, strict=True)))

@@ -1,0 +1,65 @@
+"""The host program: all that a call does, as data with formulas for its sizes."""
+
+from dataclasses import dataclass
+
+from sympy import Symbol
+
+from ..shapes.dims import Condition, Dim
+from ..shapes.graph import Source
+from .ir import Buffer
+from .kernel import Kernel
+from .loops import Matmul, Memory
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Origin:
+    """What `explain` says about a step."""
+
+    sources: tuple[Source, ...]
+    not_fused: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Run:
+    """Schedule `kernel` for the sizes at hand, and launch it."""
+
+    kernel: Kernel
+    buffers: tuple[Buffer, ...]
+    sizes: tuple[Dim, ...]
+    tensor_sizes: tuple[Dim, ...]
+    """Of every tensor that it fuses, stored or not. The largest decides the width of its indices."""
+    origin: Origin
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Multiply:
+    product: Matmul
+    origin: Origin
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RunMixed:
+    """A row and a column reduction of the same data: in one pass if the sizes allow it, or else `apart`."""
+
+    teams: Symbol
+    """How many partial sums `together` leaves for `finish` in each column. Its schedule decides."""
+    together: Run
+    finish: Run
+    apart: tuple[Run, Run]
+
+
+Step = Run | Multiply | RunMixed
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HostProgram:
+    sizes: tuple[Symbol, ...]
+    """The graph's input dims."""
+    strides: dict[Symbol, tuple[int, int]]
+    """The argument and the axis of each stride that is not a formula of the sizes."""
+    definitions: dict[Symbol, Dim]
+    guards: tuple[Condition, ...]
+    """A call at which one is false needs another program."""
+    memory: Memory
+    steps: tuple[Step, ...]
+    warnings: tuple[str, ...]

@@ -1,0 +1,89 @@
+"""A kernel before it has a schedule: flat loops over numbered buffers and size parameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import NamedTuple
+
+from ..shapes import dims
+from ..shapes.dims import Dim
+from .ir import Axis, Buffer, Index, Lookup, Quotient, Reduction, Store, Term, rewrite, walk
+
+
+class Nest(NamedTuple):
+    axes: tuple[Axis, ...]
+    stores: tuple[Store, ...]
+
+
+class Family(Enum):
+    """What a kernel's nests are. A reduction has two forms: as written, and with as few passes as can be."""
+
+    POINTWISE = "independent nests of one axis, run side by side"
+    TRANSPOSE = "one nest over (batch, along the loads, along the stores), and the same over one axis"
+    ROWS = "a reduction over (kept, reduced), contiguous along the second"
+    COLUMNS = "a reduction over (kept, reduced), contiguous along the first"
+    MIXED = "rows over (kept, reduced, team); a store that depends on the team adds up the team's rows"
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Every dim in it is an integer, a parameter or a parameter's negative, so equal layers share a kernel."""
+
+    family: Family
+    nests: tuple[Nest, ...]
+    buffers: tuple[Buffer, ...]
+    parameters: tuple[Dim, ...]
+    ops: tuple[str, ...]
+
+    @cached_property
+    def stores(self) -> tuple[Store, ...]:
+        return tuple(store for nest in self.nests for store in nest.stores)
+
+    @cached_property
+    def divisors(self) -> tuple[Dim, ...]:
+        """Those that are not literal, for which the host makes a multiplier."""
+        found = (term.divisor for term in walk(self.stores) if isinstance(term, Quotient))
+        return tuple(dict.fromkeys(divisor for divisor in found if not divisor.is_Integer))
+
+    @cached_property
+    def can_fault(self) -> bool:
+        return any(isinstance(term, Lookup) for term in walk(self.stores))
+
+
+def abstract(
+    family: Family, nests: Sequence[Nest], ops: tuple[str, ...]
+) -> tuple[Kernel, tuple[Buffer, ...], tuple[Dim, ...]]:
+    """The kernel of `nests`, and the buffers and sizes to call it with."""
+    buffers: dict[Buffer, Buffer] = {}
+    sizes: dict[Dim, Dim] = {}
+
+    def parameter(dim: Dim) -> Dim:
+        return dim if dim.is_Integer else sizes.setdefault(dim, dims.signed_symbol(f"n{len(sizes)}"))
+
+    def signed(dim: Dim) -> Dim:
+        negative = dim not in sizes and dim.could_extract_minus_sign()
+        return dims.neg(parameter(dims.neg(dim))) if negative else parameter(dim)
+
+    def renamed(axis: Axis) -> Axis:
+        return Axis(axis.number, parameter(axis.size))
+
+    def rule(term: Term) -> Term:
+        match term:
+            case Buffer():
+                return buffers.setdefault(term, Buffer(len(buffers), term.dtype, term.by_value))
+            case Axis():
+                return renamed(term)
+            case Quotient():
+                return Quotient(term.numerator, parameter(term.divisor))
+            case Lookup():
+                return Lookup(term.value, parameter(term.bound), term.wrap, term.check)
+            case Index():
+                return Index.of([(variable, signed(c)) for variable, c in term.terms], signed(term.constant))
+            case Reduction():
+                return Reduction(term.kind, frozenset(map(renamed, term.over)), term.operands)
+        return term
+
+    general = tuple(Nest(tuple(map(renamed, axes)), tuple(rewrite(stores, rule))) for axes, stores in nests)
+    kernel = Kernel(family, general, tuple(buffers.values()), tuple(sizes.values()), ops)
+    return kernel, tuple(buffers), tuple(sizes)

@@ -1,0 +1,83 @@
+"""From a graph to the host program of one case."""
+
+from collections.abc import Mapping, Sequence
+
+from sympy import Symbol
+
+from ..shapes.dtypes import FLOAT64, FLOATS
+from ..shapes.graph import Graph
+from ..shapes.signature import Argument
+from .agenda import Agenda
+from .case import Case
+from .decompose import decompose
+from .flatten import tidy
+from .formula import Formula, Workspace
+from .fusion import Fusion
+from .grouping import Group, group
+from .host import HostProgram
+from .layout import input_strides
+from .loops import Loop
+from .simplify import prune, simplify
+from .specialize import specialize
+from .steps import StepMaker
+from .to_loops import to_loops
+
+
+def prepare(graph: Graph) -> Graph:
+    """The part of lowering that is the same for every call."""
+    return simplify(decompose(prune(graph)))
+
+
+def lower(prepared: Graph, arguments: Sequence[Argument], sizes: Mapping[Symbol, int]) -> HostProgram:
+    """The program for this call, and for all others with its layouts that pass the same guards."""
+    case = Case(prepared.facts, sizes)
+    graph = specialize(prepared, case)
+    strides, free_strides = input_strides([value.shape for value in graph.inputs], arguments, case)
+    space, inputs = Workspace(case), []
+    for value, argument, steps in zip(graph.inputs, arguments, strides, strict=True):
+        buffer = space.memory.allocate(value.dtype, value.type.size, argument.by_value)
+        space.memory.inputs.append(buffer)
+        inputs.append(Formula.of_buffer(buffer, value.shape, steps))
+    to_loops(graph, inputs, space)
+    fusion = Fusion(space)
+    agenda = group(space, [tidy(space, task) if isinstance(task, Loop) else task for task in fusion.run()])
+    maker = StepMaker(space, graph)
+    program = tuple(maker.step(task, _why_apart(fusion, agenda, task)) for task in agenda.tasks)
+    return HostProgram(
+        sizes=tuple(sizes),
+        strides=free_strides,
+        definitions=case.definitions,
+        guards=tuple(case.guards),
+        memory=space.memory,
+        steps=program,
+        warnings=_promotions(graph),
+    )
+
+
+def _why_apart(fusion: Fusion, agenda: Agenda[Group], task: Group) -> tuple[str, ...]:
+    """Why `task` is not part of the latest one that it reads from, or else of the one before it."""
+    earlier = agenda.tasks[: agenda.tasks.index(task)][::-1]
+    if not earlier:
+        return ()
+    other = next((other for other in earlier if not task.reads.isdisjoint(other.writes)), earlier[0])
+    first = next((m for m in other.members if not task.reads.isdisjoint(m.writes)), other.members[0])
+    second = next((m for m in task.members if not m.reads.isdisjoint(first.writes)), task.members[0])
+    if not (isinstance(first, Loop) and isinstance(second, Loop)):
+        return ("cuBLAS runs matrix products by themselves",)
+    if agenda.is_separated(other, task):
+        return ("another kernel must run between them",)
+    merged = fusion.merge(first, second)
+    return (merged if isinstance(merged, str) else "they are too far apart in the program",)
+
+
+def _promotions(graph: Graph) -> tuple[str, ...]:
+    """A float64 scalar silently doubles the bytes of all that follows, and makes its arithmetic slow."""
+    sources = dict.fromkeys(
+        node.source
+        for node in graph.nodes
+        if node.op == "cast"
+        and node.output.dtype == FLOAT64
+        and node.inputs[0].dtype in FLOATS
+        and node.output.rank
+    )
+    return tuple(f"{source} promotes a tensor to float64" for source in sources)

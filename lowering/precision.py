@@ -1,0 +1,55 @@
+"""Use cheaper float32 functions where the rounding of the result to half precision hides the difference.
+
+A half-precision kernel moves so few bytes for each element that exact division and `exp` would limit it.
+"""
+
+from ..shapes.dtypes import FLOAT32, FLOATS, HALVES, widened
+from .ir import Apply, Branch, Reduction, Result, Store, Term, walk
+from .kernel import Nest
+from .online import bare
+from .scalar_rules import STEPWISE
+
+_CHEAPER = {"exp": "fast_exp", "div": "fast_divide", "tanh": "quick_tanh"}
+
+
+def with_cheaper_functions(nest: Nest) -> Nest:
+    terms = list(walk(nest.stores))
+    exact: set[Term] = set()
+    for term in reversed(terms):  # Users come before what they use.
+        exact.update(_exact_operands(term, term in exact))
+    inner = nest.axes[min(1, len(nest.axes) - 1)]
+    done: dict[Term, Term] = {}
+    for term in terms:
+        new = term.with_children(tuple(done[child] for child in term.children))
+        # What is computed once for a row costs nothing, and its error would reach the whole row.
+        is_hot = inner in term.axes or not term.level
+        if isinstance(new, Apply) and widened(new.dtype) == FLOAT32 and is_hot and term not in exact:
+            new = Apply(new.dtype, _CHEAPER.get(new.op, new.op), new.operands)
+        done[term] = new
+    return Nest(nest.axes, tuple(store.with_children(done[store].children) for store in nest.stores))
+
+
+def _exact_operands(term: Term, is_exact: bool) -> tuple[Term, ...]:
+    match term:
+        case Store():
+            return (term.offset,) if term.buffer.dtype in HALVES else term.children
+        case Apply() if term.op in STEPWISE or term.dtype not in FLOATS:
+            return term.children
+        case Reduction(kind="sum", operands=(summand,)) if is_exact and _is_shifted_exp(summand):
+            return summand.children
+        case Reduction(kind="argmax" | "argmin"):
+            return term.children
+        case Apply() | Branch() | Reduction() | Result() if not is_exact:
+            return ()
+    return term.children
+
+
+def _is_shifted_exp(term: Term) -> bool:
+    """The error of a fast `exp` grows with its argument, and terms with a large one vanish from such a sum."""
+    if not (isinstance(term, Apply) and term.op == "exp"):
+        return False
+    argument = bare(term.operands[0])
+    if not (isinstance(argument, Apply) and argument.op == "sub"):
+        return False
+    x, peak = map(bare, argument.operands)
+    return isinstance(peak, Result) and peak.reduction.kind == "max" and bare(peak.reduction.operands[0]) is x

@@ -1,0 +1,82 @@
+"""What a scheduler is told, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from ...shapes.dims import Dim
+from ..ir import Buffer, Term
+from ..limits import DeviceLimits
+
+WARP = 32
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Occasion:
+    """One call of one kernel."""
+
+    parameters: Mapping[Dim, int]
+    """The value of each parameter, and of its negative."""
+    misalignments: tuple[int, ...]
+    wide: bool
+    """Whether indices need 64 bits."""
+    limits: DeviceLimits
+
+    def value(self, dim: Dim) -> int:
+        return int(dim) if dim.is_Integer else self.parameters[dim]
+
+    def phase(self, buffer: Buffer) -> int:
+        """How many elements past an aligned address the buffer starts."""
+        return self.misalignments[buffer.number] // buffer.dtype.itemsize
+
+    @property
+    def resident_threads(self) -> int:
+        return self.limits.multiprocessors * self.limits.threads_per_multiprocessor
+
+
+class Schedule(Protocol):
+    """A hashable value that, with the kernel and the index width, determines the source. Sizes are not in it."""
+
+    def describe(self) -> str: ...
+
+    def terms(self) -> list[Term]:
+        """The roots of what the launch computes."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Launch:
+    schedule: Schedule
+    grid: tuple[int, int]
+    block: tuple[int, int]
+    cluster: int = 1
+    shared_bytes: int = 0
+    scalars: tuple[int, ...] = ()
+    """Follow the kernel's own parameters."""
+    scratch_bytes: int = 0
+    """The launches of one call of a kernel share this much memory."""
+
+
+class Scheduler(Protocol):
+    def launches(self, occasion: Occasion) -> list[Launch]: ...
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return ceil_div(a, multiple) * multiple
+
+
+def power_of_two(at_least: int) -> int:
+    return 1 << max(at_least - 1, 0).bit_length()
+
+
+def clamp(low: int, value: int, high: int) -> int:
+    return max(low, min(value, high))
+
+
+def division_constants(divisor: int, wide: bool) -> tuple[int, int]:
+    """The multiplier and the shift with which a kernel divides, after Granlund and Montgomery."""
+    shift = (divisor - 1).bit_length()
+    return ((1 << (64 if wide else 32)) * ((1 << shift) - divisor)) // divisor + 1, shift

@@ -1,0 +1,66 @@
+"""A row reduction that also adds up columns. Each team takes every `teams`-th row, and keeps its sums in registers."""
+
+import math
+from dataclasses import dataclass, replace
+
+from ..kernel import Nest
+from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two, round_up
+from .reductions import Layout, Sharing
+from .rows import RowForm, RowSchedule, held_in_block
+
+_FEWEST_ROWS_PER_TEAM = 4
+"""With fewer, writing and reading the teams' sums costs as much as a second pass over the data."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MixedSchedule(RowSchedule):
+    def describe(self) -> str:
+        return f"column sums with {RowSchedule.describe(self)}"
+
+
+class MixedScheduler:
+    def __init__(self, nest: Nest) -> None:
+        self.form = RowForm(nest)
+        anchor = self.form.vectorizer.anchor
+        # A team's lanes must keep their columns from row to row, and so its rows must share their phase.
+        self._peel = anchor is not None and anchor.offset.is_affine
+
+    def teams(self, occasion: Occasion) -> int:
+        """0 if the two reductions had better run apart."""
+        layout = self.layout(occasion)
+        if layout is None:
+            return 0
+        threads = layout.block[0] * layout.block[1]
+        groups = (
+            occasion.limits.multiprocessors * max(1, self.busy_threads(layout) // threads) // layout.parts
+        )
+        rows, _ = self.form.sizes(occasion)
+        multiple = math.lcm(layout.block[1], self.form.vectorizer.width)
+        teams = groups * layout.block[1] // multiple * multiple
+        return teams if rows >= _FEWEST_ROWS_PER_TEAM * teams else 0
+
+    def busy_threads(self, layout: Layout) -> int:
+        """On one multiprocessor, as its registers allow. A second wave of blocks would run on a half-idle GPU."""
+        return 1024 if self.form.registers * layout.unroll <= 32 else 512
+
+    def launches(self, occasion: Occasion) -> list[Launch]:
+        layout = self.layout(occasion)
+        assert layout is not None
+        plain = self.form.launch(occasion, self.form.vectorize(occasion, self._peel)[0], layout)
+        fields = {name: getattr(plain.schedule, name) for name in RowSchedule.__dataclass_fields__}
+        grid = self.teams(occasion) // layout.block[1] * layout.parts, 1
+        # Successive rows use alternate slots, so that a row needs no barrier to protect the last one's.
+        return [
+            replace(plain, schedule=MixedSchedule(**fields), grid=grid, shared_bytes=2 * plain.shared_bytes)
+        ]
+
+    def layout(self, occasion: Occasion) -> Layout | None:
+        _, vectors = self.form.vectorize(occasion, self._peel)
+        unroll = clamp(1, 32 // self.form.registers, 4)
+        if vectors <= unroll * 512:
+            return held_in_block(vectors, unroll)
+        parts = power_of_two(ceil_div(vectors, unroll * 512))
+        if parts > occasion.limits.blocks_per_cluster:
+            return None
+        threads = round_up(ceil_div(vectors, unroll * parts), WARP)
+        return Layout(block=(threads, 1), unroll=unroll, resident=True, sharing=Sharing.CLUSTER, parts=parts)

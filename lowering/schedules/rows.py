@@ -1,0 +1,115 @@
+"""Reductions along the contiguous axis. A team of threads, along x, takes a row; a block has teams along y.
+
+Rows that fit are held in registers and read once. Longer ones are streamed, in the form with the fewest passes,
+by so many threads that the rows in flight stay in the L2 cache for the next pass.
+"""
+
+from dataclasses import dataclass, replace
+
+from ..kernel import Nest
+from ..phases import Phases
+from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two, round_up
+from .reductions import Layout, ReductionSchedule, Sharing, staged
+from .vectors import Vectorization, Vectorizer
+
+SLOTS_PER_LEVEL = WARP + 1
+"""States in shared memory: one for each warp, and one for the cluster."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RowSchedule(ReductionSchedule):
+    def describe(self) -> str:
+        return f"rows {ReductionSchedule.describe(self)}"
+
+
+class RowForm:
+    """One form of a reduction, analysed for vectors along its rows."""
+
+    def __init__(self, nest: Nest) -> None:
+        self.phases = phases = Phases(nest)
+        self.vectorizer = Vectorizer(phases.reduced, phases.swept(), phases.full_stores)
+        self.registers = self.vectorizer.width * phases.registers_per_lane(self.vectorizer.sources)
+        """What it takes to hold one vector of everything."""
+
+    def sizes(self, occasion: Occasion) -> tuple[int, int]:
+        return occasion.value(self.phases.kept.size), occasion.value(self.phases.reduced.size)
+
+    def vectorize(self, occasion: Occasion, peel: bool = True) -> tuple[Vectorization, int]:
+        """How rows are cut into vectors, and into how many at most."""
+        _, length = self.sizes(occasion)
+        width = self.vectorizer.width
+        found = self.vectorizer.choose(occasion, peel=peel and (length >= 2 * width or occasion.wide))
+        return found, ceil_div(length + (width - 1 if found.anchor else 0), width)
+
+    def launch(self, occasion: Occasion, vectorization: Vectorization, layout: Layout) -> Launch:
+        groups = ceil_div(self.sizes(occasion)[0], layout.block[1])
+        cluster = layout.parts if layout.sharing is Sharing.CLUSTER else 1
+        threads = layout.block[0] * layout.block[1]
+        schedule = RowSchedule(
+            nest=self.phases.nest,
+            vectorization=vectorization,
+            unroll=layout.unroll,
+            resident=layout.resident,
+            sharing=layout.sharing,
+            most_threads=1024 if threads > 512 or self.registers * layout.unroll <= 32 else 512,
+        )
+        return Launch(
+            schedule=schedule,
+            grid=(groups * cluster, layout.parts // cluster),
+            block=layout.block,
+            cluster=cluster,
+            shared_bytes=len(self.phases.levels) * SLOTS_PER_LEVEL * self.phases.state_bytes,
+        )
+
+
+class RowScheduler:
+    def __init__(self, plain: Nest, online: Nest) -> None:
+        self.plain, self.online = RowForm(plain), RowForm(online)
+
+    def launches(self, occasion: Occasion) -> list[Launch]:
+        layout = self.layout(occasion)
+        form = self.plain if layout.resident else self.online
+        launch = form.launch(occasion, form.vectorize(occasion)[0], layout)
+        if layout.sharing is not Sharing.SPLIT:
+            return [launch]
+        return staged(launch, form.phases, form.sizes(occasion)[0], replace(launch, grid=(launch.grid[0], 1)))
+
+    def layout(self, occasion: Occasion) -> Layout:
+        rows, _ = self.plain.sizes(occasion)
+        _, vectors = self.plain.vectorize(occasion)
+        unroll = clamp(1, 32 // self.plain.registers, 4)
+        one_pass = self.online.phases.passes == 1
+        if vectors <= unroll * (256 if one_pass else 1024):
+            return held_in_block(vectors, unroll)
+        wanted = clamp(
+            1, min(ceil_div(occasion.resident_threads, 512 * rows), vectors // (512 * unroll)), 1024
+        )
+        most = occasion.limits.blocks_per_cluster
+        if one_pass:
+            sharing = Sharing.SPLIT if wanted > 2 else Sharing.BLOCK
+            return Layout(
+                block=(512, 1),
+                unroll=unroll,
+                resident=False,
+                sharing=sharing,
+                parts=wanted if wanted > 2 else 1,
+            )
+        if vectors <= unroll * 512 * most:
+            parts = power_of_two(ceil_div(vectors, unroll * 512))
+            threads = round_up(ceil_div(vectors, unroll * parts), WARP)
+            return Layout(
+                block=(threads, 1), unroll=unroll, resident=True, sharing=Sharing.CLUSTER, parts=parts
+            )
+        if wanted > most:
+            return Layout(block=(512, 1), unroll=unroll, resident=False, sharing=Sharing.SPLIT, parts=wanted)
+        sharing = Sharing.CLUSTER if most > 1 else Sharing.BLOCK
+        return Layout(block=(512, 1), unroll=unroll, resident=False, sharing=sharing, parts=most)
+
+
+def held_in_block(vectors: int, most_unroll: int, block_threads: int = 128) -> Layout:
+    """The narrowest team that holds a row, though one wide enough to move whole cache lines."""
+    threads = max(ceil_div(vectors, most_unroll), min(vectors, 4))
+    threads = power_of_two(threads) if threads <= WARP else round_up(threads, WARP)
+    return Layout(
+        block=(threads, max(1, block_threads // threads)), unroll=ceil_div(vectors, threads), resident=True
+    )

@@ -1,0 +1,99 @@
+"""Turn groups of loops into the steps of the host program."""
+
+from collections.abc import Sequence
+
+from ..shapes import dims
+from ..shapes.dims import Dim
+from ..shapes.dtypes import widened
+from ..shapes.graph import Graph, Node
+from .flatten import flatten, is_columnar, transposed_groups
+from .formula import Workspace
+from .grouping import Group
+from .host import Multiply, Origin, Run, RunMixed, Step
+from .indexing import extent, linearize
+from .ir import Axis, Load, Reduction, Store, Term, rewrite
+from .kernel import Family, Kernel, Nest, abstract
+from .loops import Loop, Matmul
+from .online import with_fewer_passes
+from .precision import with_cheaper_functions
+
+
+class StepMaker:
+    def __init__(self, space: Workspace, graph: Graph) -> None:
+        self._space = space
+        self._order = {node: position for position, node in enumerate(graph.nodes)}
+        self._kernels: dict[Kernel, Kernel] = {}
+
+    def step(self, group: Group, not_fused: tuple[str, ...]) -> Step:
+        first = group.members[0]
+        if isinstance(first, Matmul):
+            return Multiply(product=first, origin=self._origin(first.nodes, not_fused))
+        loops = [member for member in group.members if isinstance(member, Loop)]
+        if group.summands:
+            return self._mixed(group, loops[0], loops[1], not_fused)
+        if first.reduced:
+            return self._reduction(first, not_fused)
+        flat = [flatten(self._space, loop, [loop.axes]) for loop in loops]
+        if groups := transposed_groups(first):
+            return self._run(Family.TRANSPOSE, [flatten(self._space, first, groups), *flat], loops, not_fused)
+        return self._run(Family.POINTWISE, flat, loops, not_fused)
+
+    def _reduction(self, loop: Loop, not_fused: tuple[str, ...]) -> Run:
+        nest = flatten(self._space, loop, [loop.rows, loop.columns])
+        family = Family.COLUMNS if is_columnar(loop) else Family.ROWS
+        return self._run(family, [nest, with_fewer_passes(nest)], [loop], not_fused)
+
+    def _mixed(self, group: Group, rows: Loop, columns: Loop, not_fused: tuple[str, ...]) -> RunMixed:
+        """Each team adds up the columns of its own rows, and an ordinary column sum adds up the teams."""
+        assert group.summands
+        space, length = self._space, extent(rows.columns)
+        teams = space.case.fresh("teams")
+        space.case.declare(teams, example=1)
+        number = 1 + max(axis.number for axis in (*rows.axes, *columns.axes))
+        team = Axis(max(number, 2), teams)
+        team_sums, finishing = [], {}
+        for state, summand in group.summands.items():
+            buffer = space.memory.allocate(widened(summand.dtype), dims.mul(teams, length))
+            team_sums.append(Store(buffer, linearize([team, *rows.columns]), summand))
+            partial = Load.of(buffer, linearize([team, *columns.rows]))
+            finishing[state] = Reduction("sum", frozenset({team}), (partial,))
+
+        def finished(term: Term) -> Term:
+            return finishing.get(term, term) if isinstance(term, Reduction) else term
+
+        together = Loop(
+            (*rows.axes, team), rows.reduced, (*rows.stores, *team_sums), rows.nodes | columns.nodes
+        )
+        nest = flatten(space, together, [rows.rows, rows.columns, [team]])
+        finish = Loop(
+            (team, *columns.rows), frozenset({team}), tuple(rewrite(columns.stores, finished)), frozenset()
+        )
+        last = flatten(space, finish, [finish.rows, finish.columns])
+        too_small = "at these sizes, one pass for the rows and the columns together does not pay"
+        return RunMixed(
+            teams=teams,
+            together=self._run(Family.MIXED, [nest], [rows, columns], not_fused),
+            finish=self._run(Family.COLUMNS, [last, last], [columns], ("it adds up the sums of all blocks",)),
+            apart=(self._reduction(rows, not_fused), self._reduction(columns, (too_small,))),
+        )
+
+    def _run(
+        self, family: Family, nests: list[Nest], loops: Sequence[Loop], not_fused: tuple[str, ...]
+    ) -> Run:
+        nodes = frozenset().union(*(loop.nodes for loop in loops))
+        origin = self._origin(nodes, not_fused)
+        ops = tuple(dict.fromkeys(source.op for source in origin.sources))
+        kernel, buffers, sizes = abstract(family, list(map(with_cheaper_functions, nests)), ops)
+        tensor_sizes: set[Dim] = {extent(loop.axes) for loop in loops}
+        tensor_sizes |= {value.type.size for node in nodes for value in (*node.inputs, *node.outputs)}
+        return Run(
+            kernel=self._kernels.setdefault(kernel, kernel),
+            buffers=buffers,
+            sizes=sizes,
+            tensor_sizes=tuple(sorted(tensor_sizes, key=dims.to_text)),
+            origin=origin,
+        )
+
+    def _origin(self, nodes: frozenset[Node], not_fused: tuple[str, ...]) -> Origin:
+        sources = dict.fromkeys(node.source for node in sorted(nodes, key=self._order.__getitem__))
+        return Origin(sources=tuple(sources), not_fused=not_fused)
