@@ -19,13 +19,13 @@ from dimfuse.shapes.dtypes import BFLOAT16, FLOAT32
 from dimfuse.shapes.errors import DeviceError
 
 LONGEST = 100_000
-ROW_COUNTS = [1, 8, 200, 4096, 100_000]
+ROW_COUNTS = [1, 2, 8, 33, 200, 1000, 4096, 100_000]
 SIDE_BY_SIDE = max(1, (os.cpu_count() or 1) // 4)  # Few enough not to slow each other.
 
 
 def sampled_lengths():
-    """All short rows; then four sizes to each doubling, each with neighbours of every alignment."""
-    steps = [round(2**power * quarters / 4) for power in range(6, 17) for quarters in range(4, 8)]
+    """All short rows; then eight sizes to each doubling, each with neighbours of every alignment."""
+    steps = [round(2**power * eighths / 8) for power in range(6, 17) for eighths in range(8, 16)]
     near = {step + offset for step in (*steps, LONGEST) for offset in (-8, -1, 0, 1, 2, 4, 8)}
     return sorted(length for length in {*range(1, 65), *near} if length <= LONGEST)
 
