@@ -17,13 +17,19 @@ _TOLERANCE = 1e-4
 def run_demo(device: str | None = None) -> None:
     """Raises `DimfuseError` if a result differs from that of ONNX's reference evaluator."""
     proto = encoder()
-    device, remark = (device, "") if device else _best_device()
+    device, remarks = (device, []) if device else _best_device()
     model = compile(proto, device)
 
     print("1. The shapes of a small transformer encoder", infer(proto), sep="\n\n", end="\n\n")
-    print("2. Its kernels, at batch=8, seq=77", model.explain(batch=8, seq=77), sep="\n\n", end="\n\n")
+    print("2. What a GPU launches at batch=8, seq=77", _launches(model), sep="\n\n", end="\n\n")
 
-    print(f"3. One compilation at {len(_SIZES)} sizes, on {device}{remark}", end="\n\n", flush=True)
+    print(
+        f"3. One compilation at {len(_SIZES)} sizes, on {device}",
+        *remarks,
+        sep="\n   ",
+        end="\n\n",
+        flush=True,
+    )
     reference = ReferenceEvaluator(proto)
     errors = {size: _error(model, reference, *size) for size in _SIZES}
     rows = [(f"batch={batch}, seq={seq}", f"{error:.1e}") for (batch, seq), error in errors.items()]
@@ -37,12 +43,19 @@ def run_demo(device: str | None = None) -> None:
     print(f"\nAll results agree within {_TOLERANCE}.")
 
 
-def _best_device() -> tuple[str, str]:
+def _best_device() -> tuple[str, list[str]]:
     try:
         open_gpu(0)
     except DeviceError as error:
-        return "cpu", f" ({error})"
-    return "cuda", ""
+        return "cpu", [str(error)]
+    return "cuda", []
+
+
+def _launches(model: Model) -> str:
+    kernels = model.explain(batch=8, seq=77).kernels
+    rows = [(kernel.name, ", ".join(op.split()[0] for op in kernel.ops)) for kernel in kernels]
+    library = sum(kernel.is_library for kernel in kernels)
+    return section(f"{len(kernels) - library} fused kernels and {library} library calls", columns(rows))
 
 
 def _error(model: Model, reference: ReferenceEvaluator, batch: int, seq: int) -> float:

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from dimfuse._sizes import complete_sizes
+from dimfuse.codegen.cuda.prelude import translation_unit
+from dimfuse.codegen.explain import Explanation, explain
 from dimfuse.codegen.plan import KernelSource, KernelStep
+from dimfuse.codegen.planner import Planner
 from dimfuse.lowering.limits import DeviceLimits
 from dimfuse.lowering.simplify import prune
 from dimfuse.runtime.arrays import describe, is_array
@@ -28,10 +31,6 @@ from dimfuse.shapes.from_onnx import (
 )
 from dimfuse.shapes.graph import Graph, Value
 from dimfuse.shapes.signature import Argument
-
-if TYPE_CHECKING:
-    from dimfuse.codegen.explain import Explanation
-    from dimfuse.codegen.planner import Planner
 
 
 class Model:
@@ -67,20 +66,14 @@ class Model:
 
         Give either the sizes of dims, which `sizes` completes, or all the inputs of the call.
         """
-        from dimfuse.codegen.cuda.prelude import translation_unit
-
         return translation_unit(self._kernels(given))
 
     def cuda_files(self, /, **given: Any) -> dict[str, str]:
         """Like `cuda_source`, with a file for each kernel, by file name."""
-        from dimfuse.codegen.cuda.prelude import translation_unit
-
         return {f"{kernel.name}.cu": translation_unit([kernel]) for kernel in self._kernels(given)}
 
-    def explain(self, /, **given: Any) -> "Explanation":
+    def explain(self, /, **given: Any) -> Explanation:
         """The kernels of a call: their ops, traffic and schedules. It takes what `cuda_source` takes."""
-        from dimfuse.codegen.explain import explain
-
         return explain(*self._planned(given))
 
     def __repr__(self) -> str:
@@ -91,7 +84,7 @@ class Model:
         steps = planner.plan(arguments, limits).steps
         return list(dict.fromkeys(step.source for step in steps if isinstance(step, KernelStep)))
 
-    def _planned(self, given: Mapping[str, Any]) -> tuple["Planner", list[Argument], DeviceLimits]:
+    def _planned(self, given: Mapping[str, Any]) -> tuple[Planner, list[Argument], DeviceLimits]:
         if any(is_array(x) and not isinstance(x, np.generic) for x in given.values()):
             arguments = [*map(describe, self._in_order(given)), *(_dense(x, {}) for x in self._absent)]
         else:

@@ -23,6 +23,7 @@ Integers: TypeAlias = Value | Sequence[int]
 class Call:
     builder: GraphBuilder
     op: str
+    opset: int
     output_count: int
     model: Path | None  # Where external data is looked for.
 
@@ -57,6 +58,14 @@ class Call:
         """A tensor of one element, without its axes."""
         self.ctx.require_equal(x.type.size, 1, what=f"the size of {what} and 1")
         return self.emit("reshape", x, shape=()) if x.rank else x
+
+    def onto(self, op: str, x: Value, parameter: Value) -> Value:
+        """An elementwise op in which `parameter` may broadcast, but `x` may not."""
+        if parameter.rank > x.rank:
+            raise self.ctx.error(f"{parameter.type} has more axes than {x.type}")
+        for axis, dim in enumerate(parameter.shape, start=x.rank - parameter.rank):
+            self.ctx.require_broadcast(dim, x.shape[axis], axis)
+        return self.emit(op, x, parameter)
 
     def sizes(self, given: Integers, what: str) -> list[Dim]:
         """The elements of an integer tensor, as formulas."""

@@ -2,22 +2,35 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from ..graph import Value
+from .call import Call
 
 Translate: TypeAlias = Callable[..., Value | Sequence[Value]]
 _Function = TypeVar("_Function", bound=Translate)
 
 OLDEST_OPSET = 7
 """Before it, the standard ops broadcast by other rules."""
+NEWEST_OPSET = 29
+"""The rules know the standard ops up to this one. A later version of an op may mean something else."""
 
 
 class Rule(NamedTuple):
     since: int
     translate: Translate
     signature: inspect.Signature
+
+    def apply(
+        self, call: Call, inputs: Sequence[Value | None], attributes: Mapping[str, Any]
+    ) -> Sequence[Value]:
+        try:
+            self.signature.bind(call, *inputs, **attributes)
+        except TypeError as error:
+            raise call.ctx.unsupported(f"this form of the op is not supported ({error})") from None
+        results = self.translate(call, *inputs, **attributes)
+        return [results] if isinstance(results, Value) else results
 
 
 _RULES: defaultdict[tuple[str, str], list[Rule]] = defaultdict(list)

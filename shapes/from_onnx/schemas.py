@@ -24,6 +24,7 @@ class _Input:
 class Schema:
     """What we need of an `OpSchema`, whose fields are slow to read."""
 
+    version: int  # The latest opset in which the op may have changed.
     inputs: tuple[_Input, ...]  # The last one may repeat.
     input_counts: range
     output_counts: range
@@ -49,14 +50,15 @@ class Schema:
 
 
 @cache
-def schema_for(domain: str, op: str, opset: int) -> Schema | None:
-    """None if the op is not in that opset."""
+def schema_for(op: str, opset: int) -> Schema | None:
+    """That of a standard op, or None if the op is not in that opset."""
     try:
-        schema = defs.get_schema(op, min(opset, 2**31 - 1), domain)
+        schema = defs.get_schema(op, min(opset, defs.onnx_opset_version()))
     except defs.SchemaError:
         return None
     optional = defs.OpSchema.FormalParameterOption.Optional
     return Schema(
+        schema.since_version if opset <= defs.onnx_opset_version() else opset,
         tuple(_Input(x.name, x.option == optional, frozenset(x.types)) for x in schema.inputs),
         range(schema.min_input, schema.max_input + 1),
         range(schema.min_output, schema.max_output + 1),

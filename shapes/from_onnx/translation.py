@@ -14,7 +14,7 @@ from .call import Call
 from .inputs import InputTypes
 from .loading import ModelFile, domain_of
 from .ordering import execution_order, require_text, source_of
-from .registry import OLDEST_OPSET, Rule, rule_for
+from .registry import NEWEST_OPSET, OLDEST_OPSET, rule_for
 from .schemas import attributes_of, schema_for
 from .tensors import stored_value
 
@@ -114,24 +114,20 @@ class _Translator:
             what = f"opset {opset}" if too_old else f"this op of {domain}" if domain else "this op"
             raise UnsupportedError(f"{source}: {what} is not supported")
         inputs = [operand if isinstance(operand, Value) else None for operand in operands]
-        schema = schema_for(domain, node.op_type, opset)
-        if schema is not None:
-            schema.check(node, inputs, source)
-        elif not domain:  # Runtimes put ops of their own under standard names, with other meanings.
-            raise UnsupportedError(f"{source}: this op is not part of opset {opset}")
+        if not domain:
+            _check_standard(node, inputs, opset, source)
         with self.builder.at(source):
-            return self._apply(rule, node, inputs, attributes_of(node, source))
-
-    def _apply(
-        self, rule: Rule, node: NodeProto, inputs: Sequence[Value | None], attributes: Mapping[str, object]
-    ) -> Sequence[Value]:
-        call = Call(self.builder, node.op_type, len(node.output), self._path)
-        try:
-            rule.signature.bind(call, *inputs, **attributes)
-        except TypeError as error:
-            raise call.ctx.unsupported(f"this form of the op is not supported ({error})") from None
-        results = rule.translate(call, *inputs, **attributes)
-        results = [results] if isinstance(results, Value) else results
+            call = Call(self.builder, node.op_type, opset, len(node.output), self._path)
+            results = rule.apply(call, inputs, attributes_of(node, source))
         if any(node.output[len(results) :]):
-            raise call.ctx.unsupported(f"only the first {len(results)} of its outputs are supported")
+            raise UnsupportedError(f"{source}: only the first {len(results)} of its outputs are supported")
         return results
+
+
+def _check_standard(node: NodeProto, inputs: Sequence[Value | None], opset: int, source: Source) -> None:
+    schema = schema_for(node.op_type, opset)
+    if schema is None:  # Runtimes put ops of their own under standard names, with other meanings.
+        raise UnsupportedError(f"{source}: this op is not part of opset {opset}")
+    if schema.version > NEWEST_OPSET:
+        raise UnsupportedError(f"{source}: this op is supported only up to opset {NEWEST_OPSET}")
+    schema.check(node, inputs, source)

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -9,17 +10,23 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
+from dimfuse import InputError, compile, infer
 from dimfuse._encoder import POSITIONS, encoder, encoder_inputs
-from dimfuse.model import compile
-from dimfuse.report import infer
 from dimfuse.shapes import dims
-from dimfuse.shapes.errors import InputError
 from support.corpus import SHARED, needs_corpus
 from support.onnx_models import session, shape_at, sizes_of
 
 SIZES = ((1, 1), (2, 7), (3, 64), (1, 129), (5, 31))
 BERTS = ("minilm-published", "bert-dynamo")
 COMPLETE = (*BERTS, "deberta-legacy", "gpt2_past-legacy", "llama_kv-legacy", "t5_encoder-legacy")
+LAYERS = {
+    "LayerNormalization": "layer norm",
+    "ReduceMean": "layer norm",
+    "Gelu": "GELU",
+    "Erf": "GELU",
+    "Softmax": "softmax",
+}
+ARITHMETIC = {*LAYERS, "Add", "Sub", "Mul", "Div", "Pow", "Sqrt", "Where", "IsNaN"}
 CORPUS = sorted([*SHARED.glob("models/*.onnx"), *SHARED.glob("cases/*.onnx")])
 real_devices = pytest.mark.parametrize("device_name", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 
@@ -111,3 +118,48 @@ def test_the_small_encoder_agrees_with_onnxruntime(device):
     assert model(**encoder_inputs(0, 3))["hidden"].shape == (0, 3, 64)
     with pytest.raises(InputError, match=f"Gather 'position_embedding' requires seq <= {POSITIONS}"):
         model(**encoder_inputs(1, POSITIONS + 1))
+
+
+def layers(graph):
+    """Each layer norm, GELU and softmax, as its ops and the arithmetic around it, up to the nearest products.
+
+    Ops belong together if one feeds the other and both wait for the same matrix product.
+    """
+    waits_for, members, groups = {}, {}, []
+    for position, node in enumerate(graph.node):
+        latest = max((waits_for.get(name, -1) for name in node.input), default=-1)
+        waits_for.update(
+            dict.fromkeys(node.output, position if node.op_type in ("MatMul", "Gemm") else latest)
+        )
+        if node.op_type in ARITHMETIC:
+            feeding = [members[name] for name in node.input if name in members and waits_for[name] == latest]
+            group = {(node.op_type, node.name or node.output[0], node.output[0])}.union(*feeding)
+            members.update((output, group) for *_, output in group)
+            groups = [*(other for other in groups if not other <= group), group]
+    return [
+        (kind, {f"{op} {name!r}" for op, name, _ in group})
+        for group in groups
+        for kind in {LAYERS[op] for op, *_ in group if op in LAYERS}
+    ]
+
+
+@pytest.mark.parametrize("size", [(8, 77), (2, 128)], ids=str)
+@pytest.mark.parametrize(
+    ("name", "blocks"),
+    [("encoder", 1), *(pytest.param(*row, marks=needs_corpus) for row in zip(BERTS, (6, 2), strict=True))],
+)
+def test_each_layer_with_the_arithmetic_around_it_is_one_kernel(name, blocks, size):
+    proto = encoder() if name == "encoder" else with_weights(name)
+    model = compile(proto, "cpu")
+    kernels = model.explain(**dict(zip(model.sizes(), size, strict=True))).kernels
+    found = layers(proto.graph)
+    assert Counter(kind for kind, _ in found) == {
+        "layer norm": 2 * blocks + 1,
+        "GELU": blocks,
+        "softmax": blocks,
+    }
+    for kind, ops in found:
+        holders = [kernel for kernel in kernels if not ops.isdisjoint(kernel.ops)]
+        assert len(ops) > 1
+        assert len(holders) == 1, f"a {kind} is spread over:\n" + "\n".join(map(str, holders))
+        assert ops <= set(holders[0].ops)

@@ -5,10 +5,8 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from dimfuse import InputError, ModelError, ShapeError, UnsupportedError, compile, infer
 from dimfuse._encoder import encoder, encoder_inputs
-from dimfuse.model import compile
-from dimfuse.report import infer
-from dimfuse.shapes.errors import InputError, ModelError, ShapeError, UnsupportedError
 from support.onnx_models import parse, session
 
 PARTIAL = """(float[n, 4] x) => (float[] known, float[] lost) {
@@ -54,6 +52,7 @@ def test_compile_refuses_an_unsupported_op_unless_no_output_needs_it():
         ("(seq(float[n]) x) => (float[] y) { y = Identity(x) }", 20, "not declared as a tensor"),
         ("(float[n] x) => (float[] y) { y = Relu<slope = 2>(x) }", 20, "attribute 'slope'"),
         ("(float[n] x) => (float[] y) { y = Add(x, x) }", 6, "opset 6"),
+        ("(float[n] x) => (float[] y) { y = Relu(x) }", 9999, "only up to opset"),
         ("(float[n] x) => (float[] y) { y = Gelu(x) }", 17, "not part of opset 17"),
         ("(float[n] x) => (string[] y) { y = Cast<to = 8>(x) }", 20, "is not supported"),
         ('() => (string[] y) { y = Constant<value_string = "a">() }', 20, "value_string"),

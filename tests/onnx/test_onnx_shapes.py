@@ -104,7 +104,7 @@ def test_split(x, data, parts):
     st.sampled_from(["constant", "edge", "reflect", "wrap"]),
 )
 def test_pad(x, data, mode):
-    widths = st.integers(-1 if mode == "constant" else 0, 3)
+    widths = st.integers(-1, 3)
     pads, axis = data.draw(forms)(data.draw(vectors(widths, 2))), ints([data.draw(axes_of(x))])
     check("Pad", x, pads, Fixed(np.float32(-1)), axis, mode=mode)
     check("Pad", x, ints(data.draw(vectors(widths, 2 * x.ndim))), mode=mode)

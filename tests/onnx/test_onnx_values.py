@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
 
+from dimfuse import compile
 from dimfuse.shapes.from_onnx.registry import translated_ops
-from support.onnx_models import Computed, Fixed, assert_agrees, ints
+from support.onnx_models import Computed, Fixed, assert_agrees, ints, one_node
 
 random = np.random.default_rng(0)
 
@@ -142,6 +143,15 @@ DRAWN = """Reshape Flatten Squeeze Unsqueeze Transpose Expand Tile DepthToSpace 
 @pytest.mark.parametrize(("op", "operands", "options"), CASES, ids=[op for op, _, _ in CASES])
 def test_op_agrees_with_onnxruntime(op, operands, options):
     assert_agrees(op, *operands, **options)
+
+
+@pytest.mark.parametrize("a", [floats(4), floats(2, 4, 3)])
+def test_gemm_takes_any_rank_from_opset_29(a):
+    """onnxruntime lacks this opset."""
+    b = floats(5, 4)
+    model, feeds = one_node("Gemm", [a, b, ROW], {"transA": 1, "transB": 1}, 29, 1)
+    expected = (a.mT if a.ndim > 1 else a) @ b.T + ROW
+    np.testing.assert_allclose(compile(model, "cpu")(**feeds)["y0"], expected, atol=1e-5, strict=True)
 
 
 def test_every_translated_op_is_tested():

@@ -7,10 +7,8 @@ import onnx.parser
 import pytest
 from onnx import helper, numpy_helper
 
-from dimfuse.model import compile
-from dimfuse.report import infer
+from dimfuse import InputError, ShapeError, compile, infer
 from dimfuse.shapes import dims
-from dimfuse.shapes.errors import InputError, ShapeError
 
 _OFFSET = 12
 

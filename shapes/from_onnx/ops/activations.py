@@ -45,7 +45,7 @@ def relu(node: Call, x: Value) -> Value:
 
 @translates("PRelu")
 def prelu(node: Call, x: Value, slope: Value) -> Value:
-    return _below_zero(node, x, node.emit("mul", x, node.emit("broadcast_to", slope, shape=x.shape)))
+    return _below_zero(node, x, node.onto("mul", x, slope))
 
 
 @translates("Gelu")

@@ -2,7 +2,6 @@
 
 from ... import dims, idioms
 from ...dims import Dim
-from ...dtypes import INT64
 from ...graph import Value
 from ..call import Call, Integers
 from ..registry import translates
@@ -63,24 +62,33 @@ def pad(
     if mode not in ("edge", "reflect", "wrap"):
         raise node.ctx.error(f"there is no mode {mode!r}")
     for axis, (before, after) in widths.items():
-        if (before, after) != (0, 0):
-            x = idioms.take(
-                node.builder, x, _sources(node, mode, x.shape[axis], before, after), axis, wrap=False
-            )
+        x = _extended(node, x, axis, mode, before, after)
     return x
 
 
-def _sources(node: Call, mode: str, length: Dim, before: Dim, after: Dim) -> Value:
-    """For each element of a padded axis, the one that it copies."""
-    node.ctx.require(dims.ge(length, 1), "an axis that is padded with its own elements must not be empty")
+def _extended(node: Call, x: Value, axis: int, mode: str, before: Dim, after: Dim) -> Value:
+    """Crop by the negative widths, and then pad with the elements that remain."""
+    if (before, after) == (0, 0):
+        return x
+    ctx = node.ctx
+    front, back = (ctx.simplify(dims.maximum(width, 0)) for width in (before, after))
+    length = dims.add(x.shape[axis], before - front, after - back)
+    untouched = dims.all_of(dims.eq(before, 0), dims.eq(after, 0))
+    ctx.require(ctx.either(dims.ge(length, 1), untouched), f"axis {axis} must keep an element to pad with")
+    for width in (front, back) if mode == "reflect" else ():
+        ctx.require(
+            ctx.either(dims.lt(width, length), untouched), "a reflection must be shorter than its axis"
+        )
+    kept = node.emit("slice", x, axis=axis, start=front - before, step=1, size=length)
+    places = idioms.arange(node.builder, -front, length + back)
+    return idioms.take(node.builder, kept, _copied(node, mode, places, length), axis, wrap=False)
+
+
+def _copied(node: Call, mode: str, places: Value, length: Dim) -> Value:
+    """For each place in or beyond an axis, the element that it copies."""
     last = dims.sub(length, 1)
-    for width in (before, after):
-        node.ctx.assume(dims.ge(width, 0), f"a pad in {mode} mode is not negative")
-        if mode == "reflect":
-            node.ctx.require(dims.le(width, last), "a reflection must be shorter than its axis")
-    index = idioms.arange(node.builder, dims.neg(before), dims.add(length, after), dtype=INT64)
     if mode == "wrap":
-        return node.emit("mod", index, length)
+        return node.emit("mod", places, length)
     if mode == "edge":
-        return node.emit("minimum", node.emit("maximum", index, 0), last)
-    return node.emit("sub", last, node.emit("abs", node.emit("sub", last, node.emit("abs", index))))
+        return node.emit("minimum", node.emit("maximum", places, 0), last)
+    return node.emit("sub", last, node.emit("abs", node.emit("sub", last, node.emit("abs", places))))

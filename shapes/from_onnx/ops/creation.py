@@ -51,7 +51,7 @@ def size(node: Call, x: Value) -> Value:
 
 
 @translates("Range")
-def range_(node: Call, start: Value, limit: Value, delta: Value) -> Value:
+def range_(node: Call, start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
     dtype = node.ctx.common_dtype(start.type, limit.type, delta.type)
     names = ("the start", "the limit", "the step")
     operands = [(node.scalar(x, what), what) for x, what in zip((start, limit, delta), names, strict=True)]

@@ -125,10 +125,10 @@ def lp_norm(node: Call, x: Value, *, axis: int = -1, p: int = 2) -> Value:
 
 
 def _affine(node: Call, x: Value, scale: Value, bias: Value | None, dtype: DType) -> Value:
-    """``x * scale + bias`` as `dtype`. The parameters may broadcast, but `x` may not."""
+    """``x * scale + bias`` as `dtype`."""
     for op, parameter in (("mul", scale), ("add", bias)):
         if parameter is not None:
-            x = node.emit(op, x, node.emit("broadcast_to", node.cast(parameter, x.dtype), shape=x.shape))
+            x = node.onto(op, x, node.cast(parameter, x.dtype))
     return node.narrow(x, dtype)
 
 

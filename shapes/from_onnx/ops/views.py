@@ -81,9 +81,7 @@ def _not_negative(node: Call, sizes: list[Dim]) -> list[Dim]:
 
 @translates("DepthToSpace")
 def depth_to_space(node: Call, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
-    if mode not in ("DCR", "CRD"):
-        raise node.ctx.error(f"the mode must be DCR or CRD, got {mode!r}")
-    batch, channels, height, width = _images(node, x, blocksize)
+    batch, channels, height, width = _images(node, x, blocksize, mode)
     depth = _divided(node, channels, blocksize**2)
     split = (blocksize, blocksize, depth) if mode == "DCR" else (depth, blocksize, blocksize)
     blocks = node.emit("reshape", x, shape=[batch, *split, height, width])
@@ -94,15 +92,19 @@ def depth_to_space(node: Call, x: Value, *, blocksize: int, mode: str = "DCR") -
 
 
 @translates("SpaceToDepth")
-def space_to_depth(node: Call, x: Value, *, blocksize: int) -> Value:
-    batch, channels, height, width = _images(node, x, blocksize)
+def space_to_depth(node: Call, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    batch, channels, height, width = _images(node, x, blocksize, mode)
     rows, columns = _divided(node, height, blocksize), _divided(node, width, blocksize)
     blocks = node.emit("reshape", x, shape=[batch, channels, rows, blocksize, columns, blocksize])
-    moved = node.emit("transpose", blocks, permutation=(0, 3, 5, 1, 2, 4))
+    moved = node.emit(
+        "transpose", blocks, permutation=(0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    )
     return node.emit("reshape", moved, shape=[batch, channels * blocksize**2, rows, columns])
 
 
-def _images(node: Call, x: Value, blocksize: int) -> tuple[Dim, ...]:
+def _images(node: Call, x: Value, blocksize: int, mode: str) -> tuple[Dim, ...]:
+    if mode not in ("DCR", "CRD"):
+        raise node.ctx.error(f"the mode must be DCR or CRD, got {mode!r}")
     if x.rank != 4 or blocksize < 1:
         raise node.ctx.error(f"it needs rank 4 and a positive block size, got {x.type} and {blocksize}")
     return x.shape
