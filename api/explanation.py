@@ -1,6 +1,7 @@
 """`explain`, for every kind of program."""
 
 import sys
+import types
 from typing import Any
 
 from dimfuse._nesting import flatten
@@ -13,6 +14,8 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Any:
     `program` is a jitted function, a compiled model, or a torch function or module. A torch program is run
     once; its explanation has `segments`, and in `left_to_torch` the ops that run between them.
     """
+    if isinstance(program, types.MethodType) and isinstance(program.__func__, Function):
+        return program.__func__.explain(program.__self__, *args, **kwargs)
     if type(program).__module__.startswith("dimfuse."):
         return program.explain(*args, **kwargs)
     if not _takes_torch_tensors(program, args, kwargs):

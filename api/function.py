@@ -1,15 +1,16 @@
 """`jit`: a NumPy function, traced once for all sizes."""
 
-from __future__ import annotations
-
 import functools
 import types
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 from dimfuse._nesting import LEAF, Skeleton, flatten
 from dimfuse._variant import FloatNeededError, Variant
+from dimfuse.codegen.cuda.prelude import translation_unit
+from dimfuse.codegen.explain import Explanation, explain
 from dimfuse.codegen.plan import KernelStep
+from dimfuse.codegen.planner import Planner
 from dimfuse.lowering.limits import DeviceLimits
 from dimfuse.runtime.arrays import describe, is_array
 from dimfuse.runtime.device import Device
@@ -17,11 +18,9 @@ from dimfuse.shapes.errors import TraceError
 from dimfuse.shapes.from_numpy import Traced
 from dimfuse.shapes.signature import Argument
 
-if TYPE_CHECKING:
-    from dimfuse.codegen.explain import Explanation
-    from dimfuse.codegen.planner import Planner
-
 T = TypeVar("T")
+
+_ATOMS = frozenset({bool, int, str, type, types.NoneType})  # Static arguments that hold nothing else.
 
 
 class Function:
@@ -33,27 +32,35 @@ class Function:
         self._device = device
         self._variants: dict[Hashable, Variant] = {}
         self._static_floats: dict[Skeleton, tuple[int, ...]] = {}
-        self._plain: dict[tuple[type, ...], Variant] = {}  # For calls whose arguments are all leaves.
+        # For calls without containers, which need no flattening: the variant, and where its inputs are.
+        self._shortcuts: dict[Hashable, tuple[Variant, list[int] | None]] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        variant = None if kwargs else self._plain.get(tuple(map(type, args)))
-        if variant is not None:
+        values = (*args, *kwargs.values()) if kwargs else args
+        key: tuple[Any, ...] = (*kwargs, *[(type(x), x) if type(x) in _ATOMS else type(x) for x in values])
+        if shortcut := self._shortcuts.get(key):
+            variant, places = shortcut
             try:
-                graph, results = variant.dispatcher(args)
+                graph, results = variant.dispatcher(values if places is None else [values[k] for k in places])
             except FloatNeededError:
-                self._plain.pop(tuple(map(type, args)), None)
+                self._shortcuts.pop(key, None)
             else:
                 skeleton = variant.results[graph]
                 return results[0] if skeleton is LEAF else skeleton.fill(iter(results))
+        return self._call_in_general(args, kwargs, key)
+
+    def _call_in_general(self, args: Any, kwargs: Any, key: Hashable) -> Any:
         leaves: list[Any] = []
         call = flatten((args, kwargs), _is_input, leaves)
         if any(isinstance(leaf, Traced) for leaf in leaves):
             return self._function(*args, **kwargs)  # Another jitted function is being traced.
+        values = (*args, *kwargs.values())
+        places = [k for k, x in enumerate(values) if type(x) not in _ATOMS]
 
         def run(variant: Variant, inputs: list[Any]) -> Any:
             graph, results = variant.dispatcher(inputs)
-            if not kwargs and len(inputs) == len(args) and all(map(_is_input, args)):
-                self._plain[tuple(map(type, args))] = variant
+            if len(inputs) == len(places) and all(_is_input(values[k]) for k in places):
+                self._shortcuts[key] = variant, None if len(places) == len(values) else places
             return variant.results[graph].fill(iter(results))
 
         return self._with_variant(call, leaves, run)
@@ -63,26 +70,19 @@ class Function:
 
     def cuda_source(self, /, *args: Any, **kwargs: Any) -> str:
         """The kernels that this call would launch, as one CUDA file. It needs no GPU."""
-        from dimfuse.codegen.cuda.prelude import translation_unit
-
         planner, arguments, limits = self._planned(args, kwargs)
         steps = planner.plan(arguments, limits).steps
         return translation_unit(dict.fromkeys(step.source for step in steps if isinstance(step, KernelStep)))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """The kernels of this call: their ops, traffic and schedules. It needs no GPU."""
-        from dimfuse.codegen.explain import explain
-
         return explain(*self._planned(args, kwargs))
 
     def _planned(self, args: Any, kwargs: Any) -> tuple[Planner, list[Argument], DeviceLimits]:
         def plan(variant: Variant, inputs: list[Any]) -> tuple[Planner, list[Argument], DeviceLimits]:
             arguments = [describe(array) for array in inputs]
-            return (
-                variant.dispatcher.planner(variant.select(arguments)),
-                arguments,
-                variant.dispatcher.limits(),
-            )
+            dispatcher = variant.dispatcher
+            return dispatcher.planner(variant.select(arguments)), arguments, dispatcher.limits()
 
         leaves: list[Any] = []
         return self._with_variant(flatten((args, kwargs), _is_input, leaves), leaves, plan)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..builder import GraphBuilder
 from ..dtypes import DType
-from ..errors import TraceError
+from ..errors import TraceError, UnsupportedError
 from ..graph import Value
 from .recording import record, user_location
 from .scalars import Size, Traced, plain_dims, size_of
@@ -39,6 +39,10 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:
         return forward(self, other, out=(self,))
 
     return forward, reflected, in_place
+
+
+class _UnsupportedAttributeError(UnsupportedError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr` answers."""
 
 
 @dataclass(slots=True)
@@ -206,6 +210,11 @@ class Tensor(Traced):
         )
 
     __array__ = __int__ = __index__ = __float__ = item = tolist = _refuse_conversion
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"an array has no attribute {name!r}")
+        raise _UnsupportedAttributeError(f"dimfuse cannot trace ndarray.{name} ({user_location()})")
 
     def __repr__(self) -> str:
         return f"Tensor({self._value.type})"

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import BOOL, FLOAT64, FLOATS, INT64, INTEGERS, DType
+from ..builder import GraphBuilder
+from ..dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, HALVES, INT64, INTEGERS, DType
 from ..errors import TraceError
 from .promotion import builder_of, computable, dtype_of, lift, lift_all, result_type
 from .recording import implements, user_location
@@ -24,6 +25,7 @@ COMPARISONS: dict[np.ufunc, str] = {
     np.greater: "gt",
     np.greater_equal: "ge",
 }
+_ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide}
 
 
 def _core(op: str, *, on_bool: str | None = None) -> Formula:
@@ -126,8 +128,16 @@ def _call(ufunc: np.ufunc, *operands: Any, dtype: Any = None, out: tuple[Any, ..
         raise ValueError("NumPy allows no negative integer powers of integers")
     builder = builder_of([operands, out])
     assert builder is not None
-    tensors = [lift(builder, operand, wanted) for operand, wanted in zip(operands, loop, strict=False)]
+    convert = _arithmetic_operand if ufunc in _ARITHMETIC else lift
+    tensors = [convert(builder, operand, wanted) for operand, wanted in zip(operands, loop, strict=False)]
     return deliver(FORMULAS[ufunc](*tensors), out)
+
+
+def _arithmetic_operand(builder: GraphBuilder, operand: Any, dtype: DType) -> Tensor:
+    """Kernels hold halves in float32, so they need not round a Python number to half precision."""
+    if dtype in HALVES and is_weak(operand):
+        return lift(builder, operand, FLOAT32).apply("narrow", dtype=dtype)
+    return lift(builder, operand, dtype)
 
 
 def _loop_dtypes(ufunc: np.ufunc, operands: tuple[Any, ...], dtype: Any) -> list[DType]:

@@ -28,6 +28,8 @@ implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axi
 @implements(np.reshape)
 def reshape(a: Any, /, shape: Any) -> Tensor:
     x = as_tensor(a)
+    if x.value.shape == shape_of(shape):
+        return x.alias(x.value)
     return x.alias(idioms.reshape(x.builder, x.value, shape_of(shape)))
 
 

@@ -1,7 +1,7 @@
-"""Translation of torch's ATen graphs. Importing the modules of translations registers them, and loads torch."""
+"""Translation of torch's ATen graphs. Importing the modules of translations registers them."""
 
-from . import creation, elementwise, indexing, layers, reductions, views  # noqa: F401
-from .decompositions import decompositions
-from .stitching import Stitched, stitch
+from . import creation, elementwise, indexing, layers, losses, products, reductions, views  # noqa: F401
+from .capture import compile_aten
+from .stitching import RunSegment, Stitched, stitch
 
-__all__ = ["Stitched", "decompositions", "stitch"]
+__all__ = ["RunSegment", "Stitched", "compile_aten", "stitch"]

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..builder import GraphBuilder
-from ..dtypes import BOOL, FLOAT32, HALVES, DType
+from ..dtypes import BOOL, FLOAT32, HALVES, DType, widened
 from ..from_numpy import Tensor, Traced
 from ..from_numpy.promotion import lift
 from ..tensor import TensorType
@@ -38,6 +38,7 @@ class Call:
 
     builder: GraphBuilder
     results: tuple[TensorType, ...]
+    saves_statistics: bool  # Whether any result but the first is read. If not, those may be None.
 
     @property
     def dtype(self) -> DType:
@@ -55,11 +56,22 @@ class Call:
         with np.errstate(all="ignore"):
             return lift(self.builder, np.asarray(x).astype(dtype))
 
+    def wide(self, x: Any) -> Tensor:
+        """`x` in the type that the result accumulates in, for steps that half precision could not hold."""
+        return self.cast(x, widened(self.dtype))
+
+    def delivered(self, x: Any, dtype: DType) -> Tensor:
+        """`x` as a result. A detour through float32 was ours, so kernels need not round at its end."""
+        if isinstance(x, Tensor) and x.dtype == FLOAT32 and dtype in HALVES:
+            return x.apply("narrow", dtype=dtype)
+        return self.cast(x, dtype)
+
     def operands(self, *xs: Any) -> list[Tensor]:
         """The operands of arithmetic, in the type to compute in.
 
         That is the result's, since kernels hold halves in float32 anyway. But torch does not round a scalar
-        to half precision first, so where that would change it, the op is written in float32.
+        to half precision first, so where that would change it, the op is written in float32 and its
+        result narrowed. That costs a kernel nothing, and is right on the CPU device too.
         """
         wide = self.dtype in HALVES and not all(_loses_nothing(x, self.dtype) for x in xs)
         return [self.cast(x, FLOAT32 if wide else self.dtype) for x in xs]

@@ -17,7 +17,9 @@ def _filled(call: Call, value: Any) -> Any:
 
 translates("zeros zeros_like new_zeros zero")(lambda call, *shape: _filled(call, 0))
 translates("ones ones_like new_ones")(lambda call, *shape: _filled(call, 1))
-translates("empty.memory_format empty_like new_empty")(lambda call, *shape: _filled(call, 0))
+translates("empty.memory_format empty_like new_empty empty_strided new_empty_strided")(
+    lambda call, *shape: _filled(call, 0)
+)
 translates("full full_like fill.Scalar fill.Tensor")(lambda call, shape, value: _filled(call, value))
 translates("new_full")(lambda call, like, shape, value: _filled(call, value))
 translates("scalar_tensor")(_filled)

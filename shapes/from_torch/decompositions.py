@@ -10,28 +10,31 @@ import torch
 from torch._decomp import get_decompositions
 
 _POINTWISE = """
-    addcdiv addcmul celu copysign deg2rad elu exp2 fmax fmin frac hardshrink hardsigmoid hardswish hardtanh
+    addcdiv addcmul celu deg2rad elu frac hardshrink hardsigmoid hardswish hardtanh
     heaviside isneginf isposinf leaky_relu lerp log_sigmoid_forward logaddexp logaddexp2 logit mish nan_to_num
-    _prelu_kernel rad2deg sinc softplus softshrink special_entr special_xlog1py threshold xlogy glu
+    _prelu_kernel rad2deg sinc softplus softshrink special_entr special_xlog1py threshold xlogy glu addr
 """
 _LAYERS = """
-    _fused_rms_norm _native_batch_norm_legit _native_batch_norm_legit_functional
+    _native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training _safe_softmax _weight_norm_interface native_batch_norm
+    _batch_norm_no_update _batch_norm_with_update_functional cudnn_batch_norm
     binary_cross_entropy binary_cross_entropy_with_logits huber_loss mse_loss smooth_l1_loss soft_margin_loss
 """
+_REDUCTIONS = "aminmax count_nonzero dist nansum norm renorm trace"
 _ARRANGEMENTS = """
-    aminmax channel_shuffle count_nonzero diag_embed eye linspace nansum pixel_shuffle pixel_unshuffle rot90
+    channel_shuffle diag_embed eye linspace pixel_shuffle pixel_unshuffle rot90 take
     reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d
 """
 _GRADIENTS = """
     _fused_rms_norm _log_softmax _softmax binary_cross_entropy elu gelu glu hardsigmoid hardswish hardtanh
     huber_loss leaky_relu log_sigmoid logit mish mse_loss native_batch_norm native_dropout native_group_norm
     native_layer_norm select sigmoid silu slice smooth_l1_loss softplus tanh threshold
+    _prelu_kernel batch_norm soft_margin_loss
 """
 
 
 def decompositions() -> dict[Any, Callable[..., Any]]:
-    names = (_POINTWISE + _LAYERS + _ARRANGEMENTS).split()
+    names = f"{_POINTWISE} {_LAYERS} {_REDUCTIONS} {_ARRANGEMENTS}".split()
     names += [name + suffix for name in _GRADIENTS.split() for suffix in ("_backward", "_backward_data")]
     aten = torch.ops.aten
     return dict(get_decompositions([getattr(aten, name) for name in names if hasattr(aten, name)]))

@@ -83,8 +83,12 @@ translates("reciprocal")(lambda call, x: 1 / call.cast(x))
 translates("relu")(lambda call, x: np.maximum(x, 0))
 translates("silu")(lambda call, x: x * x.apply("sigmoid"))
 translates("gelu")(lambda call, x, approximate="none": x.apply("gelu", approximate=approximate == "tanh"))
-translates("clone _to_copy lift_fresh_copy")(lambda call, x: x)
-translates("prims::convert_element_type")(lambda call, x, dtype: x)
+translates("clone _to_copy lift_fresh_copy")(lambda call, x: call.cast(x))
+translates("prims::convert_element_type")(lambda call, x, dtype: call.cast(x))
+translates("exp2 prims::exp2")(lambda call, x: np.exp2(call.cast(x)))
+translates("fmax")(lambda call, x, y: np.fmax(call.cast(x), call.cast(y)))
+translates("fmin")(lambda call, x, y: np.fmin(call.cast(x), call.cast(y)))
+translates("hypot")(lambda call, x, y: np.hypot(call.wide(x), call.wide(y)))
 translates("copy")(lambda call, x, source, non_blocking=False: np.broadcast_to(call.cast(source), call.shape))
 translates("where.self")(lambda call, mask, x, y: np.where(mask, call.cast(x), call.cast(y)))
 translates(_binary("masked_fill"))(lambda call, x, mask, value: np.where(mask, call.cast(value), x))
@@ -119,9 +123,14 @@ def mul(call: Call, x: Any, other: Any) -> Tensor:
     return _core("and" if call.dtype == BOOL else "mul", call, x, other)
 
 
-@translates(f"{_binary('div')} div.Tensor_mode div.Scalar_mode")
+@translates(f"{_binary('div')} {_binary('true_divide')} div.Tensor_mode div.Scalar_mode")
 def div(call: Call, x: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     return _core({None: "div", "floor": "floordiv", "trunc": "truncdiv"}[rounding_mode], call, x, other)
+
+
+@translates("round.decimals")
+def round_to(call: Call, x: Tensor, *, decimals: int) -> Any:
+    return np.round(call.wide(x), decimals)
 
 
 @translates("sign sgn")

@@ -16,7 +16,7 @@ from torch import fx
 from ..errors import DimfuseError
 from .metadata import example_of, is_cpu_scalar, is_view, memory_order, tensors_of
 from .segment import Segment, has_translation
-from .sizes import symbol_sources
+from .sizes import size_sources
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ class Partition:
     """`steps` lists the segments and the left nodes, inputs and output included, in the order to run them."""
 
     def __init__(self, graph: fx.Graph) -> None:
-        self._sources = symbol_sources(graph)
+        self._sources = size_sources(graph)
         self._nodes = list(graph.nodes)
         self._compiled: set[fx.Node] = set()
         self._floating: set[fx.Node] = set()

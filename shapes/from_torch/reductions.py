@@ -13,7 +13,7 @@ def _reduce(op: str, call: Call, x: Tensor, dim: Any = None, keepdim: bool = Fal
     return call.cast(x).apply(op, axes=axes_of(x, dim), keepdims=keepdim)
 
 
-translates("sum sum.dim_IntList")(partial(_reduce, "sum"))
+translates("sum sum.dim_IntList prims::sum")(partial(_reduce, "sum"))
 translates("prod prod.dim_int")(partial(_reduce, "prod"))
 translates("mean mean.dim")(partial(_reduce, "mean"))
 translates("amax max")(partial(_reduce, "max"))
@@ -53,7 +53,7 @@ def var(call: Call, x: Tensor, dim: Any = None, *, correction: Any = None, keepd
 
 @translates("std.correction")
 def std(call: Call, x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Tensor:
-    return var(call, x, dim, correction=correction, keepdim=keepdim).apply("sqrt")
+    return var(call, call.wide(x), dim, correction=correction, keepdim=keepdim).apply("sqrt")
 
 
 @translates("var_mean.correction")

@@ -44,7 +44,7 @@ class Segment:
     def __init__(
         self,
         device: torch.device,
-        sources: Mapping[sympy.Symbol, fx.Node],
+        sources: Mapping[sympy.Expr, fx.Node],
         inlined: Callable[[fx.Node], bool],
     ) -> None:
         self.device = device
@@ -71,16 +71,19 @@ class Segment:
             self._values[node] = args[0][args[1]]
             return
         with self._builder.at(source_of(node)):
-            call = Call(self._builder, tuple(map(self._type, tensors_of(node))))
+            several = isinstance(example_of(node), tuple | list)
+            later_read = several and any(user.args[1:] != (0,) for user in node.users)
+            call = Call(self._builder, tuple(map(self._type, tensors_of(node))), later_read)
             self._assume_no_broadcast(node)
             produced = _translate(node, call, args, kwargs)
-            several = isinstance(example_of(node), tuple | list)
             pairs = zip(produced if several else [produced], call.results, strict=True)
-            results = [self._conformed(call.cast(result, wanted.dtype), wanted) for result, wanted in pairs]
+            results = [
+                None if x is None else self._conformed(call.delivered(x, to.dtype), to) for x, to in pairs
+            ]
         self._values[node] = results if several else results[0]
 
     def finish(self, outputs: Sequence[fx.Node]) -> Graph:
-        """The graph. One that reads no tensor takes an empty one last, which says where its results belong."""
+        """The graph. One that reads no tensor takes an empty one last, to say where its results belong."""
         for symbol in self._loose_symbols():
             self._builder.input(symbol.name, TensorType(INT64, (), contents.pack([symbol], ())))
         if not self.reads_tensors:
@@ -130,7 +133,7 @@ class Segment:
         return TensorType(dtype_from_torch(example.dtype), self._sizes.shape(example))
 
     def _assume_no_broadcast(self, node: fx.Node) -> None:
-        """Unlike formulas that meet in a pointwise op are equal, unless one is 1 now: torch guards on that."""
+        """Formulas that meet in a pointwise op are equal, unless one is 1 now: torch guards on that."""
         if torch.Tag.pointwise in node.target.tags:
             result = tensors_of(node)[0]
             for operand in (tensor for source in node.all_input_nodes for tensor in tensors_of(source)):

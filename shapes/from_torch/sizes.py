@@ -27,28 +27,47 @@ _FUNCTIONS: dict[str, Callable[..., Dim]] = {
 _ROUNDED_QUOTIENTS: dict[str, Callable[..., Dim]] = {"FloorToInt": dims.floordiv, "CeilToInt": dims.ceildiv}
 
 
-def symbol_sources(graph: fx.Graph) -> dict[sympy.Symbol, fx.Node]:
-    """A node that holds each symbol when the graph runs. One is added where only an input's shape has it."""
+def size_sources(graph: fx.Graph) -> dict[sympy.Expr, fx.Node]:
+    """Edit `graph` so that sizes are known before any op runs where they can be. Returns a node for each."""
     inputs = [node for node in graph.nodes if node.op == "placeholder"]
-    sources = {symbol: node for node in inputs if (symbol := _plain_symbol(example_of(node))) is not None}
     for node in inputs:
         example = example_of(node)
         for axis, size in enumerate(example.shape if isinstance(example, torch.Tensor) else ()):
-            if (symbol := _plain_symbol(size)) is not None and symbol not in sources:
+            if isinstance(size, torch.SymInt):
                 with graph.inserting_after(inputs[-1]):
-                    sources[symbol] = graph.call_function(torch.ops.aten.sym_size.int, (node, axis))
-                sources[symbol].meta["val"] = size
+                    graph.call_function(torch.ops.aten.sym_size.int, (node, axis)).meta["val"] = size
+    early = set(inputs)
+    sources: dict[sympy.Expr, fx.Node] = {}
+    for node in graph.nodes:
+        example = example_of(node)
+        if isinstance(example, torch.SymInt) and not early.issuperset(node.all_input_nodes):
+            _compute_from(sources, node)
+        if isinstance(example, torch.SymInt | torch.SymFloat) and early.issuperset(node.all_input_nodes):
+            early.add(node)
+            if isinstance(example, torch.SymInt):
+                sources.setdefault(example.node.expr, node)
     return sources
 
 
-def _plain_symbol(size: Any) -> sympy.Symbol | None:
-    return size.node.expr if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol else None
+def _compute_from(sources: Mapping[sympy.Expr, fx.Node], node: fx.Node) -> None:
+    """Compute a size by its formula. To ask a tensor for it, that tensor would have to be stored."""
+    sizes = Sizes(ShapeContext(), sources)
+    try:
+        formula = sizes.dim(example_of(node))
+    except UnsupportedError:
+        return
+    evaluate = sympy.lambdify(list(sizes.used), formula, "math", dummify=True)
+
+    def size(*values: int) -> int:
+        return int(evaluate(*values))
+
+    node.target, node.args, node.kwargs = size, tuple(sizes.used.values()), {}
 
 
 class Sizes:
     """Translates the sizes of one segment, and remembers which symbols they use."""
 
-    def __init__(self, context: ShapeContext, sources: Mapping[sympy.Symbol, fx.Node]) -> None:
+    def __init__(self, context: ShapeContext, sources: Mapping[sympy.Expr, fx.Node]) -> None:
         self.used: dict[sympy.Symbol, fx.Node] = {}
         """Each of our symbols, with the node that holds its value."""
         self._context = context
@@ -64,22 +83,24 @@ class Sizes:
         name, operands = type(expression).__name__, expression.args
         if expression.is_Integer:
             return expression
-        if expression in self._sources:
-            return self._symbol(expression)
         if name in _FUNCTIONS:
             return _FUNCTIONS[name](*map(self._formula, operands))
         if name in ("Pow", "PowByNatural") and operands[1].is_Integer and operands[1] >= 0:
             return dims.mul(*[self._formula(operands[0])] * int(operands[1]))
         if name in _ROUNDED_QUOTIENTS and type(operands[0]).__name__ == "IntTrueDiv":
             return _ROUNDED_QUOTIENTS[name](*map(self._formula, operands[0].args))
+        if expression in self._sources:
+            return self._symbol(expression)
         raise UnsupportedError(f"the size {expression} is no integer formula of the input sizes")
 
-    def _symbol(self, theirs: sympy.Symbol) -> sympy.Symbol:
+    def _symbol(self, theirs: sympy.Expr) -> sympy.Symbol:
+        """One of torch's symbols, or a size that Python computes for us, such as ``int(1.5*s)``."""
         source = self._sources[theirs]
         size = example_of(source)
-        hint(size)
-        least = size.node.shape_env.var_to_range[theirs].lower
-        symbol = dims.symbol(theirs.name) if least >= 0 else dims.signed_symbol(theirs.name)
+        hint(size)  # Refuses a size that depends on values.
+        least = size.node.shape_env.bound_sympy(theirs).lower
+        name = theirs.name if theirs.is_Symbol else source.name
+        symbol = dims.symbol(name) if least >= 0 else dims.signed_symbol(name)
         if symbol not in self.used:
             self.used[symbol] = source
             # torch compiles again for the sizes 0 and 1, so no symbol here can turn out to be a broadcast.

@@ -11,15 +11,15 @@ from ..graph import Graph, Source
 from .metadata import is_view, source_of, tensors_of
 from .partition import Compiled, Partition
 
-Compiler = Callable[[Graph, torch.device], Callable[[Sequence[Any]], Sequence[Any]]]
+RunSegment = Callable[..., Sequence[Any]]
 
 
 class Stitched(NamedTuple):
-    module: fx.GraphModule
+    run: Callable[..., Any]
     left_to_torch: list[Source]  # Without views and size arithmetic, which launch nothing.
 
 
-def stitch(module: fx.GraphModule, compile_segment: Compiler) -> Stitched:
+def stitch(module: fx.GraphModule, compile_segment: Callable[[Graph, torch.device], RunSegment]) -> Stitched:
     """Replace what we can translate of a functional ATen graph by what `compile_segment` makes of it."""
     graph = fx.Graph()
     copies: dict[fx.Node, fx.Node] = {}
@@ -46,10 +46,10 @@ def stitch(module: fx.GraphModule, compile_segment: Compiler) -> Stitched:
                 graph.call_function(torch.empty, (0,), {"dtype": torch.bool, "device": segment.device})
             )
         run = compile_segment(segment.finish(step.outputs), segment.device)
-        results = graph.call_function(run, (inputs,))
+        results = graph.call_function(run, tuple(inputs))
         for k, node in enumerate(step.outputs):
             copies[node] = graph.call_function(operator.getitem, (results, k))
-    return Stitched(fx.GraphModule(module, graph), left)
+    return Stitched(fx.GraphModule(module, graph).forward, left)
 
 
 def _launches(node: fx.Node) -> bool:

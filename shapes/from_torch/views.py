@@ -14,7 +14,7 @@ from .call import Call, axis_of, translates
 
 @translates("view _unsafe_view _reshape_alias unsqueeze squeeze squeeze.dim squeeze.dims")
 def reshape(call: Call, x: Tensor, *how: Any) -> Tensor:
-    return x.apply("reshape", shape=call.shape)
+    return x.reshape(call.shape)
 
 
 @translates("expand")
@@ -31,7 +31,8 @@ translates("alias detach")(lambda call, x: x)
 translates("permute")(lambda call, x, order: x.transpose(order))
 translates("t")(lambda call, x: x.T)
 translates("select.int")(lambda call, x, dim, index: x[along(axis_of(x, dim), index)])
-translates("flip")(lambda call, x, axes: np.flip(x, axes) if x.ndim else x)
+translates("diagonal diagonal_copy")(lambda call, x, offset=0, dim1=0, dim2=1: x.diagonal(offset, dim1, dim2))
+translates("flip prims::rev")(lambda call, x, axes: np.flip(x, axes) if x.ndim else x)
 translates("repeat")(lambda call, x, repeats: np.tile(x, repeats))
 translates("roll")(lambda call, x, shifts, axes=(): np.roll(x, shifts, axes or None))
 translates("tril")(lambda call, x, diagonal=0: np.tril(x, diagonal))
