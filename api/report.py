@@ -112,7 +112,10 @@ class Report(Mapping[str, TensorReport]):
             section("Inputs", _tensor_lines(self.inputs)),
             section("Tensors", _tensor_lines(inner)),
             section("Outputs", _tensor_lines(self.outputs)),
-            section("Constraints", _condition_lines(self.constraints) or ["none"]),
+            section(
+                "Constraints of the known part" if causes else "Constraints",
+                _condition_lines(self.constraints) or ["none"],
+            ),
             section("Assumptions", _condition_lines(self.assumptions)),
             section("Unknown", columns(unknown)),
             f"{len(self) - causes.total()} of {counted(len(self), 'tensor')} exact",
