@@ -34,7 +34,10 @@ class Program(NamedTuple):
 def arguments(draw, program):
     rng = np.random.default_rng(draw(st.integers(0, 99)))
     letters = sorted({c for term in program.recipe.split() for c in term.partition(":")[0] if c.isalpha()})
-    sizes = {c: draw(st.sampled_from([4, 3, 1, 2, 7] + [0] * c.islower())) for c in letters}
+    # Hypothesis starts with the first of each list, and sizes that differ show more.
+    sizes = {
+        c: draw(st.sampled_from([4 + 2 * k, 3, 1, 2, 7] + [0] * c.islower())) for k, c in enumerate(letters)
+    }
 
     def dtype_among(kinds):
         return np.dtype(draw(st.sampled_from([dtype for kind in kinds for dtype in DTYPES[kind]])))

@@ -1,7 +1,5 @@
 """Each translation against eager torch, through `torch.compile`."""
 
-import os
-
 import pytest
 from hypothesis import given, settings
 
@@ -205,7 +203,7 @@ ON_KERNELS = ["numbers", "cross entropy", "assignment", "indices"]
 def check_program(program, examples, device=None, place="cpu"):
     """The tensors are on `place`. Eager torch runs on the CPU, so every device meets the same reference."""
 
-    @settings(max_examples=examples + 1)  # Hypothesis starts with the simplest.
+    @settings(max_examples=examples)
     @given(arguments(program))
     def run(arrays):
         got = compile_afresh(program.function, device)(*(to_torch(array, place) for array in arrays))
@@ -216,18 +214,18 @@ def check_program(program, examples, device=None, place="cpu"):
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_op(name, stitched):
-    check_program(PROGRAMS[name], int(os.environ.get("DIMFUSE_TEST_EXAMPLES", 1)))
+    check_program(PROGRAMS[name], 2)
     assert stitched.graphs
     assert not stitched.left
 
 
 @pytest.mark.parametrize("name", ON_KERNELS)
 def test_op_as_kernels(name, kernel_device):
-    check_program(PROGRAMS[name], 0, kernel_device)
+    check_program(PROGRAMS[name], 1, kernel_device)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_op_on_cuda_tensors(name, stitched):
-    check_program(PROGRAMS[name], 0, place="cuda")
+    check_program(PROGRAMS[name], 1, place="cuda")
     assert stitched.graphs

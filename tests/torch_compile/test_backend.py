@@ -1,8 +1,11 @@
 """What the back end keeps of torch's behaviour besides values: strides, aliasing, mutation and streams."""
 
+import operator
+
 import pytest
 
 import dimfuse
+from dimfuse.runtime.dispatch import Dispatcher
 from support.torch_programs import assert_same_tensors, compile_afresh, torch
 
 F = torch.nn.functional
@@ -45,6 +48,29 @@ def test_inference_computes_no_statistics_and_training_computes_them_once(stitch
     compiled(random(3, 4))
     compiled(random(3, 4).requires_grad_())
     assert [reductions(graph) for graph in stitched.graphs[:2]] == [["layer_norm"], ["mean", "variance"]]
+
+
+@pytest.mark.parametrize("read", [1, 2], ids=["inference", "training"])
+def test_the_rms_norm_that_torch_emits_only_for_cuda_tensors(read):
+    from dimfuse.shapes.from_torch import stitch
+
+    x, weight = random(3, 4), random(4)
+    scale = (x.square().mean(-1, keepdim=True) + 0.5).rsqrt()
+    want = x * scale * weight, scale
+    graph = torch.fx.Graph()
+    inputs = graph.placeholder("x"), graph.placeholder("weight")
+    norm = graph.call_function(torch.ops.aten._fused_rms_norm.default, (inputs[0], [4], inputs[1], 0.5))
+    parts = [graph.call_function(operator.getitem, (norm, k)) for k in range(read)]
+    graph.output(parts)
+    for node, example in zip(graph.nodes, (x, weight, want, *want), strict=False):
+        node.meta["val"] = example
+
+    def compile_segment(segment, place):
+        return lambda *arrays: Dispatcher(lambda _: segment, "cpu")(arrays)[1]
+
+    stitched = stitch(torch.fx.GraphModule({}, graph), compile_segment)
+    assert not stitched.left_to_torch
+    assert_same_tensors(stitched.run(x, weight), want[:read])
 
 
 def test_numbers_and_sums_are_not_rounded_to_half_precision(place):
