@@ -22,8 +22,11 @@ if TYPE_CHECKING:
     from dimfuse.function import Function, jit
     from dimfuse.model import Model, compile
     from dimfuse.report import Report, infer
+    from dimfuse.runtime.cuda import synchronize
+    from dimfuse.runtime.selection import CpuFallbackWarning
 
 __all__ = [
+    "CpuFallbackWarning",
     "DeviceError",
     "DimfuseError",
     "Function",
@@ -39,9 +42,11 @@ __all__ = [
     "infer",
     "jit",
     "ops",
+    "synchronize",
 ]
 
 _MODULES = {
+    "CpuFallbackWarning": "runtime.selection",
     "Function": "function",
     "Model": "model",
     "Report": "report",
@@ -49,6 +54,7 @@ _MODULES = {
     "explain": "explanation",
     "infer": "report",
     "jit": "function",
+    "synchronize": "runtime.cuda",
 }
 
 

@@ -4,7 +4,7 @@ A half-precision kernel moves so few bytes for each element that exact division 
 """
 
 from ..shapes.dtypes import FLOAT32, FLOATS, HALVES, widened
-from .ir import Apply, Branch, Reduction, Result, Store, Term, walk
+from .ir import Apply, Branch, Constant, Reduction, Result, Store, Term, walk
 from .kernel import Nest
 from .online import bare
 from .scalar_rules import STEPWISE
@@ -24,9 +24,19 @@ def with_cheaper_functions(nest: Nest) -> Nest:
         # What is computed once for a row costs nothing, and its error would reach the whole row.
         is_hot = inner in term.axes or not term.level
         if isinstance(new, Apply) and widened(new.dtype) == FLOAT32 and is_hot and term not in exact:
-            new = Apply(new.dtype, _CHEAPER.get(new.op, new.op), new.operands)
+            new = _cheaper(new)
         done[term] = new
     return Nest(nest.axes, tuple(store.with_children(done[store].children) for store in nest.stores))
+
+
+def _cheaper(term: Apply) -> Apply:
+    match term:
+        case Apply(op="div", operands=(numerator, Apply(op="add", operands=addends) as divisor)):
+            has_one = any(isinstance(x, Constant) and x.value == 1 for x in map(bare, addends))
+            if has_one and any(isinstance(x, Apply) and x.op == "fast_exp" for x in map(bare, addends)):
+                # A sigmoid's divisor is at least 1, so its reciprocal cannot overflow.
+                return Apply(term.dtype, "mul", (numerator, Apply(term.dtype, "fast_reciprocal", (divisor,))))
+    return Apply(term.dtype, _CHEAPER.get(term.op, term.op), term.operands)
 
 
 def _exact_operands(term: Term, is_exact: bool) -> tuple[Term, ...]:

@@ -1,11 +1,13 @@
 """Code for the vectors that a thread has in hand at one time. All are loaded before any is used."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...lowering.ir import Apply, Axis, Expr, Store, Term, walk
-from ...lowering.lanes import Fetch, Lanes
+from ...lowering.lanes import Lanes
+from ...lowering.online import bare
 from ...lowering.schedules.vectors import Vectorization
 from .scope import Scope
 from .spelling import computed_type
@@ -23,27 +25,34 @@ class Place(NamedTuple):
     """The other axes that change with `u`. Each must be in range, even if the vector is not wanted."""
 
 
+@dataclass
 class Batch:
-    def __init__(self, scope: Scope, axis: Axis, how: Vectorization, unroll: int, place: Place) -> None:
-        self.scope, self.how, self.unroll = scope, how, unroll
-        self.arrays: dict[Term, str] = {}
-        """What has been computed, as ``[unroll][width]``."""
-        self.results: dict[Term, str] = {}
-        self._out, self._lanes, self._place = scope.out, Lanes(axis), place
-        self.moving = {axis, *place.others}
+    scope: Scope
+    axis: Axis
+    how: Vectorization
+    unroll: int
+    place: Place
+    results: Mapping[Term, str] = field(default_factory=dict)
+    can_wait: Callable[[Expr], bool] = lambda source: False
+    """Whether a source is so near at hand that it is loaded just before its use, which saves registers."""
+    arrays: dict[Term, str] = field(default_factory=dict)
+    """What is held for all vectors, as ``[unroll][width]``."""
+
+    def __post_init__(self) -> None:
+        self._out, self._lanes = self.scope.out, Lanes(self.axis)
+        self._moving = {self.axis, *self.place.others}
 
     @contextmanager
-    def each(self) -> Iterator[Vector]:
+    def each(self, condition: str = "") -> Iterator[Vector]:
         """A loop over `u`, in which the vector is `v`."""
-        axis, (number, wanted, peel, others) = self._lanes.axis, self._place
-        with self._out.block(f"EACH(u, {self.unroll})"):
-            form = f"{self.how.width}, {str(self.how.ragged).lower()}, Index"
-            size = self.scope.size(axis.size)
-            self._out.line(
-                f"[[maybe_unused]] const auto v = span<{form}>({number}, {size}, {peel}, {wanted});"
-            )
-            names: dict[Term, str] = {axis: "v.at", **{other: f"({text})" for other, text in others.items()}}
-            yield Vector(self.scope.inner(names), "v", self._lanes, self.how, self.results)
+        out, (number, wanted, peel, others) = self._out, self.place
+        form = f"{self.how.width}, {str(self.how.ragged).lower()}, Index"
+        names: dict[Term, str] = {self.axis: "v.at", **{axis: f"({text})" for axis, text in others.items()}}
+        with out.block(f"EACH(u, {self.unroll})"):
+            arguments = f"{number}, {self.scope.size(self.axis.size)}, {peel}, {wanted}"
+            out.line(f"[[maybe_unused]] const auto v = span<{form}>({arguments});")
+            with out.block(f"if ({condition})") if condition else nullcontext():
+                yield Vector(self.scope.inner(names), "v", self._lanes, self.how, self.results)
 
     def declare(self, term: Expr, stem: str) -> str:
         name = self.arrays[term] = self._out.fresh(stem)
@@ -54,44 +63,48 @@ class Batch:
         sources = [source for source in sources if source not in self.arrays]
         if not sources:
             return
-        self.scope.hoist(sources, self.moving)
+        self.scope.hoist(sources, self._moving)
         targets = {source: self.declare(source, "x") + "[u]" for source in sources}
         with self.each() as vector:
             for source, target in targets.items():
                 vector.fetch(source, target)
-        fragile = [
-            s for s in sources if self._lanes.fetch(s) is not Fetch.SCATTERED and self._lanes.breaks(s)
-        ]
-        if fragile and not self.how.steady:
+        if any(map(vector.may_break, sources)):
             with self.each() as vector:
-                for source in fragile:
-                    with self._out.block(f"if (!{vector.steadiness(source)})"):
-                        vector.fetch_by_lane(source, targets[source])
+                vector.mend(targets)
 
-    def evaluate(self, roots: Sequence[Expr], later: Collection[Expr] = ()) -> list[str]:
-        """An array for each of `roots`. What the `later` roots will need of the steps between is kept too."""
-        self.fetch(self._lanes.sources(roots, self.arrays))
-        steps = set(walk(roots, enter=lambda term: isinstance(term, Apply) and term not in self.arrays))
-        shared = [
-            term
-            for term in walk(later, enter=lambda term: isinstance(term, Apply) and term not in steps)
-            if term in steps and isinstance(term, Apply) and self._lanes.axis in term.axes
-        ]
-        wanted = [term for term in dict.fromkeys([*roots, *shared]) if term not in self.arrays]
-        if wanted:
-            known = {term: f"{name}[u]" for term, name in self.arrays.items()}
-            self.scope.hoist(wanted, self.moving)
-            targets = {term: self.declare(term, "y") + "[u]" for term in wanted}
-            with self.each() as vector:
-                vector.scope.hoist(wanted, [self._lanes.axis])
+    @contextmanager
+    def computing(
+        self, roots: Sequence[Expr], later: Collection[Expr] = (), condition: str = ""
+    ) -> Iterator[tuple[Vector, list[str]]]:
+        """A loop over the vectors, with the lanes of each of `roots`. Steps that `later` ones need are kept."""
+        sources = self._lanes.sources(roots, self.arrays)
+        self.fetch([source for source in sources if not self.can_wait(source)])
+        self.scope.hoist(roots, self._moving)
+        known = {term: f"{name}[u]" for term, name in self.arrays.items()}
+        shared = dict.fromkeys(map(bare, self._shared_steps(roots, later)))
+        kept = [term for term in shared if term not in self.arrays]
+        targets = {term: self.declare(term, "y") + "[u]" for term in kept}
+        with self.each(condition) as vector:
+            waiting = {s: targets.pop(s, "") or vector.declare(s, "x") for s in sources if s not in known}
+            for source, target in waiting.items():
+                vector.fetch(source, target)
+            vector.mend(waiting)
+            known.update(waiting.items())
+            for term in map(bare, roots):
+                if term not in known and term not in targets:
+                    targets[term] = vector.declare(term, "y")
+            if targets:
                 vector.compute(targets, known)
-        return [self.arrays[root] for root in roots]
+            yield vector, [known.get(term) or targets[term] for term in map(bare, roots)]
 
-    def store(self, stores: Sequence[Store], later: Collection[Expr] = ()) -> None:
-        if not stores:
-            return
-        arrays = self.evaluate([store.value for store in stores], later)
-        self.scope.hoist([store.offset for store in stores], self.moving)
-        with self.each() as vector:
-            for store, array in zip(stores, arrays, strict=True):
-                vector.store(store, f"{array}[u]", aligned=store not in self.how.unaligned)
+    def store(self, stores: Sequence[Store], condition: str = "") -> None:
+        with self.computing([store.value for store in stores], condition=condition) as (vector, values):
+            for store, lanes in zip(stores, values, strict=True):
+                vector.store(store, lanes)
+
+    def _shared_steps(self, roots: Sequence[Expr], later: Collection[Expr]) -> list[Apply]:
+        steps = set(walk(roots, enter=lambda term: isinstance(term, Apply) and term not in self.arrays))
+        needed = walk(later, enter=lambda term: isinstance(term, Apply) and term not in steps)
+        return [
+            term for term in needed if term in steps and isinstance(term, Apply) and self.axis in term.axes
+        ]

@@ -1,16 +1,18 @@
 """The body of a column reduction."""
 
-from ...lowering.ir import Term
+from ...lowering.ir import Expr, Term
 from ...lowering.schedules.columns import ColumnSchedule
 from ...lowering.schedules.reductions import Sharing
 from .batch import Batch, Place
 from .reductions import ReductionEmitter
 from .scope import Scope
+from .spelling import computed_type
 
 
 def emit_columns(scope: Scope, schedule: ColumnSchedule) -> list[str]:
-    ColumnEmitter(scope, schedule).emit()
-    return ["parts"] if schedule.sharing is Sharing.SPLIT else []
+    emitter = ColumnEmitter(scope, schedule)
+    emitter.emit()
+    return emitter.scalars
 
 
 class ColumnEmitter(ReductionEmitter):
@@ -25,16 +27,13 @@ class ColumnEmitter(ReductionEmitter):
     def emit(self) -> None:
         out, columns = self.out, self.scope.size(self.vector_axis.size)
         out.line("const Index vector = Index(blockIdx.x) * blockDim.x + threadIdx.x;")
-        out.line(
-            f"const Index stride = {self.schedule.unroll} * blockDim.y, mine = blockIdx.y * stride + threadIdx.y;"
-        )
+        out.line(f"const Index mine = blockIdx.y * {self.schedule.unroll} * blockDim.y + threadIdx.y;")
+        if not self.schedule.resident:
+            out.line(f"[[maybe_unused]] const Index step = gridDim.y * {self.schedule.unroll} * blockDim.y;")
         if self.schedule.sharing is Sharing.SPLIT:
             out.line(f"const Index vectors = ({columns} + {self.width - 1}) / {self.width};")
-            out.line("const Index place = vector < vectors ? vector : 0;")
+            out.line("[[maybe_unused]] const Index place = vector < vectors ? vector : 0;")
         self.emit_passes()
-
-    def loop_header(self) -> str:
-        return f"for (Index next = mine; next < {self.depth}; next += gridDim.y * stride)"
 
     def batch(self, scope: Scope) -> Batch:
         position = self._position()
@@ -47,20 +46,24 @@ class ColumnEmitter(ReductionEmitter):
         return f"{'mine' if self.schedule.resident else 'next'} + u * blockDim.y"
 
     def _batch(self, scope: Scope, unroll: int, place: Place) -> Batch:
-        batch = Batch(scope, self.vector_axis, self.schedule.vectorization, unroll, place)
-        batch.results = self._results
-        return batch
+        return Batch(scope, self.vector_axis, self.schedule.vectorization, unroll, place, self._results)
 
-    def take(self, level: int, batch: Batch) -> None:
-        mask = self.out.fresh("mask")
-        self.out.line(f"unsigned {mask} = 0;")
-        self.out.line(f"EACH(u, {batch.unroll}) {mask} |= unsigned({self._position()} < {self.depth}) << u;")
-        with self.out.block(f"if ({mask}) EACH(l, {self.width})"):
+    def take(self, level: int, batch: Batch, later: list[Expr]) -> None:
+        """A lane's state takes that lane of all the vectors at once."""
+        out, operands = self.out, self.phases.operands(level)
+        columns = {operand: out.fresh("column") for operand in dict.fromkeys(operands)}
+        for operand, name in columns.items():
+            out.line(f"{computed_type(operand.dtype)} {name}[{self.width}][{batch.unroll}];")
+        mask = out.fresh("mask")
+        out.line(f"unsigned {mask} = 0;")
+        with batch.computing(list(columns), later) as (_, values):
+            out.line(f"{mask} |= unsigned({self._position()} < {self.depth}) << u;")
+            for name, lanes in zip(columns.values(), values, strict=True):
+                out.line(f"EACH(l, {self.width}) {name}[l][u] = {lanes}[l];")
+        with out.block(f"if ({mask}) EACH(l, {self.width})"):
             for reduction in self.phases.levels[level]:
-                operands = ", ".join(
-                    f"column({batch.arrays[operand]}, l).at" for operand in reduction.operands
-                )
-                self.out.line(f"level{level}[l].{self.members[reduction]}.take({operands}, {mask});")
+                taken = ", ".join(f"{columns[operand]}[l]" for operand in reduction.operands)
+                out.line(f"level{level}[l].{self.members[reduction]}.take({taken}, {mask});")
 
     def merge(self, level: int) -> None:
         self.out.line(f"merge_columns(level{level}, reinterpret_cast<Level{level}*>(shared_memory()));")
@@ -88,7 +91,7 @@ class ColumnEmitter(ReductionEmitter):
     def emit_stores(self) -> None:
         self.out.comment("The results.")
         if self.phases.full_stores:
-            with self.sweep() as batch:
+            with self.sweep(len(self.phases.levels)) as batch:
                 batch.store(self.phases.full_stores)
         if self.phases.row_stores:
             with self.out.block("if (mine == 0)"):

@@ -120,8 +120,15 @@ DEVICE unsigned char* shared_memory() {
 #define CLUSTER_PTX(...) __trap()
 #endif
 
-// A barrier in two halves, for all threads of the cluster: what was written before arriving is seen after waiting.
-DEVICE void cluster_arrive() { CLUSTER_PTX("barrier.cluster.arrive.release;" : : : "memory"); }
+// A barrier in two halves, for all threads of the cluster: what a block wrote to its own shared memory before
+// arriving is seen after waiting. A full release would also wait for every store to global memory.
+DEVICE void cluster_arrive() {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  CLUSTER_PTX("fence.release.sync_restrict::shared::cta.cluster; barrier.cluster.arrive.relaxed;" : : : "memory");
+#else
+  CLUSTER_PTX("barrier.cluster.arrive.release;" : : : "memory");
+#endif
+}
 DEVICE void cluster_wait() { CLUSTER_PTX("barrier.cluster.wait.acquire;" : : : "memory"); }
 
 DEVICE unsigned cluster_rank() {

@@ -9,6 +9,7 @@ from .scope import Scope
 
 def emit_pointwise(scope: Scope, schedule: PointwiseSchedule) -> list[str]:
     starts = [f"start{k}" for k in range(1, len(schedule.nests))]
+    scope.out.line("const Index block = Index(blockIdx.x) * gridDim.y + blockIdx.y;")
     _emit_nests(scope, schedule, range(len(schedule.nests)))
     return starts
 
@@ -18,7 +19,7 @@ def _emit_nests(scope: Scope, schedule: PointwiseSchedule, numbers: Sequence[int
     if len(numbers) > 1:
         middle = len(numbers) // 2
         for header, half in (
-            (f"if (blockIdx.x < start{numbers[middle]})", numbers[:middle]),
+            (f"if (block < start{numbers[middle]})", numbers[:middle]),
             ("else", numbers[middle:]),
         ):
             with scope.out.block(header):
@@ -26,7 +27,7 @@ def _emit_nests(scope: Scope, schedule: PointwiseSchedule, numbers: Sequence[int
         return
     (k,) = numbers
     (axis,), stores = schedule.nests[k]
-    block = f"Index(blockIdx.x - start{k})" if k else "Index(blockIdx.x)"
+    block = f"(block - start{k})" if k else "block"
     scope.out.line(f"const Index mine = {block} * {schedule.threads * schedule.unroll} + threadIdx.x;")
     place = Place(f"mine + u * {schedule.threads}")
     Batch(scope, axis, schedule.vectorizations[k], schedule.unroll, place).store(stores)

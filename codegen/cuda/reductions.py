@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ...lowering.ir import Axis, Reduction, Result, Term, walk
+from ...lowering.ir import Axis, Expr, Reduction, Result, Term, walk
 from ...lowering.lanes import Lanes
 from ...lowering.phases import Phases
 from ...lowering.schedules.reductions import ReductionSchedule
@@ -27,6 +27,11 @@ class ReductionEmitter(ABC):
         self.members = {r: f"{r.kind}{k}" for level in self.phases.levels for k, r in enumerate(level)}
         self._held: Batch | None = None
 
+    @property
+    def scalars(self) -> list[str]:
+        """The parameters that the schedule adds."""
+        return ["rounds"] * (not self.schedule.resident) + ["parts"] * (self.schedule.stage is not None)
+
     def emit_passes(self) -> None:
         phases, stage = self.phases, self.schedule.stage
         if self.schedule.resident:
@@ -36,10 +41,8 @@ class ReductionEmitter(ABC):
             if stage is not None and level < stage:
                 self.gather_parts(level)
             else:
-                with self.sweep() as batch:
-                    later = phases.swept(level + 1) if self.schedule.resident else []
-                    batch.evaluate(phases.operands(level), later)
-                    self.take(level, batch)
+                with self.sweep(level) as batch:
+                    self.take(level, batch, phases.swept(level + 1) if self.schedule.resident else [])
             self.merge(level)
             if level == stage:
                 self.publish_part(level)
@@ -53,13 +56,19 @@ class ReductionEmitter(ABC):
         self.emit_stores()
 
     @contextmanager
-    def sweep(self) -> Iterator[Batch]:
+    def sweep(self, number: int) -> Iterator[Batch]:
         """One pass over this thread's share of the reduced axis."""
         if self._held:
             yield self._held
-        else:
-            with self.out.block(self.loop_header()):
-                yield self.batch(self.scope.inner())
+            return
+        # Every other pass runs backwards, and so starts with what the caches still have.
+        header = "Index k = rounds; k-- > 0;" if number % 2 else "Index k = 0; k < rounds; ++k"
+        with self.out.block(f"for ({header})"):
+            self.out.line("const Index next = mine + k * step;")
+            yield self.stream(self.batch(self.scope.inner()), number)
+
+    def stream(self, batch: Batch, number: int) -> Batch:
+        return batch
 
     def _hold(self) -> Batch:
         """Start every load from main memory at once. What many rows share can wait, since it is cached."""
@@ -87,11 +96,9 @@ class ReductionEmitter(ABC):
     state_extent: str
 
     @abstractmethod
-    def loop_header(self) -> str: ...
-    @abstractmethod
     def batch(self, scope: Scope) -> Batch: ...
     @abstractmethod
-    def take(self, level: int, batch: Batch) -> None: ...
+    def take(self, level: int, batch: Batch, later: list[Expr]) -> None: ...
     @abstractmethod
     def merge(self, level: int) -> None: ...
     @abstractmethod

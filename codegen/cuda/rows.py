@@ -1,13 +1,16 @@
 """The body of a row reduction."""
 
-from ...lowering.ir import Index, Term
+from dataclasses import replace
+
+from ...lowering.ir import Expr, Index, Term
+from ...lowering.lanes import Fetch, Lanes
 from ...lowering.schedules.mixed import MixedSchedule
 from ...lowering.schedules.reductions import Sharing
-from ...lowering.schedules.rows import SLOTS_PER_LEVEL, RowSchedule
+from ...lowering.schedules.rows import SLOTS_PER_LEVEL, RowSchedule, states_bytes
 from .batch import Batch, Place
 from .reductions import ReductionEmitter
 from .scope import Scope
-from .spelling import buffer_name, computed_type
+from .spelling import buffer_name, computed_type, stored_type
 
 _GROUP_AND_PART = {
     Sharing.BLOCK: ("blockIdx.x", "0"),
@@ -22,7 +25,7 @@ def emit_rows(scope: Scope, schedule: RowSchedule) -> list[str]:
         MixedEmitter(scope, schedule) if isinstance(schedule, MixedSchedule) else RowEmitter(scope, schedule)
     )
     emitter.emit()
-    return ["parts"] if schedule.sharing is Sharing.SPLIT else []
+    return emitter.scalars
 
 
 class RowEmitter(ReductionEmitter):
@@ -33,6 +36,7 @@ class RowEmitter(ReductionEmitter):
         super().__init__(scope, schedule)
         self.vector_axis = self.phases.reduced
         self.rows = scope.size(self.phases.kept.size)
+        self._stashed = schedule.stashed
         self.in_cluster = schedule.sharing is Sharing.CLUSTER
 
     def emit(self) -> None:
@@ -49,9 +53,10 @@ class RowEmitter(ReductionEmitter):
     def locate_thread(self) -> None:
         group, part = _GROUP_AND_PART[self.schedule.sharing]
         self.out.line(f"const Index team = Index({group}) * blockDim.y + threadIdx.y, part = {part};")
-        self.out.line(
-            f"const Index stride = {self.schedule.unroll} * blockDim.x, mine = part * stride + threadIdx.x;"
-        )
+        self.out.line(f"const Index mine = part * {self.schedule.unroll} * blockDim.x + threadIdx.x;")
+        if not self.schedule.resident:
+            step = f"{_BLOCKS[self.schedule.sharing]} * {self.schedule.unroll} * blockDim.x"
+            self.out.line(f"[[maybe_unused]] const Index step = {step};")
 
     def define_peel(self, scope: Scope) -> None:
         how, peel = self.schedule.vectorization, "0"
@@ -61,24 +66,45 @@ class RowEmitter(ReductionEmitter):
                 [term for term in offset.terms if self.vector_axis not in term[0].axes], offset.constant
             )
             peel = f"phase<{how.width}>({buffer_name(how.anchor.buffer)} + offset({scope.index(start)}))"
-        self.out.line(f"const Index peel = {peel};")
-
-    def loop_header(self) -> str:
-        width, length = self.schedule.vectorization.width, self.scope.size(self.vector_axis.size)
-        step = f"{_BLOCKS[self.schedule.sharing]} * stride"
-        return f"for (Index next = mine; next * {width} < {length} + peel; next += {step})"
+        self.out.line(f"[[maybe_unused]] const Index peel = {peel};")
 
     def batch(self, scope: Scope) -> Batch:
-        place = Place(f"{'mine' if self.schedule.resident else 'next'} + u * blockDim.x", "live", "peel")
-        return Batch(scope, self.vector_axis, self.schedule.vectorization, self.schedule.unroll, place)
+        schedule, lanes = self.schedule, Lanes(self.vector_axis)
 
-    def take(self, level: int, batch: Batch) -> None:
-        with batch.each():
+        def is_in_first_cache(source: Expr) -> bool:
+            is_small = schedule.resident or lanes.fetch(source) is Fetch.UNIFORM
+            return is_small and not self.phases.is_fresh(source)
+
+        place = Place(f"{'mine' if schedule.resident else 'next'} + u * blockDim.x", "live", "peel")
+        how = schedule.vectorization
+        return Batch(scope, self.vector_axis, how, schedule.unroll, place, can_wait=is_in_first_cache)
+
+    def stream(self, batch: Batch, number: int) -> Batch:
+        """The first pass leaves the stashed sources in shared memory, where the others find them."""
+        out, unroll, before = self.out, batch.unroll, 0
+        if number == 0 and self._stashed:
+            batch.fetch(Lanes(self.vector_axis).sources([*self.phases.operands(0), *self._stashed]))
+        for source in self._stashed:
+            start = f"{states_bytes(self.phases)} + rounds * blockDim.x * {unroll * before}"
+            cell, ctype = (
+                f"shared_memory() + ({start}), (k * {unroll} + u) * blockDim.x + threadIdx.x",
+                stored_type(source.dtype),
+            )
+            if number == 0:
+                out.line(f"EACH(u, {unroll}) stash<{ctype}>({cell}, {batch.arrays[source]}[u]);")
+            else:
+                array = batch.declare(source, "x")
+                out.line(f"EACH(u, {unroll}) unstash<{ctype}>({array}[u], {cell});")
+            before += batch.how.width * source.dtype.itemsize
+        return batch
+
+    def take(self, level: int, batch: Batch, later: list[Expr]) -> None:
+        operands = self.phases.operands(level)
+        with batch.computing(operands, later, "v.inside") as (_, values):
+            lanes = dict(zip(operands, values, strict=True))
             for reduction in self.phases.levels[level]:
-                operands = ", ".join(f"{batch.arrays[operand]}[u]" for operand in reduction.operands)
-                self.out.line(
-                    f"if (v.inside) level{level}.{self.members[reduction]}.take({operands}, v.mask());"
-                )
+                taken = ", ".join(lanes[operand] for operand in reduction.operands)
+                self.out.line(f"level{level}.{self.members[reduction]}.take({taken}, v.mask());")
 
     def merge(self, level: int) -> None:
         start = f"{self.shared} + {level * SLOTS_PER_LEVEL * self.phases.state_bytes}"
@@ -104,7 +130,7 @@ class RowEmitter(ReductionEmitter):
         self.out.comment("The results.")
         if self.phases.swept_stores:
             self.scope.hoist([store.value for store in self.phases.swept_stores], [self.vector_axis])
-            with self.sweep() as batch:
+            with self.sweep(len(self.phases.levels)) as batch:
                 self.finish_vectors(batch)
         if self.phases.row_stores:
             with self.out.block("if (live && mine == 0)"):
@@ -117,7 +143,7 @@ class RowEmitter(ReductionEmitter):
             self.out.line("cluster_arrive();")
 
     def finish_vectors(self, batch: Batch) -> None:
-        batch.store(self.phases.full_stores)
+        batch.store(self.phases.full_stores, "v.live")
 
 
 class MixedEmitter(RowEmitter):
@@ -133,7 +159,7 @@ class MixedEmitter(RowEmitter):
             out.line(
                 f"{computed_type(store.buffer.dtype)} {name}[{self.schedule.unroll}][{how.width}] = {{}};"
             )
-        half = len(phases.levels) * SLOTS_PER_LEVEL * phases.state_bytes
+        half = states_bytes(phases)
         advance = f"first += {outer.size(team.size)}, turn ^= 1"
         with out.block(f"for (Index first = team - threadIdx.y, turn = 0; first < {self.rows}; {advance})"):
             out.line(f"const bool live = first + threadIdx.y < {self.rows};")
@@ -143,9 +169,10 @@ class MixedEmitter(RowEmitter):
             self.emit_passes()
         out.comment("The column sums of this team's rows.")
         out.line("const bool live = true;")
+        unaligned = replace(how, unaligned=frozenset(phases.team_sums))
         with self.batch(outer.inner({team: "team"})).each() as vector:
             for store, name in zip(phases.team_sums, self._sums, strict=True):
-                vector.store(store, f"{name}[u]", aligned=False)
+                replace(vector, how=unaligned).store(store, f"{name}[u]")
         if self.in_cluster:
             out.line("cluster_arrive();")
             out.line("cluster_wait();")
@@ -154,9 +181,12 @@ class MixedEmitter(RowEmitter):
         """The next row's barrier does it."""
 
     def finish_vectors(self, batch: Batch) -> None:
-        summands = [store.value for store in self.phases.team_sums]
-        batch.store(self.phases.full_stores, later=summands)
-        for array, name in zip(batch.evaluate(summands), self._sums, strict=True):
-            self.out.line(
-                f"if (live) EACH(u, {batch.unroll}) EACH(l, {batch.how.width}) {name}[u][l] += {array}[u][l];"
-            )
+        stores = self.phases.full_stores
+        with batch.computing(self.phases.swept(len(self.phases.levels)), condition="v.live") as (
+            vector,
+            values,
+        ):
+            for store, lanes in zip(stores, values, strict=False):
+                vector.store(store, lanes)
+            for name, lanes in zip(self._sums, values[len(stores) :], strict=True):
+                self.out.line(f"EACH(l, {batch.how.width}) {name}[u][l] += {lanes}[l];")

@@ -27,6 +27,7 @@ _FLOAT = {name: name + "{f}({0})" for name in f"{_LIBRARY} floor ceil trunc".spl
     "add": "{0} + {1}", "sub": "{0} - {1}", "mul": "mul_rn({0}, {1})", "div": "{0} / {1}", "neg": "-{0}",
     "fma": "fma{f}({0}, {1}, {2})", "abs": "fabs{f}({0})", "round": "rint{f}({0})", "pow": "pow{f}({0}, {1})",
     "atan2": "atan2{f}({0}, {1})", "truncdiv": "trunc{f}({0} / {1})", "isnan": "isnan({0})", "isinf": "isinf({0})",
+    "fast_reciprocal": "fast_reciprocal({0})",
     "fast_exp": "fast_exp({0})", "fast_divide": "fast_divide({0}, {1})", "quick_tanh": "quick_tanh({0})",
 }  # fmt: skip
 

@@ -41,9 +41,10 @@ def emit_tiles(scope: Scope, schedule: TileSchedule) -> list[str]:
 
     out.comment("Into the tile, along the loads.")
     loads, cell = cover(loaded, stored, schedule.loads)
-    for source, array in zip(schedule.staged, loads.evaluate(schedule.staged), strict=True):
+    loads.fetch(schedule.staged)
+    for source, tile in tiles.items():
         out.line(
-            f"EACH(u, {loads.unroll}) EACH(l, {loads.how.width}) {tiles[source]}[{cell}] = {array}[u][l];"
+            f"EACH(u, {loads.unroll}) EACH(l, {loads.how.width}) {tile}[{cell}] = {loads.arrays[source]}[u][l];"
         )
     out.line("__syncthreads();")
     out.comment("Out of it, along the stores.")

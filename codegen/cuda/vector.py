@@ -23,11 +23,16 @@ class Vector:
     results: Mapping[Term, str]
     """Finished reductions that differ by lane, as expressions of `l`."""
 
+    def declare(self, term: Expr, stem: str) -> str:
+        name = self.scope.out.fresh(stem)
+        self.scope.out.line(f"{computed_type(term.dtype)} {name}[{self.how.width}] = {{}};")
+        return name
+
     def fetch(self, source: Expr, target: str) -> None:
         """Fill the array `target`, as if the vector were steady. Nothing waits for a load."""
         out, fetch = self.scope.out, self.lanes.fetch(source)
         if fetch is Fetch.SCATTERED:
-            self.fetch_by_lane(source, target)
+            self._fetch_by_lane(source, target)
         elif fetch is Fetch.UNIFORM:
             out.line(f"EACH(l, {self.how.width}) {target}[l] = {self.scope.value(source)};")
         else:
@@ -39,7 +44,17 @@ class Vector:
                 assert isinstance(source, Branch)
                 safe._branch(source, target)
 
-    def fetch_by_lane(self, source: Expr, target: str) -> None:
+    def may_break(self, source: Expr) -> bool:
+        return not self.how.steady and bool(self.lanes.breaks(source))
+
+    def mend(self, fetched: Mapping[Expr, str]) -> None:
+        """Fetch again, lane by lane, the sources for which the vector turns out not to be steady."""
+        for source, target in fetched.items():
+            if self.may_break(source):
+                with self.scope.out.block(f"if (!{self.steadiness(source)})"):
+                    self._fetch_by_lane(source, target)
+
+    def _fetch_by_lane(self, source: Expr, target: str) -> None:
         rolled = len(loads_in([source])) > _MOST_UNROLLED_LOADS
         # A lane beyond the axis repeats its neighbour's load, which is cheaper than a branch. But its results
         # are of no real column, and must not become an index.
@@ -66,12 +81,13 @@ class Vector:
 
     def compute(self, targets: Mapping[Expr, str], arrays: Mapping[Term, str]) -> None:
         """Fill the arrays `targets`, given `arrays` for all their sources."""
+        self.scope.hoist(targets, [self.lanes.axis])
         with self._each_lane(arrays) as lane:
             for term, target in targets.items():
                 self.scope.out.line(f"{target}[l] = {lane.value(term)};")
 
-    def store(self, store: Store, values: str, aligned: bool) -> None:
-        out = self.scope.out
+    def store(self, store: Store, values: str) -> None:
+        out, aligned = self.scope.out, store not in self.how.unaligned
         header = f"if ({self.span}.live)"
         if self.lanes.is_contiguous(store.offset):
             steady = self.steadiness(store.offset)
@@ -115,9 +131,7 @@ class Vector:
                 inner = replace(self, scope=self.scope.inner(), how=replace(self.how, steady=True))
                 arrays: dict[Term, str] = {}
                 for source in self.lanes.sources([side]):
-                    arrays[source] = target if source is side else out.fresh("x")
-                    if source is not side:
-                        out.line(f"{computed_type(source.dtype)} {arrays[source]}[{self.how.width}] = {{}};")
+                    arrays[source] = target if source is side else inner.declare(source, "x")
                     inner.fetch(source, arrays[source])
                 if side not in arrays:
                     inner.compute({side: target}, arrays)

@@ -110,13 +110,16 @@ DEVICE void set_lane(T (&lanes)[V], int lane, T x) {
   EACH(l, V) lanes[l] = l == lane ? x : lanes[l];
 }
 
-template <class T, int U>
-struct Column { T at[U]; };
+// A thread's own copy of a vector in shared memory, for a later pass.
+template <class T, int V, class Wide>
+DEVICE void stash(uint8* cells, unsigned cell, const Wide (&lanes)[V]) {
+  store_chunk(cells + cell * unsigned(V * sizeof(T)), pack<T>(lanes));
+}
 
-// One lane of each of a thread's vectors.
-template <int U, int V, class T>
-DEVICE Column<T, U> column(const T (&vectors)[U][V], int lane) {
-  Column<T, U> found;
-  EACH(u, U) found.at[u] = vectors[u][lane];
-  return found;
+template <class T, int V, class Wide>
+DEVICE void unstash(Wide (&lanes)[V], const uint8* cells, unsigned cell) {
+  struct alignas(V * sizeof(T)) Cell { T elements[V]; };
+  const Cell found = reinterpret_cast<const Cell*>(cells)[cell];
+  if constexpr (sizeof(Cell) >= 4) unpack<T>(lanes, bit_cast<Chunk<sizeof(Cell)>>(found));
+  else EACH(l, V) lanes[l] = widen(found.elements[l]);
 }

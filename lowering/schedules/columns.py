@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 
 from ..kernel import Nest
 from ..phases import Phases
-from .launch import Launch, Occasion, ceil_div, clamp, power_of_two
-from .reductions import Layout, ReductionSchedule, Sharing, staged
+from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two
+from .reductions import MOST_PARTS, Layout, ReductionSchedule, Sharing, staged
 from .vectors import Vectorizer
 
 _MOST_SHARED_BYTES = 48 * 1024
+_NARROWEST = 4
+"""Vectors side by side: 64 bytes, the least that main memory moves at a time."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,7 +38,7 @@ class ColumnScheduler:
         layout = self.layout(occasion)
         form = self.plain if layout.resident else self.online
         width, columns = form.vectorizer.width, occasion.value(form.phases.kept.size)
-        vectors = ceil_div(columns, width)
+        vectors, depth = ceil_div(columns, width), occasion.value(form.phases.reduced.size)
         schedule = ColumnSchedule(
             nest=form.phases.nest,
             vectorization=form.vectorizer.choose(occasion),
@@ -49,6 +51,9 @@ class ColumnScheduler:
             schedule=schedule,
             grid=(ceil_div(vectors, layout.block[0]), layout.parts),
             block=layout.block,
+            scalars=()
+            if layout.resident
+            else (ceil_div(depth, layout.parts * layout.block[1] * layout.unroll),),
             shared_bytes=layout.block[0] * layout.block[1] * form.slot_bytes,
         )
         if layout.sharing is not Sharing.SPLIT:
@@ -65,16 +70,19 @@ class ColumnScheduler:
         unroll = clamp(1, 32 // self.plain.registers, 4)
         most = min(self.plain.most_threads, self.online.most_threads)
         down = power_of_two(ceil_div(depth, unroll))
-        if down * min(power_of_two(vectors), 8) <= most and (phases.passes > 1 or down <= 8):
-            return Layout(
-                block=(max(min(256, most) // down, min(8, most // down)), down), unroll=unroll, resident=True
-            )
-        threads = min(256, most)
-        across = min(power_of_two(vectors), 32, threads)
-        down = threads // across
-        blocks = ceil_div(vectors, across)
-        parts = clamp(
-            1, min(occasion.resident_threads // (2 * threads * blocks), depth // (down * unroll * 2)), 1024
-        )
+        if down * min(power_of_two(vectors), _NARROWEST) <= most and (phases.passes > 1 or down <= 8):
+            across = max(min(128, most) // down, min(_NARROWEST, most // down))
+            return Layout(block=(across, down), unroll=unroll, resident=True)
+        processors = occasion.limits.multiprocessors
+        # Narrow blocks may fill the GPU without a split, which costs a launch and another trip to memory.
+        across = clamp(_NARROWEST, power_of_two(vectors // processors + 1) // 2, WARP)
+        if vectors // across >= processors // 3 and (phases.passes > 1 or depth * _NARROWEST <= 16 * most):
+            down = min(max(most // across, 1), power_of_two(ceil_div(down, 4)))
+            return Layout(block=(min(across, most), down), unroll=unroll, resident=False)
+        across = min(power_of_two(vectors), WARP, most)
+        down = min(most // across, power_of_two(ceil_div(down, 8)))
+        room = occasion.resident_threads // (across * down * ceil_div(vectors, across))
+        parts = clamp(1, min(room, depth // (down * unroll * 2)), MOST_PARTS)
         sharing = Sharing.SPLIT if parts > 1 else Sharing.BLOCK
+        across = max(across, WARP // down)
         return Layout(block=(across, down), unroll=unroll, resident=False, sharing=sharing, parts=parts)

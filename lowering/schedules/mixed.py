@@ -8,6 +8,8 @@ from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two, round
 from .reductions import Layout, Sharing
 from .rows import RowForm, RowSchedule, held_in_block
 
+_LARGEST_CLUSTER = 2
+"""Larger ones do not tile the GPU, so some would wait for a second wave."""
 _FEWEST_ROWS_PER_TEAM = 4
 """With fewer, writing and reading the teams' sums costs as much as a second pass over the data."""
 
@@ -41,7 +43,7 @@ class MixedScheduler:
 
     def busy_threads(self, layout: Layout) -> int:
         """On one multiprocessor, as its registers allow. A second wave of blocks would run on a half-idle GPU."""
-        return 1024 if self.form.registers * layout.unroll <= 32 else 512
+        return layout.most_threads
 
     def launches(self, occasion: Occasion) -> list[Launch]:
         layout = self.layout(occasion)
@@ -58,9 +60,19 @@ class MixedScheduler:
         _, vectors = self.form.vectorize(occasion, self._peel)
         unroll = clamp(1, 32 // self.form.registers, 4)
         if vectors <= unroll * 512:
-            return held_in_block(vectors, unroll)
-        parts = power_of_two(ceil_div(vectors, unroll * 512))
-        if parts > occasion.limits.blocks_per_cluster:
+            layout = held_in_block(vectors, unroll)
+            return replace(layout, most_threads=512) if layout.block[0] < WARP else layout
+        # A barrier across a cluster is slow, so each thread takes twice the registers and the work.
+        parts = power_of_two(ceil_div(vectors, 2 * unroll * 512))
+        if parts > min(occasion.limits.blocks_per_cluster, _LARGEST_CLUSTER):
             return None
-        threads = round_up(ceil_div(vectors, unroll * parts), WARP)
-        return Layout(block=(threads, 1), unroll=unroll, resident=True, sharing=Sharing.CLUSTER, parts=parts)
+        threads = round_up(ceil_div(vectors, 2 * unroll * parts), WARP)
+        sharing = Sharing.CLUSTER if parts > 1 else Sharing.BLOCK
+        return Layout(
+            block=(threads, 1),
+            unroll=2 * unroll,
+            resident=True,
+            sharing=sharing,
+            parts=parts,
+            most_threads=512,
+        )

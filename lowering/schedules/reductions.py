@@ -9,6 +9,8 @@ from ..phases import Phases
 from .launch import Launch
 from .vectors import Vectorization
 
+MOST_PARTS = 1024
+
 
 class Sharing(Enum):
     """Who shares the work of one reduction."""
@@ -54,6 +56,8 @@ class Layout:
     sharing: Sharing = Sharing.BLOCK
     parts: int = 1
     """Blocks for one reduction."""
+    most_threads: int = 1024
+    stash: bool = False
 
 
 def staged(launch: Launch, phases: Phases, states: int, finish: Launch) -> list[Launch]:
@@ -65,5 +69,7 @@ def staged(launch: Launch, phases: Phases, states: int, finish: Launch) -> list[
     for stage, plain in enumerate(stages):
         assert isinstance(plain.schedule, ReductionSchedule)
         schedule = replace(plain.schedule, stage=stage)
-        found.append(replace(plain, schedule=schedule, scalars=(parts,), scratch_bytes=scratch_bytes))
+        found.append(
+            replace(plain, schedule=schedule, scalars=(*plain.scalars, parts), scratch_bytes=scratch_bytes)
+        )
     return found

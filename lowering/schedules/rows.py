@@ -6,10 +6,12 @@ by so many threads that the rows in flight stay in the L2 cache for the next pas
 
 from dataclasses import dataclass, replace
 
+from ..ir import Load
 from ..kernel import Nest
+from ..lanes import Lanes
 from ..phases import Phases
 from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two, round_up
-from .reductions import Layout, ReductionSchedule, Sharing, staged
+from .reductions import MOST_PARTS, Layout, ReductionSchedule, Sharing, staged
 from .vectors import Vectorization, Vectorizer
 
 SLOTS_PER_LEVEL = WARP + 1
@@ -18,8 +20,15 @@ SLOTS_PER_LEVEL = WARP + 1
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RowSchedule(ReductionSchedule):
+    stashed: tuple[Load, ...] = ()
+    """What a streamed row keeps in shared memory from its first pass."""
+
     def describe(self) -> str:
-        return f"rows {ReductionSchedule.describe(self)}"
+        return f"rows {ReductionSchedule.describe(self)}" + ", kept in shared memory" * bool(self.stashed)
+
+
+def states_bytes(phases: Phases) -> int:
+    return round_up(len(phases.levels) * SLOTS_PER_LEVEL * phases.state_bytes, 16)
 
 
 class RowForm:
@@ -30,6 +39,13 @@ class RowForm:
         self.vectorizer = Vectorizer(phases.reduced, phases.swept(), phases.full_stores)
         self.registers = self.vectorizer.width * phases.registers_per_lane(self.vectorizer.sources)
         """What it takes to hold one vector of everything."""
+        lanes = Lanes(phases.reduced)
+        first, later = (
+            lanes.sources(roots) for roots in (phases.operands(0) if phases.levels else [], phases.swept(1))
+        )
+        self.reread = tuple(x for x in first if x in later and isinstance(x, Load) and phases.is_fresh(x))
+        self.reread_bytes = self.vectorizer.width * sum(load.dtype.itemsize for load in self.reread)
+        """Of one vector of everything that the first pass reads and a later one needs again."""
 
     def sizes(self, occasion: Occasion) -> tuple[int, int]:
         return occasion.value(self.phases.kept.size), occasion.value(self.phases.reduced.size)
@@ -44,21 +60,24 @@ class RowForm:
     def launch(self, occasion: Occasion, vectorization: Vectorization, layout: Layout) -> Launch:
         groups = ceil_div(self.sizes(occasion)[0], layout.block[1])
         cluster = layout.parts if layout.sharing is Sharing.CLUSTER else 1
-        threads = layout.block[0] * layout.block[1]
+        rounds = ceil_div(self.vectorize(occasion)[1], layout.parts * layout.unroll * layout.block[0])
+        stash_bytes = layout.stash * rounds * layout.unroll * layout.block[0] * self.reread_bytes
         schedule = RowSchedule(
+            stashed=tuple(sorted(self.reread, key=lambda load: -load.dtype.itemsize)) if layout.stash else (),
             nest=self.phases.nest,
             vectorization=vectorization,
             unroll=layout.unroll,
             resident=layout.resident,
             sharing=layout.sharing,
-            most_threads=1024 if threads > 512 or self.registers * layout.unroll <= 32 else 512,
+            most_threads=layout.most_threads,
         )
         return Launch(
             schedule=schedule,
             grid=(groups * cluster, layout.parts // cluster),
             block=layout.block,
             cluster=cluster,
-            shared_bytes=len(self.phases.levels) * SLOTS_PER_LEVEL * self.phases.state_bytes,
+            shared_bytes=states_bytes(self.phases) + stash_bytes,
+            scalars=() if layout.resident else (rounds,),
         )
 
 
@@ -79,31 +98,18 @@ class RowScheduler:
         _, vectors = self.plain.vectorize(occasion)
         unroll = clamp(1, 32 // self.plain.registers, 4)
         one_pass = self.online.phases.passes == 1
-        if vectors <= unroll * (256 if one_pass else 1024):
+        if vectors <= unroll * 512:
             return held_in_block(vectors, unroll)
         wanted = clamp(
-            1, min(ceil_div(occasion.resident_threads, 512 * rows), vectors // (512 * unroll)), 1024
+            1, min(ceil_div(occasion.resident_threads, 512 * rows), vectors // (512 * unroll)), MOST_PARTS
         )
-        most = occasion.limits.blocks_per_cluster
+        streamed = Layout(block=(512, 1), unroll=unroll, resident=False)
         if one_pass:
-            sharing = Sharing.SPLIT if wanted > 2 else Sharing.BLOCK
-            return Layout(
-                block=(512, 1),
-                unroll=unroll,
-                resident=False,
-                sharing=sharing,
-                parts=wanted if wanted > 2 else 1,
-            )
-        if vectors <= unroll * 512 * most:
-            parts = power_of_two(ceil_div(vectors, unroll * 512))
-            threads = round_up(ceil_div(vectors, unroll * parts), WARP)
-            return Layout(
-                block=(threads, 1), unroll=unroll, resident=True, sharing=Sharing.CLUSTER, parts=parts
-            )
-        if wanted > most:
-            return Layout(block=(512, 1), unroll=unroll, resident=False, sharing=Sharing.SPLIT, parts=wanted)
-        sharing = Sharing.CLUSTER if most > 1 else Sharing.BLOCK
-        return Layout(block=(512, 1), unroll=unroll, resident=False, sharing=sharing, parts=most)
+            return replace(streamed, sharing=Sharing.SPLIT, parts=wanted) if wanted > 2 else streamed
+        parts = power_of_two(ceil_div(vectors * self.online.reread_bytes, 65536))
+        if parts > occasion.limits.blocks_per_cluster or wanted > 16:
+            return replace(streamed, sharing=Sharing.SPLIT, parts=wanted) if wanted > 1 else streamed
+        return replace(streamed, sharing=Sharing.CLUSTER if parts > 1 else Sharing.BLOCK, parts=parts)
 
 
 def held_in_block(vectors: int, most_unroll: int, block_threads: int = 128) -> Layout:

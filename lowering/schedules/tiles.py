@@ -93,15 +93,17 @@ class TileScheduler:
 
     def shape(self, occasion: Occasion, loaded: int, stored: int) -> tuple[int, int, int] | None:
         """Threads, and the sides of a tile along the loads and the stores. None if tiles do not pay."""
-        threads, side = 256, 64
-        # With few interleaved streams, or small matrices, the L1 cache does the transposing.
-        if stored <= 4 or loaded == 1 or loaded * stored < side * side // 4:
+        # With few interleaved streams, or small matrices, the caches do the transposing.
+        if min(loaded, stored) <= 4 or loaded * stored < 1024:
             return None
-        if loaded <= stored:
-            load_side = min(side, power_of_two(loaded))
-            return threads, load_side, side * side // load_side
-        store_side = min(side, power_of_two(stored))
-        return threads, side * side // store_side, store_side
+        if self._stores.is_regular(occasion) and stored % 8 == 0:
+            threads, size, store_side = 256, 4096, 64
+        else:  # Each run of stores ends within a sector that another block must fill, so make runs long.
+            threads, size, store_side = 512, 8192, 256
+        store_side = min(store_side, power_of_two(stored))
+        load_side = min(size // store_side, power_of_two(loaded))
+        store_side = min(size // load_side, power_of_two(stored))
+        return min(threads, load_side * store_side // 16), load_side, store_side
 
 
 def _regular_or_scalar(vectorizer: Vectorizer, occasion: Occasion, side: int) -> Vectorization:
