@@ -1,6 +1,7 @@
 """The class of calls that one lowered program serves."""
 
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping
 
 from sympy import Symbol
 
@@ -11,15 +12,16 @@ _TYPICAL_SIZE = 1 << 10
 
 
 class Case:
-    """Starts as all the calls that a graph accepts, and narrows each time lowering asks a question.
+    """Starts as all calls, and narrows each time lowering asks a question.
 
     A question that the facts leave open is answered by one example call, and the answer becomes a
     guard. Only questions about structure are asked (is this dim 1, is that tensor empty), so the
     number of cases is small and does not grow with the range of sizes.
     """
 
-    def __init__(self, facts: Facts, example: Mapping[Symbol, int]) -> None:
-        self.facts = facts.copy()
+    def __init__(self, example: Mapping[Symbol, int]) -> None:
+        self.facts = Facts()
+        self.facts.declare(*example)
         self._example = dict(example)
         self._typical = dict.fromkeys(example, _TYPICAL_SIZE)
         self._replaced: dict[Symbol, Dim] = {}
@@ -35,6 +37,20 @@ class Case:
         self.guards.append(condition if answer else dims.negate(condition))
         self.facts.assume(self.guards[-1])
         return answer
+
+    def proves_equal(self, left: Dim, right: Dim) -> bool:
+        return self._proves(left, right, operator.eq, dims.eq)
+
+    def proves_at_most(self, left: Dim, right: Dim) -> bool:
+        return self._proves(left, right, operator.le, dims.le)
+
+    def _proves(
+        self, left: Dim, right: Dim, test: Callable[[int, int], bool], relation: Callable[..., Condition]
+    ) -> bool:
+        # The example refutes at once most of what the prover would give up on slowly.
+        return left == right or (
+            test(self.example(left), self.example(right)) and self.facts.proves(relation(left, right)) is True
+        )
 
     def example(self, dim: Dim) -> int:
         return dims.evaluate(dim, self._example)

@@ -49,7 +49,7 @@ class Workspace:
 
     def __init__(self, case: Case) -> None:
         self.case = case
-        self.indexing = Indexing(case.facts)
+        self.indexing = Indexing(case)
         self.memory = Memory()
         self.work: list[Work] = []
 

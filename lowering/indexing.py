@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..shapes import dims
-from ..shapes.dims import Dim, Facts
+from ..shapes.dims import Dim
+from .case import Case
 from .ir import ORIGIN, Axis, Branch, Expr, Index, Lookup, Quotient, Reduction, Term, Variable, walk
 
 
@@ -40,15 +41,9 @@ def linearize(axes: Sequence[Axis]) -> Index:
 class Indexing:
     """The operations on indices that need to know something about the sizes."""
 
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    def __init__(self, case: Case) -> None:
+        self.equal, self._at_most = case.proves_equal, case.proves_at_most
         self._quotients: dict[tuple[Index, Dim], Index] = {}
-
-    def equal(self, left: Dim, right: Dim) -> bool:
-        return bool(left == right or self._facts.proves(dims.eq(left, right)))
-
-    def _at_most(self, left: Dim, right: Dim) -> bool:
-        return bool(left == right or self._facts.proves(dims.le(left, right)))
 
     def bounds(self, index: Index) -> tuple[Dim, Dim] | None:
         """Inclusive bounds, if the sign of every coefficient is known."""

@@ -30,7 +30,7 @@ def prepare(graph: Graph) -> Graph:
 
 def lower(prepared: Graph, arguments: Sequence[Argument], sizes: Mapping[Symbol, int]) -> HostProgram:
     """The program for this call, and for all others with its layouts that pass the same guards."""
-    case = Case(prepared.facts, sizes)
+    case = Case(sizes)
     graph = specialize(prepared, case)
     strides, free_strides = input_strides([value.shape for value in graph.inputs], arguments, case)
     space, inputs = Workspace(case), []

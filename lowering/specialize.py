@@ -21,6 +21,11 @@ def specialize(graph: Graph, case: Case) -> Graph:
     """In the result a dim is 0 or provably positive, and a dim that is stretched is the integer 1."""
     every_dim = list(dict.fromkeys(_dims_in(graph)))
     sizes = list(dict.fromkeys(dim for value in _values_in(graph) for dim in value.shape))
+    # The choices come first: they settle most constraints, which each of them would otherwise revisit.
+    for dim in every_dim:
+        case.normalize(graph.facts.simplify(dim))
+    for known in (*graph.constraints, *graph.assumptions, *graph.guards):
+        case.facts.assume(known.condition)
     fixed: dict[Dim, Dim] = {}
     for dim in sizes:
         if not case.decide(dims.ge(case.normalize(dim), 1)):
