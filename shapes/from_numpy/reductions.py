@@ -11,6 +11,7 @@ from ..dtypes import BOOL, FLOATS, INT64, DType, widened
 from ..errors import UnsupportedError
 from .promotion import as_tensor, inexact, lift_all, result_type
 from .recording import implements, user_location
+from .scalars import concrete
 from .tensor import Tensor
 
 
@@ -93,7 +94,7 @@ def var(
     correction: Any = None,
 ) -> Tensor:
     x = as_tensor(a, inexact(a.dtype) if dtype is None else np.dtype(dtype))
-    correction = ddof if correction is None else correction
+    correction = concrete(ddof if correction is None else correction)
     return x.apply("variance", axes=axes_of(x, axis), keepdims=keepdims, correction=correction)
 
 

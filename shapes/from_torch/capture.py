@@ -5,6 +5,7 @@ restores torch's behaviour. Where that code would have nothing to do, calls go a
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,7 +17,8 @@ from torch._guards import TracingContext
 from .decompositions import decompositions
 from .stitching import Stitched
 
-_PLAIN_INPUTS = (torch.Tensor, torch.nn.Parameter, torch.SymInt, int)
+_TENSORS = (torch.Tensor, torch.nn.Parameter)
+_PLAIN_INPUTS = (*_TENSORS, torch.SymInt, int)
 
 
 def compile_aten(
@@ -24,24 +26,28 @@ def compile_aten(
 ) -> Callable[..., Any]:
     """A function that does what `module` does, by what `compile_graph` makes of its ATen graphs."""
     unwrapped: list[Callable[..., Any]] = []
+    mutates = False
 
-    def for_training(aten: fx.GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:
-        return _boxed(compile_graph(aten).run)
-
-    def for_inference(aten: fx.GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:
-        stitched = compile_graph(aten)
-        # Ops left to torch rely on the wrapper to turn off autocast and autograd.
-        if not stitched.left_to_torch and _same_inputs(module, example_inputs, aten) and _same_outputs():
-            unwrapped.append(stitched.run)
+    def compile_any(aten: fx.GraphModule, _: Sequence[Any], *, inference: bool = False) -> Callable[..., Any]:
+        nonlocal mutates
+        stitched, context = compile_graph(aten), TracingContext.try_get()
+        if effects := context and context.fw_metadata:
+            mutates = mutates or effects.num_mutated_inp_runtime_indices > 0
+            # Ops left to torch rely on the wrapper to turn off autocast and autograd.
+            all_ours = inference and not stitched.left_to_torch
+            if all_ours and _same_inputs(module, example_inputs, aten) and _only_returns(effects):
+                unwrapped.append(stitched.run)
         return _boxed(stitched.run)
 
     wrapped: Callable[..., Any] = aot_autograd(
-        fw_compiler=for_training,
-        inference_compiler=for_inference,
+        fw_compiler=compile_any,
+        inference_compiler=partial(compile_any, inference=True),
         decompositions=decompositions(),
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=False,
     )(module, example_inputs)
+    if mutates:
+        return _guard_aliasing(wrapped, module, example_inputs)
     return unwrapped[0] if unwrapped else wrapped
 
 
@@ -64,14 +70,33 @@ def _same_inputs(module: fx.GraphModule, example_inputs: Sequence[Any], aten: fx
     )
 
 
-def _same_outputs() -> bool:
-    """Whether the results of the graph being compiled are the caller's as they are, and its only effect."""
-    context = TracingContext.try_get()
-    effects = None if context is None else context.fw_metadata
-    return effects is not None and not (
+def _only_returns(effects: Any) -> bool:
+    """Whether the graph's results are the caller's as they are, and its only effect."""
+    return not (
         effects.num_mutated_inp_runtime_indices
         or effects.num_outputs_aliased
         or effects.num_intermediate_bases
         or effects.tokens
         or effects.grad_enabled_mutation is not None
     )
+
+
+def _guard_aliasing(
+    compiled: Callable[..., Any], module: fx.GraphModule, example_inputs: Sequence[Any]
+) -> Callable[..., Any]:
+    """Run `module` itself when other inputs share memory than did at first, which torch does not check.
+
+    A write to one input must show in those that overlap it, and the graph was made for the first overlaps.
+    """
+    places = [k for k, x in enumerate(example_inputs) if type(x) in _TENSORS and x.layout == torch.strided]
+
+    def sharing(inputs: Sequence[Any]) -> list[int]:
+        first: dict[int, int] = {}
+        return [first.setdefault(inputs[k].untyped_storage().data_ptr(), k) for k in places]
+
+    expected = sharing(example_inputs)
+
+    def run(*inputs: Any) -> Any:
+        return compiled(*inputs) if sharing(inputs) == expected else module(*inputs)
+
+    return run

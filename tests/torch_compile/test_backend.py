@@ -1,11 +1,13 @@
 """What the back end keeps of torch's behaviour besides values: strides, aliasing, mutation and streams."""
 
 import operator
+import traceback
 
 import pytest
 
 import dimfuse
 from dimfuse.runtime.dispatch import Dispatcher
+from dimfuse.runtime.numpy_device import NumpyDevice
 from support.torch_programs import assert_same_tensors, compile_afresh, torch
 
 F = torch.nn.functional
@@ -123,6 +125,13 @@ def test_sizes_that_depend_on_values_are_left_to_torch(place):
         assert_same_tensors(compile_afresh(function)(x), function(x))
 
 
+def test_an_option_that_varies_is_left_to_torch(stitched):
+    compiled, x = compile_afresh(lambda x, correction: x.var(correction=correction)), random(9)
+    for correction in 2, 3:
+        assert_same_tensors(compiled(x, correction), x.var(correction=correction))
+    assert set(stitched.left) == {"aten.var.correction"}
+
+
 def test_a_size_is_not_read_from_a_tensor_that_need_not_be_stored(stitched):
     def function(x):
         y = (x + 1)[::2].repeat(3)
@@ -160,6 +169,20 @@ def test_arguments_that_alias_see_each_others_writes(place):
     assert y.eq(1).all()
 
 
+@pytest.mark.parametrize("overlaps", [(True, False), (False, True)])
+def test_a_write_reaches_an_overlapping_argument_whichever_call_came_first(overlaps, place):
+    def function(a, b):
+        a.add_(1)
+        return 2 * b
+
+    torch._dynamo.reset()
+    compiled = torch.compile(function, backend="dimfuse", dynamic=False)
+    for overlap in overlaps:
+        x, y = torch.zeros(4, device=place), torch.zeros(4, device=place)
+        assert compiled(x[:3], (x if overlap else y)[1:]).tolist() == ([2, 2, 0] if overlap else [0, 0, 0])
+        assert x.tolist() == [1, 1, 1, 0]
+
+
 def test_buffers_are_updated(place):
     compiled, eager = (torch.nn.BatchNorm1d(3, device=place) for _ in range(2))
     x = random(5, 3, place=place)
@@ -175,6 +198,29 @@ def test_a_change_of_grad_mode_outlasts_the_call():
     with torch.enable_grad():
         compile_afresh(function)(random(3))
         assert not torch.is_grad_enabled()
+
+
+def test_results_that_need_no_gradient_have_none():
+    def function(x):
+        with torch.no_grad():
+            return x * 2, x.cumsum(0)
+
+    x = random(3).requires_grad_()
+    for program in function, lambda x: function(x)[:1]:
+        assert not any(result.requires_grad for result in compile_afresh(program)(x))
+
+
+@pytest.mark.parametrize(("function", "wrapped"), [(lambda x: x + 1, False), (lambda x: x.add_(1), True)])
+def test_calls_go_around_a_wrapper_that_has_nothing_to_do(function, wrapped):
+    callers = []
+
+    class Watched(NumpyDevice):
+        def prepare(self, call):
+            callers.extend(frame.filename for frame in traceback.extract_stack())
+            return super().prepare(call)
+
+    assert compile_afresh(function, Watched())(torch.zeros(3)).eq(1).all()
+    assert any("_aot_autograd" in caller for caller in callers) == wrapped
 
 
 def test_autocast_chooses_the_types(place):
