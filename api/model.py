@@ -30,6 +30,7 @@ from dimfuse.shapes.from_onnx import (
     translate,
 )
 from dimfuse.shapes.graph import Graph, Value
+from dimfuse.shapes.runnable import require_runnable
 from dimfuse.shapes.signature import Argument
 
 
@@ -47,6 +48,7 @@ class Model:
         self._input_names = set(self.inputs)
         self._graph = graph
         self._dispatcher = Dispatcher(lambda arguments: graph, device)
+        require_runnable(graph, as_kernels=self._dispatcher.needs_kernels)
 
     def __call__(self, /, *args: Any, **inputs: Any) -> dict[str, Any]:
         if args:
@@ -90,6 +92,7 @@ class Model:
         else:
             sizes = {dims.symbol(name): size for name, size in self.sizes(**given).items()}
             arguments = [_dense(x, sizes) for x in self._graph.inputs]
+        require_runnable(self._graph, as_kernels=lambda: True)
         bind(self._graph, arguments)
         return self._dispatcher.planner(self._graph), arguments, self._dispatcher.limits()
 

@@ -50,6 +50,9 @@ class Dispatcher:
         with self._lock:
             return self._program(graph).planner
 
+    def needs_kernels(self) -> bool:
+        return self._choice.needs_kernels()
+
     def limits(self) -> DeviceLimits:
         """What kernels are scheduled for: the GPU, or an H100 where there is none."""
         return self._choice.limits()

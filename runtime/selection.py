@@ -48,6 +48,16 @@ class DeviceChoice:
                 warnings.warn(message, CpuFallbackWarning, stacklevel=1)
             return self._fallback
 
+    def needs_kernels(self) -> bool:
+        """Whether calls will go to a GPU."""
+        if self._fixed is not None:
+            return self._fixed.limits is not None
+        try:
+            open_gpu(0)
+        except DeviceError:
+            return False
+        return True
+
     def limits(self) -> DeviceLimits:
         """Those of the chosen GPU, or else of the first, or else of an H100."""
         if self._fixed is not None and self._fixed.limits is not None:

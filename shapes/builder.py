@@ -118,7 +118,7 @@ def _evaluated_contents(
     op: Op, operands: Sequence[TensorType], attributes: Mapping[str, Any], result: TensorType
 ) -> Array | None:
     """The contents of a small result of constants, for any op: run it."""
-    if op.name == "weight" or any(operand.contents is None for operand in operands):
+    if op.name == "weight" or not op.evaluates or any(operand.contents is None for operand in operands):
         return None
     arrays = [array for array in map(contents.to_array, operands) if array is not None]
     attribute_dims: list[dims.Dim] = []

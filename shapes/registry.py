@@ -20,6 +20,7 @@ _Evaluation = TypeVar("_Evaluation", bound=Callable[..., Any])
 _RULES: dict[str, Callable[..., TensorType]] = {}
 _EVALUATIONS: dict[str, Callable[..., Any]] = {}
 _ELEMENTWISE: set[str] = set()
+_WITHOUT_KERNEL: set[str] = set()
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,8 @@ class Op:
     name: str
     elementwise: bool  # Each element of the result depends on the operands' elements at the same index.
     defaults: Mapping[str, Any]  # The attributes that may be left out.
+    evaluates: bool  # NumPy can run it.
+    kernel: bool  # Lowering can turn it into kernels.
 
     def infer(self, ctx: ShapeContext, *operands: TensorType, **attributes: Any) -> TensorType:
         return _RULES[self.name](ctx, *operands, **attributes)
@@ -37,13 +40,17 @@ class Op:
             return np.asarray(_EVALUATIONS[self.name](*operands, **{**self.defaults, **attributes}))
 
 
-def infer_symbolic_shape(*names: str, elementwise: bool = False) -> Callable[[_Rule], _Rule]:
+def infer_symbolic_shape(
+    *names: str, elementwise: bool = False, kernel: bool = True
+) -> Callable[[_Rule], _Rule]:
     """Register ``rule(ctx, *operand_types, **attributes) -> TensorType`` for the ops `names`."""
 
     def register(rule: _Rule) -> _Rule:
         _RULES.update(dict.fromkeys(names, rule))
         if elementwise:
             _ELEMENTWISE.update(names)
+        if not kernel:
+            _WITHOUT_KERNEL.update(names)
         return rule
 
     return register
@@ -63,7 +70,8 @@ def evaluation(*names: str) -> Callable[[_Evaluation], _Evaluation]:
 def op_named(name: str) -> Op:
     if name not in op_names():
         raise UnsupportedError(f"there is no core op named {name!r}")
-    return Op(name, name in _ELEMENTWISE, getattr(_RULES[name], "__kwdefaults__", None) or {})
+    defaults = getattr(_RULES[name], "__kwdefaults__", None) or {}
+    return Op(name, name in _ELEMENTWISE, defaults, name in _EVALUATIONS, name not in _WITHOUT_KERNEL)
 
 
 def op_names() -> frozenset[str]:

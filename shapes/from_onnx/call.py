@@ -1,5 +1,6 @@
 """What a translation is given: the node, and a short way to write core ops."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,15 +9,18 @@ from typing import Any, TypeAlias
 from .. import contents, dims, idioms
 from ..builder import GraphBuilder
 from ..context import ShapeContext
-from ..dims import Dim
-from ..dtypes import FLOAT32, HALVES, INTEGERS, Array, DType, widened
+from ..dims import Dim, DimLike
+from ..dtypes import BOOL, COMPUTABLE, FLOAT32, HALVES, INTEGERS, Array, DType, widened
 from ..errors import UnsupportedError
 from ..graph import Value
 from ..registry import op_named
-from .tensors import MissingDataError
+from ..tensor import Shape
+from .tensors import MissingDataError, dtype_of
 
 Integers: TypeAlias = Value | Sequence[int]
 """An input in some opsets, and an attribute in others."""
+
+_PREDICATES = frozenset({"eq", "isnan", "isinf"})  # Those that ONNX allows on types beyond `COMPUTABLE`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,21 +30,72 @@ class Call:
     opset: int
     output_count: int
     model: Path | None  # Where external data is looked for.
+    inputs: tuple[Value, ...] = ()  # Those that are given. `Rule.apply` fills them in.
 
     @property
     def ctx(self) -> ShapeContext:
         return self.builder.context
 
     def emit(self, op: str, /, *operands: Value | Dim | float, **attributes: Any) -> Value:
-        """Add a core op. A number or a formula among the operands takes the type of the last tensor."""
+        """Add a core op. A number or a formula among the operands takes the type of the last tensor.
+
+        An elementwise op on a type that we cannot compute in gives an opaque result.
+        """
         tensors = [x for x in operands if isinstance(x, Value)]
         values = [
             x if isinstance(x, Value) else idioms.scalar(self.builder, x, tensors[-1].dtype) for x in operands
         ]
+        if op_named(op).elementwise:
+            dtype = attributes.get("dtype", values[-1].dtype)
+            if dtype not in COMPUTABLE or values[-1].dtype not in COMPUTABLE:
+                shape = self.ctx.broadcast(*(x.shape for x in values))
+                return self.opaque(BOOL if op in _PREDICATES else dtype, shape)
         return self.builder.add(op, *values, **attributes)
 
+    def opaque(self, dtype: DType, shape: Sequence[DimLike]) -> Value:
+        """A result of a shape-only rule: `infer` reports its type, and `compile` refuses to compute it."""
+        return self.builder.add("opaque", *self.inputs, dtype=dtype, shape=shape)
+
+    def like(self, x: Value) -> Value:
+        """An opaque result of the type and shape of `x`."""
+        return self.opaque(x.dtype, x.shape)
+
+    def dtype(self, element_type: int) -> DType:
+        """The type that an attribute names."""
+        return dtype_of(element_type, str(self.ctx.source))
+
+    def require_rank(self, x: Value, what: str, least: int, most: float | None = None) -> Shape:
+        """The shape of `x`, whose rank must be `least`, or from there up to `most`."""
+        if not least <= x.rank <= (least if most is None else most):
+            span = "" if most is None else " or more" if most == math.inf else f" to {most}"
+            raise self.ctx.error(f"{what} must have rank {least}{span}, got {x.type}")
+        return x.shape
+
+    def require_shape(self, x: Value | None, what: str, shape: Sequence[DimLike | None]) -> None:
+        """`x`, if it is given, must have `shape`. None stands for any size."""
+        if x is not None:
+            for axis, (got, want) in enumerate(
+                zip(self.require_rank(x, what, len(shape)), shape, strict=True)
+            ):
+                if want is not None:
+                    self.ctx.require_equal(want, got, what=f"the size expected and axis {axis} of {what}")
+
+    def divided(self, dim: DimLike, divisor: DimLike, what: str) -> Dim:
+        """``dim / divisor``, which must be whole."""
+        self.ctx.require(
+            dims.ge(divisor, 1), f"{what} cannot be divided by {dims.to_text(dims.as_dim(divisor))}"
+        )
+        reason = f"{what} must be a multiple of {dims.to_text(dims.as_dim(divisor))}"
+        self.ctx.require(dims.eq(dims.mod(dim, divisor), 0), reason)
+        return self.ctx.simplify(dims.floordiv(dim, divisor))
+
+    def choice(self, given: str, what: str, *allowed: str) -> str:
+        if given not in allowed:
+            raise self.ctx.error(f"{what} must be one of {', '.join(allowed)}, got {given!r}")
+        return given
+
     def cast(self, x: Value, dtype: DType) -> Value:
-        return idioms.cast(self.builder, x, dtype)
+        return x if x.dtype == dtype else self.emit("cast", x, dtype=dtype)
 
     def widen(self, x: Value) -> Value:
         """Half precision as float32, for a formula of several steps. `narrow` ends it."""

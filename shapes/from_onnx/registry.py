@@ -3,6 +3,7 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from ..graph import Value
@@ -29,6 +30,7 @@ class Rule(NamedTuple):
             self.signature.bind(call, *inputs, **attributes)
         except TypeError as error:
             raise call.ctx.unsupported(f"this form of the op is not supported ({error})") from None
+        call = replace(call, inputs=tuple(x for x in inputs if isinstance(x, Value)))
         results = self.translate(call, *inputs, **attributes)
         return [results] if isinstance(results, Value) else results
 

@@ -1,6 +1,6 @@
 """The core ops, by family. Importing a module registers its shape rules and NumPy evaluations."""
 
-from . import arithmetic, composites, floats, indexing, logic, matmul, reductions, sources, views
+from . import arithmetic, composites, floats, indexing, logic, matmul, opaque, reductions, sources, views
 
 __all__ = [
     "arithmetic",
@@ -9,6 +9,7 @@ __all__ = [
     "indexing",
     "logic",
     "matmul",
+    "opaque",
     "reductions",
     "sources",
     "views",

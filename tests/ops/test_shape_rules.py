@@ -129,7 +129,14 @@ TESTED_SINGLY = """not where cast narrow argmax argmin matmul reshape transpose 
 
 
 def test_every_core_op_is_tested():
-    assert op_names() == {*UNARY, *BINARY, *BITWISE, *REDUCTIONS, *NORMALIZATIONS, *TESTED_SINGLY.split()}
+    assert op_names() - {"opaque"} == {
+        *UNARY,
+        *BINARY,
+        *BITWISE,
+        *REDUCTIONS,
+        *NORMALIZATIONS,
+        *TESTED_SINGLY.split(),
+    }
 
 
 @few

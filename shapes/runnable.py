@@ -1,0 +1,24 @@
+"""Whether a device can run a graph. Some ops have a shape rule only, and some have no kernel."""
+
+from collections.abc import Callable, Sequence
+
+from .errors import UnsupportedError
+from .graph import Graph, Source
+from .registry import op_named
+
+
+def require_runnable(graph: Graph, *, as_kernels: Callable[[], bool]) -> None:
+    """Raise `UnsupportedError` unless every node of a pruned graph can run.
+
+    `as_kernels` is asked only where it matters, since looking for a GPU takes time.
+    """
+    if sources := [node.source for node in graph.nodes if not op_named(node.op).evaluates]:
+        raise _refusal(sources, "has a shape rule but cannot run")
+    sources = [node.source for node in graph.nodes if not op_named(node.op).kernel]
+    if sources and as_kernels():
+        raise _refusal(sources, "has no CUDA kernel, and runs only with device='cpu'")
+
+
+def _refusal(sources: Sequence[Source], why: str) -> UnsupportedError:
+    names = ", ".join(sorted({source.op for source in sources}))
+    return UnsupportedError(f"cannot compile the model: {sources[0]} {why} (all such ops: {names})")
