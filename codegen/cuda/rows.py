@@ -82,6 +82,9 @@ class RowEmitter(ReductionEmitter):
     def stream(self, batch: Batch, number: int) -> Batch:
         """The first pass leaves the stashed sources in shared memory, where the others find them."""
         out, unroll, before = self.out, batch.unroll, 0
+        out.line(
+            f"if (next * {batch.how.width} >= {self.scope.size(self.vector_axis.size)} + peel) continue;"
+        )
         if number == 0 and self._stashed:
             batch.fetch(Lanes(self.vector_axis).sources([*self.phases.operands(0), *self._stashed]))
         for source in self._stashed:
@@ -100,11 +103,11 @@ class RowEmitter(ReductionEmitter):
 
     def take(self, level: int, batch: Batch, later: list[Expr]) -> None:
         operands = self.phases.operands(level)
-        with batch.computing(operands, later, "v.inside") as (_, values):
+        with batch.computing(operands, later) as (_, values):
             lanes = dict(zip(operands, values, strict=True))
             for reduction in self.phases.levels[level]:
                 taken = ", ".join(lanes[operand] for operand in reduction.operands)
-                self.out.line(f"level{level}.{self.members[reduction]}.take({taken}, v.mask());")
+                self.out.line(f"take(level{level}.{self.members[reduction]}, v, {taken});")
 
     def merge(self, level: int) -> None:
         start = f"{self.shared} + {level * SLOTS_PER_LEVEL * self.phases.state_bytes}"

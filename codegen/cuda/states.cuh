@@ -121,3 +121,13 @@ struct Moments {
     merge(batch);
   }
 };
+
+// Takes in a vector, if it is inside its axis. Only a partial one pays for a test in each lane.
+template <class State, int V, class Index, class... Lanes>
+DEVICE void take(State& state, Span<V, Index> v, const Lanes&... lanes) {
+  State taken = state;
+  if (v.whole()) taken.take(lanes..., ~0u);
+  else taken.take(lanes..., v.mask());
+  // Under a branch, the assembler would move the vector's load there too, to wait for the vector before it.
+  state = v.inside ? State(taken) : State(state);
+}

@@ -12,10 +12,10 @@ def emit_tiles(scope: Scope, schedule: TileSchedule) -> list[str]:
     out, (batch, loaded, stored) = scope.out, schedule.nest.axes
     sides = {loaded: schedule.load_side, stored: schedule.store_side}
     origins = {loaded: "load_origin", stored: "store_origin"}
-    out.line("const Index strip = divide<Index>(blockIdx.x, load_tiles_multiplier, load_tiles_shift);")
-    out.line("const Index batch = divide(strip, store_tiles_multiplier, store_tiles_shift);")
-    out.line(f"const Index load_origin = (blockIdx.x - strip * load_tiles) * {sides[loaded]};")
-    out.line(f"const Index store_origin = (strip - batch * store_tiles) * {sides[stored]};")
+    out.line("const Index strip = divide<Index>(blockIdx.x, store_tiles_multiplier, store_tiles_shift);")
+    out.line("const Index batch = divide(strip, load_tiles_multiplier, load_tiles_shift);")
+    out.line(f"const Index store_origin = (blockIdx.x - strip * store_tiles) * {sides[stored]};")
+    out.line(f"const Index load_origin = (strip - batch * load_tiles) * {sides[loaded]};")
     scope = scope.inner({batch: "batch"})
     tiles = {}
     for source, offset in zip(schedule.staged, schedule.offsets, strict=False):

@@ -8,7 +8,7 @@ from ...lowering.ir import Branch, Expr, Index, Load, Store, Term, loads_in
 from ...lowering.lanes import Fetch, Lanes
 from ...lowering.schedules.vectors import Vectorization
 from .scope import Scope
-from .spelling import computed_type, stored_type
+from .spelling import buffer_name, computed_type, stored_type
 
 _MOST_UNROLLED_LOADS = 4
 
@@ -91,7 +91,9 @@ class Vector:
         header = f"if ({self.span}.live)"
         if self.lanes.is_contiguous(store.offset):
             steady = self.steadiness(store.offset)
-            statement = f"store<{str(aligned).lower()}>({self.scope.address(store)}, {values}, {self.span});"
+            statement = (
+                f"store<{str(aligned).lower()}>({_address(store, self.scope)}, {values}, {self.span});"
+            )
             out.line(f"if ({steady}) {statement}" if steady else statement)
             if not steady:
                 return
@@ -107,21 +109,15 @@ class Vector:
 
     def _load(self, source: Expr, target: str) -> None:
         aligned = self.how.unaligned.isdisjoint(self.lanes.vector_loads(source))
-        address = self._address(source, self.scope)
-        self.scope.out.line(f"{'load' if aligned else 'load_shifted'}({target}, {address}, {self.span});")
-
-    def _address(self, source: Expr, scope: Scope) -> str:
-        """Choosing an address, and not a load, keeps a warp together and all its loads in flight."""
         if isinstance(source, Load):
-            return scope.address(source)
-        assert isinstance(source, Branch)
-        test, name = scope.is_below(source.test), scope.out.fresh("p")
-        some_load = self.lanes.vector_loads(source)[0]
-        scope.out.line(f"const {stored_type(some_load.dtype)}* {name};")
-        for header, side in ((f"if ({test})", source.below), ("else", source.otherwise)):
-            with scope.out.block(header):
-                scope.out.line(f"{name} = {self._address(side, scope.inner())};")
-        return name
+            address = _address(source, self.scope)
+        else:  # Choosing an address, and not a load, keeps a warp together and all its loads in flight.
+            pointer, index = self.scope.out.fresh("p"), self.scope.out.fresh("i")
+            self.scope.out.line(f"const {stored_type(source.dtype)}* {pointer};")
+            self.scope.out.line(f"Index {index};")
+            _choose_address(source, self.scope, pointer, index)
+            address = f"{pointer}, {index}"
+        self.scope.out.line(f"{'load' if aligned else 'load_shifted'}({target}, {address}, {self.span});")
 
     def _branch(self, branch: Branch, target: str) -> None:
         out, test = self.scope.out, self.scope.is_below(branch.test)
@@ -135,3 +131,17 @@ class Vector:
                     inner.fetch(source, arrays[source])
                 if side not in arrays:
                     inner.compute({side: target}, arrays)
+
+
+def _address(access: Load | Store, scope: Scope) -> str:
+    return f"{buffer_name(access.buffer)}, {scope.index(access.offset)}"
+
+
+def _choose_address(source: Expr, scope: Scope, pointer: str, index: str) -> None:
+    if isinstance(source, Load):
+        scope.out.line(f"{pointer} = {buffer_name(source.buffer)}, {index} = {scope.index(source.offset)};")
+        return
+    assert isinstance(source, Branch)
+    for header, side in ((f"if ({scope.is_below(source.test)})", source.below), ("else", source.otherwise)):
+        with scope.out.block(header):
+            _choose_address(side, scope.inner(), pointer, index)

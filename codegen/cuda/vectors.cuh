@@ -67,23 +67,23 @@ DEVICE Chunk<V * sizeof(T)> pack(const Wide (&lanes)[V]) {
   return chunk;
 }
 
-// In loads and stores, `p` is the address of lane `v.first`.
+// In loads and stores, `p[i]` is the element of lane `v.first`.
 
 template <int V, class Wide, class T, class Index>
-DEVICE void load(Wide (&lanes)[V], const T* p, Span<V, Index> v) {
-  unpack<T>(lanes, load_chunk<V * sizeof(T)>(p - v.first));
+DEVICE void load(Wide (&lanes)[V], const T* p, Index i, Span<V, Index> v) {
+  unpack<T>(lanes, load_chunk<V * sizeof(T)>(p + offset(i - v.first)));
 }
 
 // For a vector at any address: load the aligned chunks that hold its two ends, and shift them into place.
 template <int V, class Wide, class T, class Index>
-DEVICE void load_shifted(Wide (&lanes)[V], const T* p, Span<V, Index> v) {
+DEVICE void load_shifted(Wide (&lanes)[V], const T* p, Index i, Span<V, Index> v) {
   constexpr int Bytes = V * sizeof(T), Words = Bytes / 4;
   if constexpr (Bytes < 4) {
-    EACH(l, V) lanes[l] = widen(p[offset(v.nearest(l) - v.at)]);
+    EACH(l, V) lanes[l] = widen(p[offset(i + v.nearest(l) - v.at)]);
   } else {
-    const int ahead = phase<V>(p), reach = (ahead + v.last - v.first) & V;
-    const T* chunk = p - ahead;
-    const Chunk<Bytes> low = load_chunk<Bytes>(chunk), high = load_chunk<Bytes>(chunk + reach);
+    const int ahead = (phase<V>(p) + unsigned(i)) % V, reach = (ahead + v.last - v.first) & V;
+    const Chunk<Bytes> low = load_chunk<Bytes>(p + offset(i - ahead));
+    const Chunk<Bytes> high = load_chunk<Bytes>(p + offset(i - ahead + reach));
     const unsigned shift = ((ahead - v.first) & (V - 1)) * sizeof(T);
     unsigned words[2 * Words];
     EACH(w, Words) words[w] = low.words[w], words[Words + w] = high.words[w];
@@ -97,10 +97,10 @@ DEVICE void load_shifted(Wide (&lanes)[V], const T* p, Span<V, Index> v) {
 
 // Unless `Aligned` promises it, the address decides between one access and one for each lane.
 template <bool Aligned, int V, class Wide, class T, class Index>
-DEVICE void store(T* p, const Wide (&lanes)[V], Span<V, Index> v) {
+DEVICE void store(T* p, Index i, const Wide (&lanes)[V], Span<V, Index> v) {
   if (!v.live) return;
+  p += offset(i - v.first);
   if (v.whole() && (Aligned || phase<V>(p) == 0)) return store_chunk(p, pack<T>(lanes));
-  p -= v.first;
   EACH(l, V) if (v.has(l)) p[l] = narrow<T>(lanes[l]);
 }
 

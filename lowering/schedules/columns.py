@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from ..kernel import Nest
 from ..phases import Phases
 from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two
-from .reductions import MOST_PARTS, Layout, ReductionSchedule, Sharing, staged
+from .reductions import HELD_REGISTERS, MOST_PARTS, Layout, ReductionSchedule, Sharing, staged
 from .vectors import Vectorizer
 
 _MOST_SHARED_BYTES = 48 * 1024
@@ -67,7 +67,7 @@ class ColumnScheduler:
         phases = self.plain.phases
         vectors = ceil_div(occasion.value(phases.kept.size), self.plain.vectorizer.width)
         depth = occasion.value(phases.reduced.size)
-        unroll = clamp(1, 32 // self.plain.registers, 4)
+        unroll = clamp(1, HELD_REGISTERS // self.plain.registers, 4)
         most = min(self.plain.most_threads, self.online.most_threads)
         down = power_of_two(ceil_div(depth, unroll))
         if down * min(power_of_two(vectors), _NARROWEST) <= most and (phases.passes > 1 or down <= 8):
@@ -77,7 +77,7 @@ class ColumnScheduler:
         # Narrow blocks may fill the GPU without a split, which costs a launch and another trip to memory.
         across = clamp(_NARROWEST, power_of_two(vectors // processors + 1) // 2, WARP)
         if vectors // across >= processors // 3 and (phases.passes > 1 or depth * _NARROWEST <= 16 * most):
-            down = min(max(most // across, 1), power_of_two(ceil_div(down, 4)))
+            down = min(max(most // across, 1), power_of_two(ceil_div(down, 2)))
             return Layout(block=(min(across, most), down), unroll=unroll, resident=False)
         across = min(power_of_two(vectors), WARP, most)
         down = min(most // across, power_of_two(ceil_div(down, 8)))

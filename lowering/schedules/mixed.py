@@ -4,12 +4,10 @@ import math
 from dataclasses import dataclass, replace
 
 from ..kernel import Nest
-from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two, round_up
-from .reductions import Layout, Sharing
+from .launch import WARP, Launch, Occasion, ceil_div, clamp, round_up
+from .reductions import HELD_REGISTERS, Layout, Sharing
 from .rows import RowForm, RowSchedule, held_in_block
 
-_LARGEST_CLUSTER = 2
-"""Larger ones do not tile the GPU, so some would wait for a second wave."""
 _FEWEST_ROWS_PER_TEAM = 4
 """With fewer, writing and reading the teams' sums costs as much as a second pass over the data."""
 
@@ -58,21 +56,12 @@ class MixedScheduler:
 
     def layout(self, occasion: Occasion) -> Layout | None:
         _, vectors = self.form.vectorize(occasion, self._peel)
-        unroll = clamp(1, 32 // self.form.registers, 4)
-        if vectors <= unroll * 512:
+        unroll = clamp(1, HELD_REGISTERS // self.form.registers, 4)
+        if vectors <= unroll * 1024:
             layout = held_in_block(vectors, unroll)
             return replace(layout, most_threads=512) if layout.block[0] < WARP else layout
-        # A barrier across a cluster is slow, so each thread takes twice the registers and the work.
-        parts = power_of_two(ceil_div(vectors, 2 * unroll * 512))
-        if parts > min(occasion.limits.blocks_per_cluster, _LARGEST_CLUSTER):
+        # Larger clusters do not tile the GPU, so some would wait for a second wave.
+        if vectors > unroll * 2048 or occasion.limits.blocks_per_cluster < 2:
             return None
-        threads = round_up(ceil_div(vectors, 2 * unroll * parts), WARP)
-        sharing = Sharing.CLUSTER if parts > 1 else Sharing.BLOCK
-        return Layout(
-            block=(threads, 1),
-            unroll=2 * unroll,
-            resident=True,
-            sharing=sharing,
-            parts=parts,
-            most_threads=512,
-        )
+        threads = round_up(ceil_div(vectors, 2 * unroll), WARP)
+        return Layout(block=(threads, 1), unroll=unroll, resident=True, sharing=Sharing.CLUSTER, parts=2)

@@ -10,6 +10,8 @@ from .launch import Launch
 from .vectors import Vectorization
 
 MOST_PARTS = 1024
+HELD_REGISTERS = 32
+"""For data, of the 64 that a thread has in a block of 1024."""
 
 
 class Sharing(Enum):

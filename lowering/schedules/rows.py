@@ -1,7 +1,7 @@
 """Reductions along the contiguous axis. A team of threads, along x, takes a row; a block has teams along y.
 
-Rows that fit are held in registers and read once. Longer ones are streamed, in the form with the fewest passes,
-by so many threads that the rows in flight stay in the L2 cache for the next pass.
+Rows that fit are held in registers. Longer ones are streamed, in the form with the fewest passes, and kept for
+the next pass in the shared memory of a block or a cluster. The longest are read again, partly from the L2 cache.
 """
 
 from dataclasses import dataclass, replace
@@ -11,9 +11,12 @@ from ..kernel import Nest
 from ..lanes import Lanes
 from ..phases import Phases
 from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two, round_up
-from .reductions import MOST_PARTS, Layout, ReductionSchedule, Sharing, staged
+from .reductions import HELD_REGISTERS, MOST_PARTS, Layout, ReductionSchedule, Sharing, staged
 from .vectors import Vectorization, Vectorizer
 
+_PORTABLE_CLUSTER = 8
+_STASH_BYTES = 64 * 1024
+"""For a block, so that a multiprocessor has several, and some load while others compute."""
 SLOTS_PER_LEVEL = WARP + 1
 """States in shared memory: one for each warp, and one for the cluster."""
 
@@ -29,6 +32,10 @@ class RowSchedule(ReductionSchedule):
 
 def states_bytes(phases: Phases) -> int:
     return round_up(len(phases.levels) * SLOTS_PER_LEVEL * phases.state_bytes, 16)
+
+
+def _rounds(vectors: int, layout: Layout) -> int:
+    return ceil_div(vectors, layout.parts * layout.unroll * layout.block[0])
 
 
 class RowForm:
@@ -57,11 +64,14 @@ class RowForm:
         found = self.vectorizer.choose(occasion, peel=peel and (length >= 2 * width or occasion.wide))
         return found, ceil_div(length + (width - 1 if found.anchor else 0), width)
 
+    def shared_bytes(self, vectors: int, layout: Layout) -> int:
+        cells = _rounds(vectors, layout) * layout.unroll * layout.block[0] if layout.stash else 0
+        return states_bytes(self.phases) + cells * self.reread_bytes
+
     def launch(self, occasion: Occasion, vectorization: Vectorization, layout: Layout) -> Launch:
         groups = ceil_div(self.sizes(occasion)[0], layout.block[1])
         cluster = layout.parts if layout.sharing is Sharing.CLUSTER else 1
-        rounds = ceil_div(self.vectorize(occasion)[1], layout.parts * layout.unroll * layout.block[0])
-        stash_bytes = layout.stash * rounds * layout.unroll * layout.block[0] * self.reread_bytes
+        _, vectors = self.vectorize(occasion)
         schedule = RowSchedule(
             stashed=tuple(sorted(self.reread, key=lambda load: -load.dtype.itemsize)) if layout.stash else (),
             nest=self.phases.nest,
@@ -76,8 +86,8 @@ class RowForm:
             grid=(groups * cluster, layout.parts // cluster),
             block=layout.block,
             cluster=cluster,
-            shared_bytes=states_bytes(self.phases) + stash_bytes,
-            scalars=() if layout.resident else (rounds,),
+            shared_bytes=self.shared_bytes(vectors, layout),
+            scalars=() if layout.resident else (_rounds(vectors, layout),),
         )
 
 
@@ -96,20 +106,30 @@ class RowScheduler:
     def layout(self, occasion: Occasion) -> Layout:
         rows, _ = self.plain.sizes(occasion)
         _, vectors = self.plain.vectorize(occasion)
-        unroll = clamp(1, 32 // self.plain.registers, 4)
-        one_pass = self.online.phases.passes == 1
+        limits, unroll = occasion.limits, clamp(1, HELD_REGISTERS // self.plain.registers, 4)
         if vectors <= unroll * 512:
             return held_in_block(vectors, unroll)
-        wanted = clamp(
-            1, min(ceil_div(occasion.resident_threads, 512 * rows), vectors // (512 * unroll)), MOST_PARTS
-        )
-        streamed = Layout(block=(512, 1), unroll=unroll, resident=False)
-        if one_pass:
-            return replace(streamed, sharing=Sharing.SPLIT, parts=wanted) if wanted > 2 else streamed
-        parts = power_of_two(ceil_div(vectors * self.online.reread_bytes, 65536))
-        if parts > occasion.limits.blocks_per_cluster or wanted > 16:
-            return replace(streamed, sharing=Sharing.SPLIT, parts=wanted) if wanted > 1 else streamed
-        return replace(streamed, sharing=Sharing.CLUSTER if parts > 1 else Sharing.BLOCK, parts=parts)
+        to_fill = min(ceil_div(occasion.resident_threads, 512 * rows), vectors // (512 * unroll), MOST_PARTS)
+        if self.online.phases.passes == 1:
+            return _streamed(vectors, unroll, 512, Sharing.SPLIT, to_fill if to_fill > 2 else 1)
+        cluster = min(limits.blocks_per_cluster, _PORTABLE_CLUSTER)
+        if rows * cluster < limits.multiprocessors // 2 and to_fill > 2 * cluster:
+            return _streamed(vectors, unroll, 512, Sharing.SPLIT, to_fill)
+        row_bytes = vectors * self.online.reread_bytes
+        parts = min(power_of_two(max(ceil_div(row_bytes, _STASH_BYTES), to_fill)), cluster)
+        threads = 1024 // unroll if row_bytes <= parts * _STASH_BYTES else 1024
+        layout = replace(_streamed(vectors, unroll, threads, Sharing.CLUSTER, parts), stash=True)
+        if row_bytes and self.online.shared_bytes(vectors, layout) <= limits.shared_bytes_per_block * 2 // 3:
+            return layout
+        return _streamed(vectors, unroll, 1024, Sharing.CLUSTER, parts)
+
+
+def _streamed(vectors: int, unroll: int, most_threads: int, sharing: Sharing, parts: int) -> Layout:
+    """With so many threads that the last round is as full as the others."""
+    rounds = ceil_div(vectors, parts * unroll * most_threads)
+    threads = round_up(ceil_div(vectors, parts * unroll * rounds), WARP)
+    sharing = sharing if parts > 1 else Sharing.BLOCK
+    return Layout(block=(threads, 1), unroll=unroll, resident=False, sharing=sharing, parts=parts)
 
 
 def held_in_block(vectors: int, most_unroll: int, block_threads: int = 128) -> Layout:
