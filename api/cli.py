@@ -80,9 +80,29 @@ def infer(
     report = Report(file)
     if output is not None:
         write_bytes(output, report.to_onnx().SerializeToString())
-        if file.has_external_data and output.parent.resolve() != model.parent.resolve():
+        if file.external_tensors and output.parent.resolve() != model.parent.resolve():
             _complain("warning", f"{output} refers to external data that stays beside {model}")
     print(json.dumps(report.to_json()) if as_json else report.table(all=every))
+
+
+@app.command()
+def check(model: ModelPath, dim: Dims = None) -> None:
+    """Compare every formula and constraint with runs in onnxruntime."""
+    from dimfuse._check import check
+    from dimfuse.report import Report
+    from dimfuse.shapes.from_onnx import load
+
+    given, file = _parsed_dims(dim or []), load(model)
+    report = Report(file)
+    outcomes = []
+    for outcome in check(file, report, given):
+        outcomes.append(outcome)
+        print(printable(f"{_at(outcome.sizes)[5:]}: {outcome.summary}"), flush=True)
+        for difference in outcome.differences[:5]:
+            print(printable(f"  {difference}"))
+    print(len(report.unknown), "unknown")
+    if any(outcome.differences for outcome in outcomes):
+        raise DimfuseError("the report differs from onnxruntime")
 
 
 @app.command()

@@ -1,6 +1,8 @@
 """ONNX's element types and stored tensors, which may lie in files beside the model."""
 
 import os
+import re
+from collections.abc import Iterable
 from functools import cache
 from math import prod
 from pathlib import Path
@@ -17,6 +19,10 @@ from ..graph import Value
 _MAX_INDEX_TABLE = 1 << 16
 """Tables of indices up to this size are read during inference, since their bounds give constraints."""
 
+LFS_POINTER = b"version https://git-lfs"
+_POINTER_SIZES = range(100, 1025)
+_PACKED_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4": 4, "float6": 6}
+
 
 class MissingDataError(ModelError):
     """A tensor's external file is absent. Shapes seldom need it."""
@@ -32,8 +38,6 @@ def dtype_of(element_type: int, owner: str) -> DType:
 def stored_value(builder: GraphBuilder, tensor: TensorProto, model: Path | None) -> Value:
     """A constant if shapes may depend on the tensor's elements; otherwise a weight, which is read later."""
     dtype, shape = _type_of(tensor)
-    if is_external(tensor) and model is not None:
-        _data_path(tensor, model)  # Refuse a bad path even if the data is never needed.
     limit = _MAX_INDEX_TABLE if dtype in (INT32, INT64) else contents.MAX_ELEMENTS
     if dtype in COMPUTABLE and prod(shape) <= limit:
         try:
@@ -51,37 +55,80 @@ def read(tensor: TensorProto, model: Path | None) -> Array:
     """The elements of a tensor. `model` is the file that it came from."""
     dtype, shape = _type_of(tensor)
     try:
-        if is_external(tensor):
-            data = _external_bytes(tensor, model, prod(shape) * dtype.itemsize)
+        if not is_external(tensor):
+            return numpy_helper.to_array(tensor)
+        data = external_bytes(tensor, model)
+        if len(data) == prod(shape) * dtype.itemsize:
             return np.frombuffer(data, dtype).reshape(shape)
-        return numpy_helper.to_array(tensor)
+        return numpy_helper.to_array(TensorProto(dims=shape, data_type=tensor.data_type, raw_data=data))
     except (ValueError, TypeError, OverflowError) as error:
         raise ModelError(f"tensor {tensor.name!r} is damaged: {error}") from None
 
 
+def byte_count(tensor: TensorProto) -> int:
+    dtype, shape = _type_of(tensor)
+    bits = _PACKED_BITS.get(dtype.name.partition("_")[0], 8 * dtype.itemsize)
+    return -(-prod(shape) * bits // 8)
+
+
 def _type_of(tensor: TensorProto) -> tuple[DType, tuple[int, ...]]:
-    if any(size < 0 for size in tensor.dims):
-        raise ModelError(f"tensor {tensor.name!r} has the negative shape {list(tensor.dims)}")
-    return dtype_of(tensor.data_type, f"tensor {tensor.name!r}"), tuple(tensor.dims)
+    shape = tuple(tensor.dims)
+    if any(size < 0 for size in shape):
+        raise ModelError(f"tensor {tensor.name!r} has the negative shape {list(shape)}")
+    return dtype_of(tensor.data_type, f"tensor {tensor.name!r}"), shape
 
 
-def _external_bytes(tensor: TensorProto, model: Path | None, count: int) -> bytes:
-    place = f"tensor {tensor.name!r} is stored in {_field(tensor, 'location')!r}"
-    if model is None:
-        raise MissingDataError(f"{place}; pass the model's path, or load its external data first")
-    path, offset = _data_path(tensor, model), int(_field(tensor, "offset") or 0)
-    if offset < 0 or int(_field(tensor, "length") or count) < count:
-        raise ValueError("its offset or length does not fit its shape")
+def external_bytes(tensor: TensorProto, model: Path | None) -> bytes:
+    path, offset = external_place(tensor, model)
     try:
-        if not path.is_file():
-            raise MissingDataError(f"{place}, which is missing")
-        if path.stat().st_size < offset + count:
-            raise MissingDataError(f"{place}, which is cut short")
         with path.open("rb") as file:
             file.seek(offset)
-            return file.read(count)
+            return file.read(byte_count(tensor))
     except OSError as error:
-        raise MissingDataError(f"{place}, which cannot be read: {error.strerror}") from None
+        raise _missing(tensor, f", which cannot be read: {error.strerror}") from None
+
+
+def external_place(tensor: TensorProto, model: Path | None) -> tuple[Path, int]:
+    """The file that holds all of a tensor's bytes, and their offset in it."""
+    if model is None:
+        raise _missing(tensor, "; pass the model's path, or load its external data first")
+    path, count = _data_path(tensor, model), byte_count(tensor)
+    offset, length = _field(tensor, "offset") or "0", _field(tensor, "length") or str(count)
+    if (
+        not all(re.fullmatch("[0-9]{1,19}", str(number)) for number in (offset, length))
+        or int(length) < count
+    ):
+        raise ModelError(f"tensor {tensor.name!r} is damaged: its offset or length does not fit its shape")
+    try:
+        if not path.is_file():
+            raise _missing(tensor, ", which is missing")
+        size = path.stat().st_size
+        if size in _POINTER_SIZES and path.read_bytes().startswith(LFS_POINTER):
+            raise _missing(tensor, ", which is a Git LFS pointer")
+    except OSError as error:
+        raise _missing(tensor, f", which cannot be read: {error.strerror}") from None
+    if size < int(offset) + count:
+        raise _missing(tensor, ", which is cut short")
+    return path, int(offset)
+
+
+def store_at(tensor: TensorProto, location: str, offset: int) -> None:
+    """Make a tensor refer to that place for its bytes."""
+    tensor.ClearField("raw_data")
+    del tensor.external_data[:]
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in {"location": location, "offset": offset, "length": byte_count(tensor)}.items():
+        tensor.external_data.add(key=key, value=str(value))
+
+
+def require_local(tensors: Iterable[TensorProto], model: Path) -> None:
+    """Refuse a bad path even if its data is never needed."""
+    for tensor in {_field(x, "location"): x for x in tensors if is_external(x)}.values():
+        _data_path(tensor, model)
+
+
+def _missing(tensor: TensorProto, why: str) -> MissingDataError:
+    return MissingDataError(f"tensor {tensor.name!r} is stored in {_field(tensor, 'location')!r}{why}")
 
 
 def _data_path(tensor: TensorProto, model: Path) -> Path:

@@ -1,0 +1,87 @@
+"""A copy of a model that shows the shape of each of its results, with random weights for those it lacks."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+
+import numpy as np
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper
+
+from dimfuse.shapes.dtypes import FLOATS
+from dimfuse.shapes.from_onnx import MissingDataError, ModelFile
+from dimfuse.shapes.from_onnx.tensors import byte_count, dtype_of, external_bytes, external_place, store_at
+from dimfuse.shapes.from_onnx.walking import graphs_of
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Probed:
+    serialized: bytes
+    folder: Path  # Where its external data lies.
+    probes: dict[str, str]  # For each tensor, the output that holds its shape.
+    containers: tuple[str, ...]  # Sequences and optionals, which are fetched whole.
+    random_weights: int
+
+
+def probed(model: ModelFile, tensors: Collection[str], containers: Collection[str], scratch: Path) -> Probed:
+    """`model` with those results among its outputs. External data may be written into `scratch`."""
+    copy = ModelFile(ModelProto(), model.path)
+    copy.proto.CopyFrom(model.proto)
+    graph = copy.proto.graph
+    for inner in graphs_of(copy.proto):  # onnxruntime would trust stale hints.
+        del inner.value_info[:]
+        for info in inner.output:
+            if info.type.HasField("tensor_type"):
+                info.type.tensor_type.ClearField("shape")
+    if "" not in model.opsets:
+        copy.proto.opset_import.add(domain="", version=13)
+    prefix = "shape:"
+    names = [name for node in graph.node for name in node.output]
+    while any(name.startswith(prefix) for name in names):
+        prefix += ":"
+    probes = {name: prefix + name for name in tensors}
+    graph.node.extend(helper.make_node("Shape", [name], [probe]) for name, probe in probes.items())
+    listed = {info.name for info in graph.output}
+    wanted = (*tensors, *containers, *probes.values())
+    graph.output.extend(ValueInfoProto(name=name) for name in wanted if name not in listed)
+    folder, random_weights = _gather_data(copy.external_tensors, model.path, scratch)
+    return Probed(
+        serialized=copy.proto.SerializeToString(),
+        folder=folder,
+        probes=probes,
+        containers=tuple(containers),
+        random_weights=random_weights,
+    )
+
+
+def _gather_data(tensors: Sequence[TensorProto], model: Path | None, scratch: Path) -> tuple[Path, int]:
+    """Make all of `tensors` refer to one folder. Gives that folder, and how many had to be made up."""
+    try:
+        places = [external_place(tensor, model) for tensor in tensors]
+    except MissingDataError:
+        places = []
+    if len({path.parent for path, _ in places}) == 1:
+        for tensor, (path, offset) in zip(tensors, places, strict=True):
+            store_at(tensor, path.name, offset)
+        return places[0][0].parent, 0
+    random, made_up = np.random.default_rng(0), 0
+    with (scratch / "weights").open("wb") as file:
+        for tensor in tensors:
+            try:
+                data = external_bytes(tensor, model)
+            except MissingDataError:
+                data, made_up = _random_bytes(tensor, random), made_up + 1
+            file.write(bytes(-file.tell() % 64))
+            store_at(tensor, "weights", file.tell())
+            file.write(data)
+    return scratch, made_up
+
+
+def _random_bytes(tensor: TensorProto, random: np.random.Generator) -> bytes:
+    """Weights so small that sizes computed from results stay sane. Zeros are valid as indices too."""
+    dtype = dtype_of(tensor.data_type, f"tensor {tensor.name!r}")
+    if dtype not in FLOATS:
+        return bytes(byte_count(tensor))
+    weights = random.random(prod(tensor.dims), np.float32)
+    weights -= 0.5 if len(tensor.dims) > 1 else 0  # A vector may be a variance.
+    return (weights * 0.05).astype(dtype).tobytes()

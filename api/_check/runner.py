@@ -1,0 +1,104 @@
+"""onnxruntime, kept in a process of its own because it aborts on some inputs."""
+
+import pickle
+import re
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from threading import Timer
+from typing import Any
+
+from onnx import helper
+
+from dimfuse.shapes.dtypes import Array
+from dimfuse.shapes.errors import DimfuseError
+
+from .probing import Probed
+
+_WORKER = Path(__file__).with_name("worker.py")
+_PATIENCE = 600  # Seconds. On made-up inputs, a Loop may never end.
+
+
+class RefusalError(Exception):
+    """onnxruntime raised an error, or died."""
+
+
+class Runner:
+    """Runs one model. Use it in `contextlib.closing`."""
+
+    def __init__(self, model: Probed) -> None:
+        if find_spec("onnxruntime") is None:
+            raise DimfuseError("`check` needs onnxruntime: pip install 'dimfuse[check]'")
+        self._model = model
+        self._process: subprocess.Popen[bytes] | None = None
+        self.types = self._start()
+        """The type of every result, as in ``tensor(float)``."""
+
+    def shapes(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """The shape of every result: a tuple, a list of them for a sequence, or None if it is absent."""
+        if self._process is None:
+            self._start()
+        foreign: dict[str, Array] = {
+            name: x for name, x in feeds.items() if hasattr(x, "dtype") and x.dtype.isbuiltin == 2
+        }  # Such as bfloat16, which onnxruntime takes only as raw bits.
+        raw = {name: x.view(f"u{x.itemsize}") for name, x in foreign.items()}
+        types = {name: helper.np_dtype_to_tensor_dtype(x.dtype) for name, x in foreign.items()}
+        probes, others = self._model.probes, self._model.containers
+        shapes = self._ask("run", {**feeds, **raw}, types, list(probes.values()), others)
+        return dict(zip([*probes, *others], shapes, strict=True))
+
+    def close(self) -> None:
+        if self._process is not None:
+            with suppress(BrokenPipeError), self._process as process:
+                process.kill()
+            self._process = None
+
+    def _start(self) -> dict[str, str]:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", _WORKER],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        try:
+            return dict(self._ask("load", self._model.serialized, str(self._model.folder)))
+        except RefusalError as error:
+            self.close()
+            raise DimfuseError(f"onnxruntime cannot load the model: {error}") from None
+
+    def _ask(self, method: str, *arguments: object) -> Any:
+        process = self._process
+        assert process is not None and process.stdin is not None and process.stdout is not None
+        watchdog = Timer(_PATIENCE, process.kill)
+        watchdog.start()
+        try:
+            pickle.dump((method, arguments), process.stdin)
+            process.stdin.flush()
+            result, error = pickle.load(process.stdout)
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            status, late = process.wait(), watchdog.finished.is_set()
+            self.close()
+            raise RefusalError(
+                f"no answer in {_PATIENCE} s" if late else f"its process died with status {status}"
+            ) from None
+        finally:
+            watchdog.cancel()
+        if error is not None:
+            raise RefusalError(_gist(error))
+        return result
+
+
+def _gist(message: str) -> str:
+    """One short line, without the status codes and the C++ signatures."""
+    message = " ".join(message.split())
+    message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
+    message = re.sub(
+        r"Non-zero status code returned while running (\w+) node\. Name:('.*?') Status Message:",
+        r"\1 \2:",
+        message,
+    )
+    message = re.sub(r"\S+\.(?:cc|h):\d+ (?:.*? was false\. )?", "", message)
+    return message if len(message) <= 300 else f"{message[:150]} ... {message[-145:]}"
