@@ -26,7 +26,7 @@ def bind(graph: Graph, arguments: Sequence[Argument]) -> dict[Symbol, int]:
     # Constraints were derived under the assumptions, so they say nothing where one is broken.
     for verb, conditions in (("assumes", graph.assumptions), ("requires", graph.constraints)):
         for constraint in conditions:
-            if _verdict(constraint.condition, sizes) is False:
+            if not constraint.on_data and _verdict(constraint.condition, sizes) is False:
                 raise InputError(constraint.explain_failure(sizes, verb))
     return sizes
 

@@ -12,9 +12,10 @@ from sympy import Symbol
 from . import contents, dims
 from .context import ShapeContext
 from .dims import Facts
-from .dtypes import FLOATS, INTEGERS, Array
+from .dtypes import BOOL, FLOATS, INTEGERS, Array
+from .folding import folded
 from .graph import Graph, Node, Source, Value
-from .registry import Op, map_dims, op_named
+from .registry import op_named
 from .tensor import TensorType
 
 
@@ -26,10 +27,12 @@ class GraphBuilder:
         self._inputs: list[Value] = []
         self._producers: dict[Value, Node] = {}  # In execution order.
         self._source: Source | None = None
+        self._named: dict[Value, TensorType] = {}
 
     def input(self, name: str, type: TensorType) -> Value:
         value = Value(replace(type, shape=tuple(map(dims.as_dim, type.shape))), name)
         self._inputs.append(value)
+        self.context.reserved_names.update(dim.name for dim in value.shape if dim.is_Symbol)
         return value
 
     def add(self, op: str, /, *operands: Value, **attributes: Any) -> Value:
@@ -39,8 +42,8 @@ class GraphBuilder:
         with self.at(self._source or Source(op)) as source:
             attributes = self._canonical({**definition.defaults, **attributes}, types)
             result = self._simplified(definition.infer(self.context, *types, **attributes))
-        if result.contents is None:
-            result = replace(result, contents=_evaluated_contents(definition, types, attributes, result))
+            if result.contents is None:
+                result = replace(result, contents=folded(self.context, definition, types, attributes, result))
         value = Value(self._with_bounds(result))
         self._producers[value] = Node(op, operands, attributes, (value,), source)
         return value
@@ -62,6 +65,41 @@ class GraphBuilder:
     def producer(self, value: Value) -> Node | None:
         return self._producers.get(value)
 
+    def elements(self, value: Value) -> Array | None:
+        """The contents of a small integer tensor, with a `DataSize` for each number that depends on data.
+
+        Symbols are made as far up the graph as integer arithmetic reaches, so that related sizes share them
+        and a constant beside them stays a constant. None if the tensor is not small, or is an unread weight.
+        """
+        if (node := self._producers.get(value)) is not None and node.op == "weight":
+            return None
+        pending = [value] if _is_small_integer(value) else []
+        while pending:
+            top = pending[-1]
+            if top.type.contents is not None or top in self._named:
+                self._named.setdefault(pending.pop(), top.type)
+                continue
+            node = self._producers.get(top)
+            if node is not None and not (node.inputs and all(map(_is_small_integer, node.inputs))):
+                node = None
+            if node is not None and (waiting := [x for x in node.inputs if x not in self._named]):
+                pending += waiting
+            else:
+                self._named[top] = self._with_named_elements(top, node)
+        return self._named[value].contents if value in self._named else None
+
+    def _with_named_elements(self, value: Value, node: Node | None) -> TensorType:
+        ctx = self.context
+        if node is not None:  # Without the bounds of the new contents, the rule asks for nothing new.
+            result = op_named(node.op).infer(
+                ctx, *map(self._named.__getitem__, node.inputs), **node.attributes
+            )
+            if result.contents is not None:
+                return result
+        low, high = (0, 1) if value.dtype == BOOL else value.type.bounds or (None, None)
+        symbols = [ctx.data_size("value", low=low, high=high) for _ in range(int(value.type.size))]
+        return replace(value.type, contents=contents.pack(symbols, tuple(map(int, value.shape))))
+
     def finish(
         self, outputs: Sequence[Value], output_orders: Sequence[tuple[int, ...] | None] | None = None
     ) -> Graph:
@@ -73,6 +111,7 @@ class GraphBuilder:
             constraints=tuple(self.context.constraints),
             assumptions=tuple(self.context.assumptions),
             guards=tuple(self.context.guards),
+            data_sizes=tuple(self.context.data_sizes),
             output_orders=(None,) * len(outputs) if output_orders is None else tuple(output_orders),
         )
 
@@ -114,16 +153,5 @@ class GraphBuilder:
         return replace(tensor, bounds=(min(distinct), max(distinct)))
 
 
-def _evaluated_contents(
-    op: Op, operands: Sequence[TensorType], attributes: Mapping[str, Any], result: TensorType
-) -> Array | None:
-    """The contents of a small result of constants, for any op: run it."""
-    if op.name == "weight" or not op.evaluates or any(operand.contents is None for operand in operands):
-        return None
-    arrays = [array for array in map(contents.to_array, operands) if array is not None]
-    attribute_dims: list[dims.Dim] = []
-    map_dims(attributes, attribute_dims.append)
-    fixed = all(dim.is_Integer for dim in attribute_dims)
-    if not fixed or len(arrays) < len(operands) or contents.small_shape(result.shape) is None:
-        return None
-    return contents.of_array(op.evaluate(*arrays, **map_dims(attributes, int)))
+def _is_small_integer(value: Value) -> bool:
+    return (value.dtype in INTEGERS or value.dtype == BOOL) and contents.small_shape(value.shape) is not None

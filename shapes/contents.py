@@ -42,6 +42,8 @@ def to_array(tensor: TensorType) -> Array | None:
     if tensor.contents is None:
         return None
     if tensor.dtype in FLOATS:
+        if not all(isinstance(element, float) for element in tensor.contents.flat):
+            return None
         return tensor.contents.astype(np.float64).astype(tensor.dtype)
     if not all(element.is_Integer for element in tensor.contents.flat):
         return None

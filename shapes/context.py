@@ -1,5 +1,6 @@
 """What shape rules are given: the facts so far, and a place to state what they need."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 
 from sympy import Symbol
@@ -8,7 +9,7 @@ from . import dims
 from .dims import Condition, Dim, DimLike, Facts
 from .dtypes import COMPUTABLE, DType
 from .errors import InputError, ShapeError, UnsupportedError
-from .graph import Constraint, Source
+from .graph import Constraint, DataSize, Source
 from .tensor import Shape, TensorType
 
 
@@ -22,6 +23,9 @@ class ShapeContext:
         self.constraints: list[Constraint] = []
         self.assumptions: list[Constraint] = []
         self.guards: list[Constraint] = []
+        self.data_sizes: list[DataSize] = []
+        self.reserved_names: set[str] = set()  # Those of the input dims.
+        self._stems: Counter[str] = Counter()
 
     def error(self, message: str) -> ShapeError:
         return ShapeError(f"{self.source}: {message}")
@@ -105,6 +109,25 @@ class ShapeContext:
             verdict = dims.holds(condition, self.example)
             self._record(self.guards, condition if verdict else dims.negate(condition), "")
         return verdict
+
+    def data_size(self, stem: str, *, low: DimLike | None = 0, high: DimLike | None = None) -> Dim:
+        """A new symbol, such as `nonzero_0`, for a number that only running the program tells.
+
+        The bounds must hold at every run. With no `low`, the number may be negative.
+        """
+        least, most = (None if bound is None else self.simplify(bound) for bound in (low, high))
+        if least is not None and most is not None and self.proves_equal(least, most):
+            return least
+        while (name := f"{stem}_{self._stems[stem]}") in self.reserved_names:
+            self._stems[stem] += 1
+        self._stems[stem] += 1
+        symbol = dims.data_symbol(name, signed=least is None or not self.proves(dims.ge(least, 0)))
+        self.data_sizes.append(DataSize(symbol, least, most, self.source))
+        if least is not None:
+            self.facts.assume(dims.ge(symbol, least))
+        if most is not None:
+            self.facts.assume(dims.le(symbol, most))
+        return symbol
 
     def broadcast(self, *shapes: Shape) -> Shape:
         """The shape that `shapes` broadcast to, as in NumPy."""

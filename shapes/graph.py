@@ -7,7 +7,7 @@ from typing import Any
 from sympy import Symbol
 
 from . import dims
-from .dims import Condition, Facts
+from .dims import Condition, Dim, Facts
 from .dtypes import DType
 from .tensor import Shape, TensorType
 
@@ -34,6 +34,11 @@ class Constraint:
     source: Source
     reason: str = ""
 
+    @property
+    def on_data(self) -> bool:
+        """Whether the condition mentions a `DataSize`, so that the input sizes alone cannot settle it."""
+        return dims.depends_on_data(self.condition)
+
     def __str__(self) -> str:
         return f"{dims.to_text(self.condition)}, from {self.source}"
 
@@ -43,6 +48,20 @@ class Constraint:
         got = ", ".join(f"{dims.to_text(symbol)} = {sizes[symbol]}" for symbol in symbols)
         reason = f" ({self.reason})" if self.reason else ""
         return f"{self.source} {verb} {dims.to_text(self.condition)}, but {got}{reason}"
+
+
+@dataclass(frozen=True, slots=True)
+class DataSize:
+    """A number that only running the program tells. Every size that derives from it uses this symbol."""
+
+    symbol: Symbol
+    low: Dim | None  # Both bounds are included. None stands for no known bound.
+    high: Dim | None
+    source: Source
+
+    def __str__(self) -> str:
+        parts = (self.low, self.symbol, self.high)
+        return " <= ".join(dims.to_text(part) for part in parts if part is not None)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -94,5 +113,7 @@ class Graph:
     """What the formulas take for granted, although the program might run without it."""
     guards: tuple[Constraint, ...]
     """What was decided by looking at one call. Other calls need another graph."""
+    data_sizes: tuple[DataSize, ...] = ()
+    """The symbols in its shapes that are no input dims."""
     output_orders: tuple[tuple[int, ...] | None, ...]
     """For each output, its axes from outermost to innermost in memory. None is row-major."""

@@ -22,7 +22,7 @@ class TensorType:
     contents: Array | None = field(default=None, compare=False)
     """Every element of a small tensor of fixed shape, as an object array: exporters compute sizes in these.
 
-    Integers are dims, bools are dims that are 0 or 1, and floats are Python floats.
+    Integers are dims, bools are dims that are 0 or 1, and floats are Python floats or `reals.Real`.
     """
     bounds: tuple[Dim, Dim] | None = field(default=None, compare=False)
     """The least and the greatest element of an integer tensor. Both occur in it, unless it is empty."""

@@ -1,6 +1,18 @@
 """Dims: exact integer formulas over symbols, conditions on them, and a prover. See docs/dims.md."""
 
-from .arithmetic import ONE, ZERO, add, as_dim, exact_quotient, mul, neg, signed_symbol, sub, symbol
+from .arithmetic import (
+    ONE,
+    ZERO,
+    add,
+    as_dim,
+    data_symbol,
+    exact_quotient,
+    mul,
+    neg,
+    signed_symbol,
+    sub,
+    symbol,
+)
 from .choices import broadcast, select
 from .conditions import all_of, any_of, eq, ge, gt, le, lt, ne, negate
 from .division import ceildiv, floordiv, mod
@@ -26,6 +38,7 @@ from .nodes import (
     NonZero,
     Select,
     Symbol,
+    depends_on_data,
     is_condition,
     symbols_of,
 )
@@ -59,6 +72,8 @@ __all__ = [
     "as_dim",
     "broadcast",
     "ceildiv",
+    "data_symbol",
+    "depends_on_data",
     "eq",
     "evaluate",
     "exact_quotient",

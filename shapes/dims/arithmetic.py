@@ -5,7 +5,7 @@ from functools import reduce
 
 import sympy
 
-from .nodes import Dim, DimLike, Symbol, memoized
+from .nodes import DataSymbol, Dim, DimLike, Symbol, memoized
 from .polynomials import Polynomial, polynomial
 
 ZERO: Dim = sympy.S.Zero
@@ -22,6 +22,11 @@ def symbol(name: str) -> Symbol:
 def signed_symbol(name: str) -> Symbol:
     """An unknown integer of either sign."""
     return sympy.Symbol(name, integer=True)
+
+
+def data_symbol(name: str, *, signed: bool = False) -> Symbol:
+    """An integer that depends on the inputs' elements. No equation replaces an input size by one of these."""
+    return DataSymbol(name, integer=True) if signed else DataSymbol(name, integer=True, nonnegative=True)
 
 
 @memoized

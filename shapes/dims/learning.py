@@ -23,6 +23,7 @@ from .nodes import (
     NonZero,
     Relation,
     Symbol,
+    depends_on_data,
     functions_in,
     order,
     symbols_of,
@@ -88,7 +89,7 @@ def _solution(known: Knowledge, equation: IsZero) -> tuple[Symbol, Dim] | None:
     for atom in p.atoms:
         if atom.is_Symbol and (linear := p.linear_in(atom)) and abs(linear[0]) == 1:
             value = linear[1] * -linear[0]
-            if atom not in symbols_of(value.dim):
+            if atom not in symbols_of(value.dim) and depends_on_data(atom) >= depends_on_data(value.dim):
                 is_sum = all(c > 0 for c in value.variable_part.terms.values())
                 solutions.append(((is_sum, known.ages[atom]), atom, value.dim))
     return max(solutions, key=lambda solution: solution[0])[1:] if solutions else None
@@ -99,7 +100,7 @@ def _function_value(p: Polynomial) -> tuple[Function, Dim] | None:
     for atom in p.atoms:
         if isinstance(atom, Function) and (linear := p.linear_in(atom)) and abs(linear[0]) == 1:
             value = (linear[1] * -linear[0]).dim
-            if value.is_Integer or value.is_Symbol:
+            if value.is_Integer or (value.is_Symbol and not depends_on_data(value)):
                 return atom, value
     return None
 

@@ -20,6 +20,12 @@ memoized = lru_cache(maxsize=1 << 15, typed=True)
 """Caches a pure function. It is typed, since ``2.0 == 2`` and only one of them is a dim."""
 
 
+class DataSymbol(sympy.Symbol):  # type: ignore[misc]
+    """An integer that the input sizes do not determine, such as the number of elements that are not 0."""
+
+    __slots__ = ()
+
+
 class Node(sympy.Basic):  # type: ignore[misc]
     """What functions and conditions share."""
 
@@ -252,3 +258,9 @@ def symbols_of(formula: DimLike | Condition) -> frozenset[Symbol]:
     if isinstance(formula, sympy.Symbol):
         return frozenset([formula])
     return frozenset().union(*map(symbols_of, getattr(formula, "args", ())))
+
+
+@memoized
+def depends_on_data(formula: DimLike | Condition) -> bool:
+    """Whether a dim or a condition mentions a `DataSymbol`."""
+    return any(isinstance(symbol, DataSymbol) for symbol in symbols_of(formula))

@@ -123,17 +123,19 @@ class Call:
         return self.emit(op, x, parameter)
 
     def sizes(self, given: Integers, what: str) -> list[Dim]:
-        """The elements of an integer tensor, as formulas."""
+        """The elements of an integer tensor, as formulas. Those that depend on data get symbols."""
         if not isinstance(given, Value):
             return list(map(dims.as_dim, given))
         if given.dtype not in INTEGERS or given.rank > 1:
             raise self.ctx.error(f"{what} must be a vector of integers, got {given.type}")
-        if given.type.contents is not None:
-            return list(map(self.ctx.simplify, given.type.contents.flat))
+        if (elements := self.builder.elements(given)) is not None:
+            return list(map(self.ctx.simplify, elements.flat))
         return list(map(dims.as_dim, self.constant(given, what).ravel().tolist()))
 
     def integers(self, given: Integers, what: str) -> list[int]:
         """The elements of an integer tensor that is the same at every size."""
+        if isinstance(given, Value) and given.type.contents is None and given.dtype in INTEGERS:
+            return list(map(int, self.constant(given, what).flat))
         elements = self.sizes(given, what)
         if not all(element.is_Integer for element in elements):
             raise self.ctx.unsupported(f"{what} must not depend on the input sizes")
