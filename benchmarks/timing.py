@@ -106,4 +106,4 @@ def _as_list(results):
 
 
 def _error(result, exact):
-    return ((result.double() - exact).norm() / exact.norm()).item()
+    return ((result.double() - exact).norm() / exact.double().norm()).item()

@@ -1,4 +1,4 @@
-"""The order of work in a reduction: a pass over the row for each level of reductions, and one for the stores."""
+"""The order of work in a reduction: a pass for each level of reductions, and one for the stores."""
 
 from collections.abc import Iterable
 from functools import cached_property

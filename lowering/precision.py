@@ -55,7 +55,7 @@ def _exact_operands(term: Term, is_exact: bool) -> tuple[Term, ...]:
 
 
 def _is_shifted_exp(term: Term) -> bool:
-    """The error of a fast `exp` grows with its argument, and terms with a large one vanish from such a sum."""
+    """The error of a fast `exp` grows with its argument, but such terms vanish from a shifted sum."""
     if not (isinstance(term, Apply) and term.op == "exp"):
         return False
     argument = bare(term.operands[0])

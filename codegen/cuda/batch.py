@@ -76,7 +76,7 @@ class Batch:
     def computing(
         self, roots: Sequence[Expr], later: Collection[Expr] = (), condition: str = ""
     ) -> Iterator[tuple[Vector, list[str]]]:
-        """A loop over the vectors, with the lanes of each of `roots`. Steps that `later` ones need are kept."""
+        """A loop over the vectors, with the lanes of `roots`. The steps that `later` roots need are kept."""
         sources = self._lanes.sources(roots, self.arrays)
         self.fetch([source for source in sources if not self.can_wait(source)])
         self.scope.hoist(roots, self._moving)

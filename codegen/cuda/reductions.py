@@ -79,7 +79,7 @@ class ReductionEmitter(ABC):
 
     def _declare(self, level: int, reductions: list[Reduction]) -> None:
         self.out.comment(f"Level {level}: {', '.join(reduction.kind for reduction in reductions)}.")
-        with self.out.block(f"struct alignas(4) Level{level}", end=";"):
+        with self.out.block(f"struct Level{level}", end=";"):
             for reduction in reductions:
                 state = f"{_STATES[reduction.kind]}<{computed_type(reduction.operands[0].dtype)}>"
                 self.out.line(f"{state} {self.members[reduction]};")

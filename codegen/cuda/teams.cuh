@@ -2,10 +2,11 @@
 
 template <class State>
 DEVICE State shuffled(State state, int mask) {
-  struct Words { unsigned at[sizeof(State) / 4]; };
-  Words words = bit_cast<Words>(state);
-  EACH(w, int(sizeof(State) / 4)) words.at[w] = shuffle_xor(words.at[w], mask);
-  return bit_cast<State>(words);
+  struct alignas(alignof(State) < 4 ? 4 : alignof(State)) Padded { State state; };
+  struct Words { unsigned at[sizeof(Padded) / 4]; };
+  Words words = bit_cast<Words>(Padded{state});
+  EACH(w, int(sizeof(Padded) / 4)) words.at[w] = shuffle_xor(words.at[w], mask);
+  return bit_cast<Padded>(words).state;
 }
 
 // Over each aligned group of `width` lanes, a power of two.

@@ -44,7 +44,8 @@ def emit_tiles(scope: Scope, schedule: TileSchedule) -> list[str]:
     loads.fetch(schedule.staged)
     for source, tile in tiles.items():
         out.line(
-            f"EACH(u, {loads.unroll}) EACH(l, {loads.how.width}) {tile}[{cell}] = {loads.arrays[source]}[u][l];"
+            f"EACH(u, {loads.unroll}) EACH(l, {loads.how.width}) "
+            f"{tile}[{cell}] = {loads.arrays[source]}[u][l];"
         )
     out.line("__syncthreads();")
     out.comment("Out of it, along the stores.")

@@ -35,7 +35,7 @@ class Occasion:
 
 
 class Schedule(Protocol):
-    """A hashable value that, with the kernel and the index width, determines the source. Sizes are not in it."""
+    """A hashable value that, with the kernel and the index width, fixes the source. It has no sizes."""
 
     def describe(self) -> str: ...
 

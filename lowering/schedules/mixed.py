@@ -1,4 +1,7 @@
-"""A row reduction that also adds up columns. Each team takes every `teams`-th row, and keeps its sums in registers."""
+"""A row reduction that also adds up columns.
+
+Each team takes every `teams`-th row, and keeps the sums of its columns in registers.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,6 +11,8 @@ from .launch import WARP, Launch, Occasion, ceil_div, clamp, round_up
 from .reductions import HELD_REGISTERS, Layout, Sharing
 from .rows import RowForm, RowSchedule, held_in_block
 
+_LARGEST_CLUSTER = 2
+"""Larger ones do not tile the GPU, so some would wait for a second wave."""
 _FEWEST_ROWS_PER_TEAM = 4
 """With fewer, writing and reading the teams' sums costs as much as a second pass over the data."""
 
@@ -31,17 +36,12 @@ class MixedScheduler:
         if layout is None:
             return 0
         threads = layout.block[0] * layout.block[1]
-        groups = (
-            occasion.limits.multiprocessors * max(1, self.busy_threads(layout) // threads) // layout.parts
-        )
+        # As many as are resident at once: a second wave of blocks would run on a half-idle GPU.
+        groups = occasion.limits.multiprocessors * (layout.most_threads // threads) // layout.parts
         rows, _ = self.form.sizes(occasion)
         multiple = math.lcm(layout.block[1], self.form.vectorizer.width)
         teams = groups * layout.block[1] // multiple * multiple
         return teams if rows >= _FEWEST_ROWS_PER_TEAM * teams else 0
-
-    def busy_threads(self, layout: Layout) -> int:
-        """On one multiprocessor, as its registers allow. A second wave of blocks would run on a half-idle GPU."""
-        return layout.most_threads
 
     def launches(self, occasion: Occasion) -> list[Launch]:
         layout = self.layout(occasion)
@@ -57,11 +57,15 @@ class MixedScheduler:
     def layout(self, occasion: Occasion) -> Layout | None:
         _, vectors = self.form.vectorize(occasion, self._peel)
         unroll = clamp(1, HELD_REGISTERS // self.form.registers, 4)
-        if vectors <= unroll * 1024:
+        if vectors <= unroll * 512:
             layout = held_in_block(vectors, unroll)
             return replace(layout, most_threads=512) if layout.block[0] < WARP else layout
-        # Larger clusters do not tile the GPU, so some would wait for a second wave.
-        if vectors > unroll * 2048 or occasion.limits.blocks_per_cluster < 2:
+        # One block for each multiprocessor, whose threads take twice the registers and twice the work.
+        parts = ceil_div(vectors, 2 * unroll * 512)
+        if parts > min(occasion.limits.blocks_per_cluster, _LARGEST_CLUSTER):
             return None
-        threads = round_up(ceil_div(vectors, 2 * unroll), WARP)
-        return Layout(block=(threads, 1), unroll=unroll, resident=True, sharing=Sharing.CLUSTER, parts=2)
+        block = round_up(ceil_div(vectors, 2 * unroll * parts), WARP), 1
+        sharing = Sharing.CLUSTER if parts > 1 else Sharing.BLOCK
+        return Layout(
+            block=block, unroll=2 * unroll, resident=True, sharing=sharing, parts=parts, most_threads=512
+        )

@@ -66,7 +66,7 @@ class PointwiseScheduler:
     def _period(self, occasion: Occasion) -> int:
         """After how many points the loads of a large broadcast operand repeat; 0 if there is none.
 
-        The cache would lose such an operand between its uses. So blocks one period apart are launched together.
+        The cache would lose it between its uses, so blocks one period apart are launched together.
         """
         repeated: Counter[int] = Counter()
         for load, quotient in self._quotients:

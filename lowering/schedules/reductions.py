@@ -39,7 +39,8 @@ class ReductionSchedule:
     def describe(self) -> str:
         held = "held in registers" if self.resident else "streamed"
         stage = "" if self.stage is None else f" (pass {self.stage + 1})"
-        return f"{held}, {self.sharing.value}{stage}, {self.unroll} x {self.vectorization.describe()} for each thread"
+        vectors = f"{self.unroll} x {self.vectorization.describe()}"
+        return f"{held}, {self.sharing.value}{stage}, {vectors} for each thread"
 
     def terms(self) -> list[Term]:
         phases = Phases(self.nest)
@@ -60,10 +61,11 @@ class Layout:
     """Blocks for one reduction."""
     most_threads: int = 1024
     stash: bool = False
+    """Whether a streamed row stays in shared memory."""
 
 
 def staged(launch: Launch, phases: Phases, states: int, finish: Launch) -> list[Launch]:
-    """The launches of a split reduction that has `states` results. `finish` serves a last stage with no pass."""
+    """The launches of a split with `states` results. `finish` serves a last stage that makes no pass."""
     parts, levels = launch.grid[1], len(phases.levels)
     stages = [launch] * levels + [launch if phases.full_stores else finish]
     scratch_bytes = levels * parts * states * phases.state_bytes

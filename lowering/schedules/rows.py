@@ -1,7 +1,7 @@
 """Reductions along the contiguous axis. A team of threads, along x, takes a row; a block has teams along y.
 
-Rows that fit are held in registers. Longer ones are streamed, in the form with the fewest passes, and kept for
-the next pass in the shared memory of a block or a cluster. The longest are read again, partly from the L2 cache.
+Rows that fit are held in registers. Longer ones are streamed, in the form with the fewest passes, and kept
+for the next pass in the shared memory of a block or a cluster. The longest are read again, partly from L2.
 """
 
 from dataclasses import dataclass, replace
@@ -53,6 +53,8 @@ class RowForm:
         self.reread = tuple(x for x in first if x in later and isinstance(x, Load) and phases.is_fresh(x))
         self.reread_bytes = self.vectorizer.width * sum(load.dtype.itemsize for load in self.reread)
         """Of one vector of everything that the first pass reads and a later one needs again."""
+        shared = (source for source in self.vectorizer.sources if not phases.is_fresh(source))
+        self.reads_shared_vectors = any(map(lanes.vector_loads, shared))
 
     def sizes(self, occasion: Occasion) -> tuple[int, int]:
         return occasion.value(self.phases.kept.size), occasion.value(self.phases.reduced.size)
@@ -117,8 +119,13 @@ class RowScheduler:
             return _streamed(vectors, unroll, 512, Sharing.SPLIT, to_fill)
         row_bytes = vectors * self.online.reread_bytes
         parts = min(power_of_two(max(ceil_div(row_bytes, _STASH_BYTES), to_fill)), cluster)
-        threads = 1024 // unroll if row_bytes <= parts * _STASH_BYTES else 1024
-        layout = replace(_streamed(vectors, unroll, threads, Sharing.CLUSTER, parts), stash=True)
+        if row_bytes > parts * _STASH_BYTES:  # A multiprocessor will have only one block.
+            layout = _streamed(vectors, unroll, 1024, Sharing.CLUSTER, parts)
+        elif self.online.reads_shared_vectors:  # They come from the L2 cache, so have many in flight.
+            layout = _streamed(vectors, unroll, 1024 // unroll, Sharing.CLUSTER, parts)
+        else:
+            layout = _streamed(vectors, clamp(1, 16 // self.online.registers, 4), 512, Sharing.CLUSTER, parts)
+        layout = replace(layout, stash=True)
         if row_bytes and self.online.shared_bytes(vectors, layout) <= limits.shared_bytes_per_block * 2 // 3:
             return layout
         return _streamed(vectors, unroll, 1024, Sharing.CLUSTER, parts)
