@@ -14,8 +14,8 @@ from ..shapes.dims import Condition, Dim
 class HostPrinter:
     """Prints ``host(sizes, arguments, plan) -> bool``, which tells a `Recorder` what the call does.
 
-    It returns False, having told nothing, if a guard fails. No name from the model is in the text: symbols are
-    numbered, and all else is reached through `objects`.
+    It returns False, having told nothing, if a guard fails. No name from the model is in the text: symbols
+    are numbered, and all else is reached through `objects`.
     """
 
     def __init__(self, program: HostProgram) -> None:

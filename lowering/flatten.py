@@ -76,7 +76,7 @@ def is_columnar(loop: Loop) -> bool:
 
 
 def transposed_groups(loop: Loop) -> tuple[list[Axis], list[Axis], list[Axis]] | None:
-    """If a load runs across the stores: the axes outside a tile, those along the load, and along the stores."""
+    """If a load runs across the stores: the axes outside a tile, along the load, and along the stores."""
     for load in loads_in(loop.stores):
         along = _contiguous_axis(load.offset)
         if along is None or along is loop.axes[-1] or loop.axes[-1] not in load.axes:

@@ -18,6 +18,7 @@ from .ir import Apply, Axis, Buffer, Index, Load, Reduction, Store, Term, loads_
 from .loops import Loop, Work
 
 _DEEPEST_KERNEL = 160
+_MOST_FORKS = MOST_BUFFERS  # Enough to choose among them all.
 _MOST_REDUCTIONS = 12
 
 Alignment = dict[Axis, Index]
@@ -101,7 +102,8 @@ class Fusion:
 
     def _drawback(self, both: Loop, second: Loop) -> str:
         reductions = sum(isinstance(term, Reduction) for term in walk(both.stores))
-        if max(store.depth for store in both.stores) > _DEEPEST_KERNEL or reductions > _MOST_REDUCTIONS:
+        is_unwieldy = any(store.depth > _DEEPEST_KERNEL or store.forks > _MOST_FORKS for store in both.stores)
+        if is_unwieldy or reductions > _MOST_REDUCTIONS:
             return "the kernel would be too large"
         innermost = {
             variable

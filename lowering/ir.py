@@ -52,6 +52,19 @@ class Term(metaclass=_Interning):
         return 1 + max((child.depth for child in self.children), default=0)
 
     @cached_property
+    def forks(self) -> int:
+        """Its branches and quotients, once for each path to them. Each view that is composed can double it."""
+        parts = frozenset().union(*(child._forking_parts for child in self.children))
+        return sum(part.forks for part in parts) + isinstance(self, Branch | Quotient)
+
+    @cached_property
+    def _forking_parts(self) -> frozenset["Term"]:
+        """Paths through arithmetic do not count, since an operand is computed once for all who use it."""
+        if isinstance(self, Apply | Reduction | Result):
+            return frozenset().union(*(child._forking_parts for child in self.children))
+        return frozenset({self} if self.forks else ())
+
+    @cached_property
     def level(self) -> int:
         """How many reductions must finish, one after the other, before this can be computed."""
         return max((child.level for child in self.children), default=0)

@@ -28,7 +28,7 @@ class Family(Enum):
 
 @dataclass(frozen=True)
 class Kernel:
-    """Every dim in it is an integer, a parameter or a parameter's negative, so equal layers share a kernel."""
+    """Each dim in it is an integer, a parameter or a parameter's negative, so equal layers share one."""
 
     family: Family
     nests: tuple[Nest, ...]

@@ -1,7 +1,7 @@
 """How the terms of a nest change across a vector: a few neighbouring positions of one axis.
 
-A quotient, or the test of a branch, changes only now and then along an axis; such a place is a break. A vector
-with no break in it is steady, and one address then serves all its lanes.
+A quotient, or the test of a branch, changes only now and then along an axis; such a place is a break. A
+vector with no break in it is steady, and one address then serves all its lanes.
 """
 
 from collections.abc import Container, Iterable

@@ -20,7 +20,8 @@ def lower_matmul(space: Workspace, node: Node, operands: list[Formula]) -> Formu
         return _as_reduction(space, node, left, right)
     batch = dims.mul(*shape[:-2])
     one_tall_matrix = (dims.ONE, dims.mul(batch, m), k)
-    if _is_shared(right) and (not isinstance(left.body, Load) or _view(space, left, one_tall_matrix)):
+    # One tall product is faster than a batch of them, but not by the cost of a copy.
+    if _is_shared(right) and (_view(space, left, one_tall_matrix) or not _view(space, left, (batch, m, k))):
         batch, m = one_tall_matrix[:2]
         first = _view(space, left, one_tall_matrix) or _view(space, space.store(left), one_tall_matrix)
     else:

@@ -3,7 +3,8 @@
     sum(exp(x - c))  =  total * exp(shift - c)          with total = sum(exp(x - shift))
     sum((x - c)**2)  =  spread + count * (mean - c)**2  with spread = sum((x - mean)**2)
 
-Both hold for any `c` that is the same along the row, so `c` may be the maximum or the mean, or made from them.
+Both hold for any `c` that is the same along the row. The second is used only if `c` is made from the mean,
+since an infinite `x` gives NaN on its right, and on its left only if `c` is infinite too.
 """
 
 from ..shapes.dtypes import FLOAT32, FLOATS, HALVES, widened
@@ -50,12 +51,16 @@ def _independent_sum(term: Term) -> Term:
         state = Reduction("exponentials", over, (x,))
         total, shift = Result(wide, state, "total"), Result(wide, state, "shift()")
         return Apply(term.dtype, "mul", (total, op("exp", op("sub", shift, centre))))
-    if summand.op == "mul":
+    if summand.op == "mul" and any(_is_sum_of(part, x) for part in walk([centre])):
         state = Reduction("moments", over, (x,))
         count, mean, spread = (Result(wide, state, field) for field in ("count", "mean", "spread"))
         distance = op("sub", mean, centre)
         return Apply(term.dtype, "fma", (op("mul", count, distance), distance, spread))
     return term
+
+
+def _is_sum_of(term: Term, x: Expr) -> bool:
+    return isinstance(term, Reduction) and term.kind == "sum" and bare(term.operands[0]) is x
 
 
 def bare(value: Expr) -> Expr:

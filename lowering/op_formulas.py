@@ -1,17 +1,19 @@
 """The formula of each primitive op that is not elementwise. Its result is never empty."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ..shapes import dims
 from ..shapes.dims import Dim
+from ..shapes.dtypes import BOOL, INT64
 from ..shapes.errors import InputError
 from ..shapes.graph import Node
 from . import scalar_rules
 from .formula import MOST_BUFFERS, Formula, Workspace
 from .indexing import axes_of, coordinates, dense_strides, linearize
-from .ir import ORIGIN, Constant, Expr, Index, Lookup, Position
+from .ir import ORIGIN, Apply, Constant, Expr, Index, Lookup, Position, walk
 from .matmul import lower_matmul
 
 Rule = Callable[[Workspace, Node, list[Formula]], Formula]
@@ -117,7 +119,7 @@ def _choose(space: Workspace, position: Index, pieces: Sequence[tuple[Dim, Expr]
 def _gather(space: Workspace, node: Node, operands: list[Formula]) -> Formula:
     table, *indices = operands
     here, rank = _here(node), len(indices[0].shape)
-    positions = []
+    positions, lookups = [], []
     for axis, (index, bound) in enumerate(zip(indices, table.shape, strict=False)):
         message = f"{node.source}: an index is out of range on axis {axis}"
         if bound == dims.ZERO:
@@ -125,10 +127,20 @@ def _gather(space: Workspace, node: Node, operands: list[Formula]) -> Formula:
         value = space.read(index, here[:rank])
         known = _as_index(value)
         if known is None or not space.indexing.within(known, bound):
-            known = Index.at(Lookup(value, bound, node.attributes["wrap"], len(space.memory.checks)))
+            lookups.append(Lookup(value, bound, node.attributes["wrap"], len(space.memory.checks)))
             space.memory.checks.append(message)
+            known = Index.at(lookups[-1])
         positions.append(known)
-    return Formula.of_node(node, space.read(table, positions + here[rank:]), operands)
+    element = space.read(table, positions + here[rank:])
+    return Formula.of_node(node, functools.reduce(_checking, lookups, element), operands)
+
+
+def _checking(element: Expr, lookup: Lookup) -> Expr:
+    """`element`, made to evaluate `lookup` even if the table is the same all along that axis."""
+    if lookup in walk([element]):
+        return element
+    always = Apply(BOOL, "ge", (Position.of(Index.at(lookup)), Constant.of(0, INT64)))
+    return Apply(element.dtype, "where", (always, element, element))
 
 
 def _as_index(value: Expr) -> Index | None:

@@ -35,6 +35,8 @@ def _power(base: Expr, exponent: float) -> Expr | None:
     if exponent in (2, 3, 4):
         square = Apply(dtype, "mul", (base, base))
         return square if exponent == 2 else Apply(dtype, "mul", (square, base if exponent == 3 else square))
+    if dtype in FLOATS and exponent == 0.5:  # As in NumPy and torch, though pow differs at -0 and -inf.
+        return Apply(dtype, "sqrt", (base,))
     if dtype in FLOATS and exponent == -1:
         return Apply(dtype, "div", (Constant.of(1, dtype), base))
     return None
@@ -44,9 +46,12 @@ def multiply_add(op: str, left: Expr, right: Expr, fusible: tuple[bool, bool]) -
     """``left + right`` or ``left - right``, with one rounding fewer if a `fusible` side is a product.
 
     The compiler is never left to do this. It would turn ``x*c - max(x*c)`` into an fma whose result is not
-    0 at the maximum, so a product that is used twice must be rounded the same way both times.
+    0 at the maximum, so a product that is used twice must be rounded the same way both times. So must two
+    that have a factor in common, as in ``x*c - max(x)*c``.
     """
     dtype = left.dtype
+    if not _factors(left).isdisjoint(_factors(right)):
+        return Apply(dtype, op, (left, right))
     for product, other, may_fuse in zip((left, right), (right, left), fusible, strict=True):
         if may_fuse and dtype in FLOATS and isinstance(product, Apply) and product.op == "mul":
             first, second = product.operands
@@ -56,6 +61,12 @@ def multiply_add(op: str, left: Expr, right: Expr, fusible: tuple[bool, bool]) -
                 other = Apply(dtype, "neg", (other,))
             return Apply(dtype, "fma", (first, second, other))
     return Apply(dtype, op, (left, right))
+
+
+def _factors(value: Expr) -> set[Expr]:
+    while isinstance(value, Apply) and value.op == "neg":
+        value = value.operands[0]
+    return set(value.operands) if isinstance(value, Apply) and value.op == "mul" else set()
 
 
 def identity(kind: str, dtype: DType) -> Constant:

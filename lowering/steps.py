@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..shapes import dims
 from ..shapes.dims import Dim
 from ..shapes.dtypes import widened
-from ..shapes.graph import Graph, Node
+from ..shapes.graph import Graph, Node, Value
 from .flatten import flatten, is_columnar, transposed_groups
 from .formula import Workspace
 from .grouping import Group
@@ -22,6 +22,10 @@ class StepMaker:
     def __init__(self, space: Workspace, graph: Graph) -> None:
         self._space = space
         self._order = {node: position for position, node in enumerate(graph.nodes)}
+        self._constants: set[Value] = set()
+        for node in graph.nodes:
+            if node.op == "constant" or (node.inputs and self._constants.issuperset(node.inputs)):
+                self._constants.add(node.output)
         self._kernels: dict[Kernel, Kernel] = {}
 
     def step(self, group: Group, not_fused: tuple[str, ...]) -> Step:
@@ -95,5 +99,7 @@ class StepMaker:
         )
 
     def _origin(self, nodes: frozenset[Node], not_fused: tuple[str, ...]) -> Origin:
-        sources = dict.fromkeys(node.source for node in sorted(nodes, key=self._order.__getitem__))
+        # A view of a constant may be shared by all layers, and would bring the name of the first to each.
+        telling = [node for node in nodes if node.output not in self._constants] or nodes
+        sources = dict.fromkeys(node.source for node in sorted(telling, key=self._order.__getitem__))
         return Origin(sources=tuple(sources), not_fused=not_fused)

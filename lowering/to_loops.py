@@ -18,6 +18,8 @@ from .loops import Output
 from .op_formulas import FORMULAS
 
 _DEEPEST_FORMULA = 48
+_MOST_FORKS = 64
+_MOST_TERMS_REPEATED = 1000
 _OPS_WORTH_STORING = 24
 _LOADS_WORTH_STORING = 3
 
@@ -32,11 +34,9 @@ def to_loops(graph: Graph, inputs: list[Formula], space: Workspace) -> None:
     for node in graph.nodes:
         value = node.output
         formula = _translate(space, node, [formulas[operand] for operand in node.inputs], lone_products)
-        if not isinstance(formula.body, Load | Constant) and (
-            value in orders
-            or formula.body.depth > _DEEPEST_FORMULA
-            or (users[value] > 1 and (value in stored_anyway or _is_costly(formula)))
-        ):
+        is_computed = not isinstance(formula.body, Load | Constant)
+        is_reused = users[value] > 1 and is_computed and (value in stored_anyway or _is_costly(formula))
+        if (is_computed and value in orders) or is_reused or _is_unwieldy(formula):
             formula = space.store(formula, orders.get(value))
         formulas[value] = formula
     for value, order in zip(graph.outputs, graph.output_orders, strict=True):
@@ -63,13 +63,18 @@ def _translate(space: Workspace, node: Node, operands: list[Formula], lone_produ
     return Formula.of_node(node, body, operands)
 
 
+def _is_unwieldy(formula: Formula) -> bool:
+    return formula.body.depth > _DEEPEST_FORMULA or formula.body.forks > _MOST_FORKS
+
+
 def _is_costly(formula: Formula) -> bool:
     """Whether computing it again for each reader is worse than writing it and reading it back."""
     terms = list(walk([formula.body]))
     full_loads = sum(isinstance(term, Load) and term.axes == formula.body.axes for term in terms)
     ops = sum(isinstance(term, Apply) for term in terms)
     is_stretched = len(formula.body.axes) < sum(size != dims.ONE for size in formula.shape)
-    return not is_stretched and (full_loads >= _LOADS_WORTH_STORING or ops >= _OPS_WORTH_STORING)
+    is_heavy = full_loads >= _LOADS_WORTH_STORING or ops >= _OPS_WORTH_STORING
+    return (is_heavy and not is_stretched) or len(terms) > _MOST_TERMS_REPEATED
 
 
 def _stored_anyway(graph: Graph) -> set[Value]:

@@ -38,7 +38,15 @@ DEVICE T narrow(Wide x) {
   else return T{x};
 }
 
-template <class T> DEVICE float round_to(float x) { return widen(narrow<T>(x)); }
+template <class T, class Wide> DEVICE float round_to(Wide x) { return widen(narrow<T>(float(x))); }
+
+// Rounding twice could go the wrong way from a tie that the first made, so an inexact float is made odd.
+template <class T>
+DEVICE float round_to(double x) {
+  const float near = float(x);
+  const uint32 towards_zero = bit_cast<uint32>(near) - (fabs(double(near)) > fabs(x));
+  return widen(narrow<T>(bit_cast<float>(towards_zero | (near != x))));
+}
 
 // ---- Indices. They are unsigned, so that partial sums may wrap around.
 
@@ -82,9 +90,15 @@ DEVICE T times(T a, T b) {
 
 template <class T> DEVICE T minus(T a, T b) { return T(as_unsigned(a) - as_unsigned(b)); }
 template <class T> DEVICE T negative(T a) { return minus(T(0), a); }
-template <class T> DEVICE bool below_zero(T a) { if constexpr (is_signed<T>) return a < 0; else return false; }
+
+template <class T>
+DEVICE bool below_zero(T a) {
+  if constexpr (is_signed<T>) return a < 0;
+  else return false;
+}
+
 template <class T> DEVICE T absolute(T a) { return below_zero(a) ? negative(a) : a; }
-template <class T> DEVICE T sign(T a) { return a > T(0) ? T(1) : below_zero(a) ? T(-1) : a == T(0) ? T(0) : a; }
+template <class T> DEVICE T sign(T a) { return a != a ? a : T((a > T(0)) - below_zero(a)); }
 
 template <class T>
 DEVICE T maximum(T a, T b) {

@@ -78,9 +78,6 @@ class Scope:
                 )
         return text[3:] if text.startswith(" + ") else "Index(0)" + text
 
-    def address(self, access: Load | Store) -> str:
-        return f"{buffer_name(access.buffer)} + offset({self.index(access.offset)})"
-
     def is_below(self, test: Index) -> str:
         return f"offset({self.index(test)}) < 0"
 

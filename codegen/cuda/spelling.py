@@ -19,16 +19,20 @@ _ANY_TYPE = {
 }  # fmt: skip
 _INTEGER = {
     "add": "plus({0}, {1})", "sub": "minus({0}, {1})", "mul": "times({0}, {1})", "neg": "negative({0})",
-    "abs": "absolute({0})", "pow": "power({0}, {1})", "truncdiv": "truncated_quotient({0}, {1})", "not": "~{0}",
-    "shift_left": "shift_left({0}, {1})", "shift_right": "shift_right({0}, {1})",
+    "abs": "absolute({0})", "pow": "power({0}, {1})", "truncdiv": "truncated_quotient({0}, {1})",
+    "not": "~{0}", "shift_left": "shift_left({0}, {1})", "shift_right": "shift_right({0}, {1})",
 }  # fmt: skip
-_LIBRARY = "exp expm1 log log1p log2 log10 sqrt rsqrt erf sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
-_FLOAT = {name: name + "{f}({0})" for name in f"{_LIBRARY} floor ceil trunc".split()} | {
+_LIBRARY = (
+    "exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "rsqrt", "erf", "floor", "ceil", "trunc",
+    "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
+)  # fmt: skip
+_FLOAT = {name: name + "{f}({0})" for name in _LIBRARY} | {
     "add": "{0} + {1}", "sub": "{0} - {1}", "mul": "mul_rn({0}, {1})", "div": "{0} / {1}", "neg": "-{0}",
     "fma": "fma{f}({0}, {1}, {2})", "abs": "fabs{f}({0})", "round": "rint{f}({0})", "pow": "pow{f}({0}, {1})",
-    "atan2": "atan2{f}({0}, {1})", "truncdiv": "trunc{f}({0} / {1})", "isnan": "isnan({0})", "isinf": "isinf({0})",
-    "fast_reciprocal": "fast_reciprocal({0})",
-    "fast_exp": "fast_exp({0})", "fast_divide": "fast_divide({0}, {1})", "quick_tanh": "quick_tanh({0})",
+    "atan2": "atan2{f}({0}, {1})", "truncdiv": "trunc{f}({0} / {1})",
+    "isnan": "isnan({0})", "isinf": "isinf({0})",
+    "fast_exp": "fast_exp({0})", "fast_divide": "fast_divide({0}, {1})",
+    "fast_reciprocal": "fast_reciprocal({0})", "quick_tanh": "quick_tanh({0})",
 }  # fmt: skip
 
 

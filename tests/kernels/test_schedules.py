@@ -6,7 +6,7 @@ import pytest
 from dimfuse import InputError, jit, ops
 from dimfuse.codegen import recorder
 from dimfuse.shapes.dtypes import BFLOAT16
-from support.kernels import Checked, limited, sample
+from support.kernels import Checked, Planned, dense, limited, sample
 
 HELD, STREAMED = "held in registers", "streamed"
 BLOCK, CLUSTER, SPLIT = "within a block", "across a cluster", "split across blocks"
@@ -37,6 +37,19 @@ def test_pointwise_with_broadcasts(kernel_device):
     for rows, length in (9, 64), (9, 67), (300, 3), (5, 1):
         arrays = sample((rows, length)), sample(length, seed=1), sample((rows, 1), seed=2)
         assert family(run(*arrays, 0.5)) == "pointwise"
+
+
+def test_pointwise_with_a_repeated_operand_that_the_cache_would_lose(kernel_device):
+    small_cache = limited(kernel_device, cache_bytes=4096)
+    run = Checked(affine, small_cache)
+    for rows, length in (3, 8192), (5, 9001):
+        (step,) = (
+            Planned(affine, dense(1, 1), dense(1), limits=small_cache.limits)
+            .plan(dense(rows, length), dense(length))
+            .steps
+        )
+        assert step.grid[1] > 1
+        run(sample((rows, length)), sample(length, seed=1))
 
 
 def test_pointwise_on_views(kernel_device):
@@ -121,16 +134,16 @@ def test_rows_in_registers_from_a_few_lanes_to_many_warps(kernel_device, dtype):
 ROWS = [
     (totals, HELD, BLOCK, 1, 1),
     (totals, STREAMED, BLOCK, 1, 1),
-    (totals, STREAMED, SPLIT, 16, 1),
+    (totals, STREAMED, SPLIT, 32, 1),
     (normalized, HELD, BLOCK, 1, 1),
-    (normalized, HELD, CLUSTER, 1, 8),
+    (normalized, STREAMED, CLUSTER, 1, 8),
     (normalized, STREAMED, BLOCK, 1, 1),
-    (normalized, STREAMED, SPLIT, 16, 1),
-    (ops.softmax, HELD, CLUSTER, 1, 8),
+    (normalized, STREAMED, SPLIT, 32, 1),
+    (ops.softmax, STREAMED, CLUSTER, 1, 8),
     (ops.softmax, STREAMED, BLOCK, 1, 1),
     (ops.softmax, STREAMED, CLUSTER, 1, 2),
-    (ops.softmax, STREAMED, SPLIT, 16, 1),
-    (three_passes, STREAMED, SPLIT, 16, 1),
+    (ops.softmax, STREAMED, SPLIT, 32, 1),
+    (three_passes, STREAMED, SPLIT, 32, 1),
 ]
 
 
@@ -170,6 +183,33 @@ def test_long_reductions_in_other_types(kernel_device, axis):
 
     shape = (3, 20001) if axis else (2001, 21)
     Checked(function, kernel_device)(*(sample(shape, dtype) for dtype in ("float64", "int8", "bool")))
+
+
+@pytest.mark.parametrize(("sharing", "cluster"), [(BLOCK, 1), (CLUSTER, 4)])
+def test_rows_of_two_types_kept_in_shared_memory(kernel_device, sharing, cluster):
+    device = limited(kernel_device, multiprocessors=1, blocks_per_cluster=cluster)
+    run = Checked(lambda x, y, mask: ops.softmax(np.where(mask, x + y, 0)), device)
+
+    def arrays(size, skip=0):
+        return [
+            sample((3, size), dtype, k, k * skip) for k, dtype in enumerate(["float16", "float32", "bool"])
+        ]
+
+    size = run.first_size(arrays, "kept in shared memory", sharing)
+    run(*arrays(size))
+    run(*arrays(size + 3, skip=1))
+
+
+@pytest.mark.parametrize("cluster", [1, 2])
+def test_rows_too_long_for_shared_memory(kernel_device, cluster):
+    device = limited(
+        kernel_device, multiprocessors=1, blocks_per_cluster=cluster, shared_bytes_per_block=4096
+    )
+    run = Checked(ops.softmax, device)
+    size = run.first_size(lambda size: [np.empty((3, size), np.float32)], STREAMED)
+    (schedule,) = run(sample((3, 2 * size + 1)))
+    assert STREAMED in schedule
+    assert "shared memory" not in schedule
 
 
 def test_device_without_clusters_gets_none(kernel_device):

@@ -2,7 +2,7 @@
 
 It reports accesses that are out of bounds or misaligned, writes to inputs, illegal launches, deadlocks,
 barriers and shuffles that some thread skips, and results that depend on the order of threads or on memory
-that was never written.
+that was never written. With DIMFUSE_TEST_NVRTC=1, NVRTC must accept each kernel too.
 """
 
 from .build import CACHE, KernelError, missing_tools

@@ -1,10 +1,13 @@
 """The imitation as a device."""
 
 import math
+import os
 import re
 
 import numpy as np
 
+from dimfuse.codegen.cache import KernelCache
+from dimfuse.codegen.compiler import Nvrtc, compile_kernels
 from dimfuse.codegen.plan import FaultSlot, KernelStep
 from dimfuse.lowering.limits import H100
 from dimfuse.runtime.parameters import fault_error
@@ -36,6 +39,10 @@ class ImitationDevice:
         for step in launches:
             _check_launch(step, self.limits)
         build_all(step.source for step in launches)
+        if os.environ.get("DIMFUSE_TEST_NVRTC"):  # g++ accepts some code that CUDA's compilers refuse.
+            compile_kernels(
+                (step.source for step in launches), self.limits.capability, Nvrtc(), KernelCache()
+            )
         first, *others = (_run(plan, arrays, schedule) for schedule in self.schedules)
         for other in others:
             for position, (ours, theirs) in enumerate(zip(first, other, strict=True)):
