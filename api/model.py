@@ -119,6 +119,8 @@ def _require_runnable(translation: Translation) -> None:
             missing = ", ".join(translation.missing_ops)
             listed = f" (all its unsupported ops: {missing})" if missing else ""
             raise UnsupportedError(f"cannot compile the model: {tensor.reason}{listed}")
+        if not isinstance(tensor, Value):
+            raise UnsupportedError(f"cannot compile the model: {name!r} is not a tensor")
         if tensor.dtype not in COMPUTABLE:
             raise UnsupportedError(f"cannot compile the model: {name!r} has the type {tensor.dtype.name}")
 

@@ -1,34 +1,53 @@
 """`infer`: the shape of every tensor of a model, and the input sizes that the model accepts."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
 from types import MappingProxyType
 from typing import Any
 
-from onnx import ModelProto
+from onnx import ModelProto, TypeProto
 from sympy import Symbol
 
-from dimfuse._text import columns, counted, section
+from dimfuse._conditions import parse_condition
+from dimfuse._lineage import Lineage
+from dimfuse._sizes import as_size, named_sizes, require_dims
+from dimfuse._tables import as_json, as_table, dtype_name
+from dimfuse._text import columns, printable, section
 from dimfuse.shapes import dims
+from dimfuse.shapes.dims import Condition, Dim
 from dimfuse.shapes.dtypes import DType
-from dimfuse.shapes.from_onnx import ModelFile, ModelLike, Unknown, annotated, load, translate
-from dimfuse.shapes.graph import Constraint, Value
+from dimfuse.shapes.errors import InputError
+from dimfuse.shapes.from_onnx import (
+    ModelFile,
+    ModelLike,
+    Unknown,
+    annotated,
+    input_dims,
+    load,
+    redeclared,
+    translate,
+)
+from dimfuse.shapes.from_onnx.values import Item
+from dimfuse.shapes.graph import Constraint, DataSize, Value
 from dimfuse.shapes.tensor import Shape, TensorType, shape_text
-
-_CAUSES_SHOWN = 5
 
 
 @dataclass(frozen=True, slots=True)
 class TensorReport:
-    """An exact type, or else None for both fields and the reason in `why_unknown`."""
+    """An exact type. Otherwise `dtype` and `shape` are None, and one of the other fields says why."""
 
     dtype: DType | None
     shape: Shape | None
     why_unknown: str | None = None
+    container: str | None = None
+    """For a sequence, an optional or a map, its type: ``sequence(n, float32[batch, ?])``."""
 
     def __str__(self) -> str:
-        return "unknown" if self.shape is None else f"{_dtype_name(self.dtype)}{shape_text(self.shape)}"
+        if self.shape is None:
+            return self.container or "unknown"
+        return f"{dtype_name(self.dtype)}{shape_text(self.shape)}"
 
 
 class Report(Mapping[str, TensorReport]):
@@ -39,29 +58,30 @@ class Report(Mapping[str, TensorReport]):
     dims: Mapping[str, Symbol]
     """The symbol of each input dim."""
     constraints: tuple[Constraint, ...]
-    """What the model needs in order to run."""
+    """What the model needs of its input dims in order to run."""
     assumptions: tuple[Constraint, ...]
     """What the formulas take for granted, although the model might run without it."""
+    data_sizes: Mapping[str, DataSize]
+    """The other symbols in its formulas, which stand for numbers that only running the model tells."""
+    data_constraints: tuple[Constraint, ...]
+    data_assumptions: tuple[Constraint, ...]
 
-    def __init__(self, model: ModelFile) -> None:
-        translation = translate(model)
-        graph, declared = translation.graph, set(translation.graph.inputs)
-
-        def described(x: Value | Unknown) -> TensorReport:
-            if isinstance(x, Unknown):
-                return TensorReport(None, None, x.reason)
-            # What later nodes demand shortens earlier shapes too. Inputs keep the names that they declare.
-            return TensorReport(
-                x.dtype, x.shape if x in declared else tuple(map(graph.facts.simplify, x.shape))
-            )
-
+    def __init__(self, model: ModelFile, assumptions: Sequence[Condition] = ()) -> None:
         self._model = model
-        self._tensors = {name: described(x) for name, x in translation.tensors.items()}
+        self._translation = translation = translate(model, assumptions, shapes_only=True)
+        graph = translation.graph
+        # What later nodes demand shortens earlier shapes too. Inputs keep the names that they declare.
+        distinct = {x: self._described(x) for x in dict.fromkeys(translation.tensors.values())}
+        self._tensors = {name: distinct[x] for name, x in translation.tensors.items()}
+        for name in translation.inputs:
+            if isinstance(x := translation.tensors[name], Value):
+                self._tensors[name] = TensorReport(x.dtype, x.shape)
         self.inputs = MappingProxyType({name: self[name] for name in translation.inputs})
         self.outputs = MappingProxyType({name: self[name] for name in translation.outputs})
         self.dims = MappingProxyType({d.name: d for x in graph.inputs for d in x.shape if d.is_Symbol})
-        self.constraints = _shortened(graph.constraints)
-        self.assumptions = _shortened(graph.assumptions)
+        self.constraints, self.data_constraints = _parted(translation.constraints)
+        self.assumptions, self.data_assumptions = _parted(translation.assumptions)
+        self.data_sizes = MappingProxyType(self._mentioned(graph.data_sizes, distinct.values()))
 
     def __getitem__(self, name: str) -> TensorReport:
         return self._tensors[name]
@@ -75,97 +95,110 @@ class Report(Mapping[str, TensorReport]):
     @property
     def unknown(self) -> dict[str, str]:
         """The tensors that have no shape, each with the first cause of that."""
-        return {name: x.why_unknown for name, x in self.items() if x.why_unknown is not None}
+        return {name: x.why_unknown for name, x in self._tensors.items() if x.why_unknown is not None}
 
-    def to_json(self) -> dict[str, Any]:
-        """What `dimfuse infer --json` prints, as plain Python data."""
-        return {
-            "inputs": {name: _tensor_json(x) for name, x in self.inputs.items()},
-            "values": {name: _tensor_json(x) for name, x in self.items() if name not in self.inputs},
-            "constraints": list(map(_condition_json, self.constraints)),
-            "assumptions": list(map(_condition_json, self.assumptions)),
-            "outputs": list(self.outputs),
-            "unknown": self.unknown,
-        }
+    def evaluate(self, /, **sizes: int) -> dict[str, tuple[int | None, ...] | None]:
+        """Every shape, given a size for each input dim. A dim that depends on data is None, unless given too.
 
-    def to_onnx(self) -> ModelProto:
-        """A copy of the model with its `value_info` and outputs filled in."""
-        known = {
-            name: TensorType(x.dtype, x.shape)
-            for name, x in self.items()
-            if x.dtype is not None and x.shape is not None
-        }
-        return annotated(self._model.proto, known)
+        Raises `InputError` if the sizes break a constraint or an assumption.
+        """
+        symbols = {**self.dims, **{name: size.symbol for name, size in self.data_sizes.items()}}
+        known = named_sizes(symbols, sizes)
+        if missing := [name for name in self.dims if name not in sizes]:
+            raise InputError(f"give a size for each of {missing} too")
+        bounds = [Constraint(bound, x.source) for x in self.data_sizes.values() for bound in bounds_of(x)]
+        for verb, conditions in (
+            ("assumes", (*self.assumptions, *self.data_assumptions)),
+            ("requires", (*self.constraints, *self.data_constraints, *bounds)),
+        ):
+            for x in conditions:
+                if dims.symbols_of(x.condition) <= known.keys() and not dims.holds(x.condition, known):
+                    raise InputError(x.explain_failure(known, verb))
+
+        def size_of(dim: Dim) -> int | None:
+            return dims.evaluate(dim, known) if dims.symbols_of(dim) <= known.keys() else None
+
+        return {name: x.shape and tuple(map(size_of, x.shape)) for name, x in self.items()}
+
+    def why(self, tensor: str) -> str:
+        """Where each dynamic dim of a tensor comes from, node by node back to the inputs."""
+        if tensor not in self:
+            close = "".join(f"; did you mean {name!r}?" for name in get_close_matches(tensor, self, 1))
+            raise InputError(f"the model has no tensor {tensor!r}{close}")
+        x, lineage = self[tensor], Lineage(self._model, self._translation)
+        heading = printable(f"{tensor}  {x}" + (f", because of {x.why_unknown}" if x.why_unknown else ""))
+        axes = [axis for axis, dim in enumerate(x.shape or ()) if not dim.is_Integer]
+        return "\n\n".join([heading, *(section(f"Axis {k}", columns(lineage.of(tensor, k))) for k in axes)])
 
     def table(self, *, all: bool = False) -> str:
         """The inputs, outputs and conditions, and what is unknown; with `all`, every other tensor too."""
-        inner = {
-            name: x
-            for name, x in self.items()
-            if all and name not in self.inputs and name not in self.outputs
-        }
-        causes = Counter(self.unknown.values())
-        unknown = [(counted(count, "tensor"), cause) for cause, count in causes.items()]
-        if not all and len(unknown) > _CAUSES_SHOWN:
-            unknown[_CAUSES_SHOWN:] = [("...", counted(len(unknown) - _CAUSES_SHOWN, "more cause"))]
-        sections = [
-            section("Inputs", _tensor_lines(self.inputs)),
-            section("Tensors", _tensor_lines(inner)),
-            section("Outputs", _tensor_lines(self.outputs)),
-            section(
-                "Constraints of the known part" if causes else "Constraints",
-                _condition_lines(self.constraints) or ["none"],
-            ),
-            section("Assumptions", _condition_lines(self.assumptions)),
-            section("Unknown", columns(unknown)),
-            f"{len(self) - causes.total()} of {counted(len(self), 'tensor')} exact",
-        ]
-        return "\n\n".join(filter(None, sections))
+        return as_table(self, all)
+
+    def to_json(self) -> dict[str, Any]:
+        """What `dimfuse infer --json` prints, as plain Python data."""
+        return as_json(self)
+
+    def to_onnx(self) -> ModelProto:
+        """A copy of the model with its `value_info` and outputs filled in."""
+        types: dict[str, TensorType | TypeProto] = {}
+        for name, item in self._translation.tensors.items():
+            if (shape := self[name].shape) is not None and isinstance(item, Value):
+                types[name] = TensorType(item.dtype, shape)
+            elif not isinstance(item, Value | Unknown):
+                types[name] = item.described(self._translation.graph.facts.simplify).proto
+        return annotated(self._model.proto, types)
 
     def __repr__(self) -> str:
         return self.table()
 
+    def _described(self, x: Item) -> TensorReport:
+        simplify = self._translation.graph.facts.simplify
+        if isinstance(x, Value):
+            return TensorReport(x.dtype, tuple(map(simplify, x.shape)))
+        if isinstance(x, Unknown):
+            return TensorReport(None, None, x.reason)
+        return TensorReport(None, None, container=x.described(simplify).text)
 
-def infer(model: ModelLike) -> Report:
+    def _mentioned(self, sizes: Sequence[DataSize], tensors: Iterable[TensorReport]) -> dict[str, DataSize]:
+        """Those that a reader of the report meets. Many others lived only inside a loop."""
+        if not sizes:
+            return {}
+        formulas = {x.condition for x in (*self.data_constraints, *self.data_assumptions)}
+        words = set()
+        for x in tensors:
+            formulas.update(x.shape or ())
+            words.update(re.findall(r"\w+", x.container or ""))
+        symbols = set().union(*map(dims.symbols_of, formulas))
+        kept = []
+        for size in reversed(sizes):
+            if size.symbol in symbols or size.symbol.name in words:
+                kept.append(size)
+                symbols.update(*map(dims.symbols_of, bounds_of(size)))
+        return {size.symbol.name: size for size in reversed(kept)}
+
+
+def infer(
+    model: ModelLike, *, dims: Mapping[str, int | str] | None = None, assume: str | Iterable[str] = ()
+) -> Report:
     """The shapes of an ONNX model, given as a path or an `onnx.ModelProto`. It needs no weights.
 
-    An op that dimfuse lacks is no error: what depends on it is reported as unknown.
+    `dims` gives input dims a fixed size or another name. `assume` has conditions on the dims as they are
+    then named, such as ``"h % 32 == 0"``. An op that dimfuse lacks is no error: what depends on it is unknown.
     """
-    return Report(load(model))
+    file = load(model)
+    if dims:
+        require_dims(input_dims(file.proto), dims)
+        changes = {name: new if isinstance(new, str) else as_size(name, new) for name, new in dims.items()}
+        file = redeclared(file, changes)
+    texts = [assume] if isinstance(assume, str) else assume
+    return Report(file, [parse_condition(text, input_dims(file.proto)) for text in texts])
 
 
-def _shortened(conditions: Sequence[Constraint]) -> tuple[Constraint, ...]:
-    """Shorten each condition by the later ones, or drop it. The earlier ones were used as it was recorded."""
-    later, kept = dims.Facts(), []
-    for constraint in reversed(conditions):
-        if not later.proves(constraint.condition):
-            kept.append(replace(constraint, condition=later.simplify(constraint.condition)))
-            later.assume(constraint.condition)
-    return tuple(reversed(kept))
+def bounds_of(size: DataSize) -> list[Condition]:
+    pairs = (size.low, size.symbol), (size.symbol, size.high)
+    return [dims.le(a, b) for a, b in pairs if a is not None and b is not None]
 
 
-def _dtype_name(dtype: DType | None) -> str | None:
-    return None if dtype is None else "string" if dtype.kind == "O" else dtype.name
-
-
-def _tensor_json(x: TensorReport) -> dict[str, Any]:
-    shape = (
-        None if x.shape is None else [int(dim) if dim.is_Integer else dims.to_text(dim) for dim in x.shape]
-    )
-    return {"dtype": _dtype_name(x.dtype), "shape": shape}
-
-
-def _condition_json(constraint: Constraint) -> dict[str, str]:
-    return {
-        "expr": dims.to_text(constraint.condition),
-        "source": str(constraint.source),
-        "reason": constraint.reason,
-    }
-
-
-def _tensor_lines(tensors: Mapping[str, TensorReport]) -> list[str]:
-    return columns([(name, str(x)) for name, x in tensors.items()])
-
-
-def _condition_lines(conditions: Sequence[Constraint]) -> list[str]:
-    return columns([(dims.to_text(c.condition), f"{c.source}: {c.reason}") for c in conditions])
+def _parted(conditions: Sequence[Constraint]) -> tuple[tuple[Constraint, ...], tuple[Constraint, ...]]:
+    """Those on the input dims alone, and those on sizes that depend on data."""
+    return tuple(x for x in conditions if not x.on_data), tuple(x for x in conditions if x.on_data)

@@ -11,7 +11,7 @@ from sympy import Symbol
 
 from . import contents, dims
 from .context import ShapeContext
-from .dims import Facts
+from .dims import Condition, Facts
 from .dtypes import BOOL, FLOATS, INTEGERS, Array
 from .folding import folded
 from .graph import Graph, Node, Source, Value
@@ -61,6 +61,20 @@ class GraphBuilder:
             yield source
         finally:
             self._source, self.context.source = outer
+
+    @contextmanager
+    def supposing(self, condition: Condition) -> Iterator[ShapeContext]:
+        """Work out types for code that may not run. Its nodes are dropped; its context has its conditions."""
+        outer, nodes, named = self.context, len(self._producers), len(self._named)
+        self.context = outer.supposing(condition)
+        try:
+            yield self.context
+        finally:
+            self.context = outer
+            while len(self._producers) > nodes:
+                self._producers.popitem()
+            while len(self._named) > named:
+                self._named.popitem()
 
     def producer(self, value: Value) -> Node | None:
         return self._producers.get(value)

@@ -27,8 +27,15 @@ class ShapeContext:
         self.reserved_names: set[str] = set()  # Those of the input dims.
         self._stems: Counter[str] = Counter()
 
-    def error(self, message: str) -> ShapeError:
-        return ShapeError(f"{self.source}: {message}")
+    def supposing(self, condition: Condition) -> "ShapeContext":
+        """A context for code that runs only where `condition` holds. Its records start empty."""
+        inner = ShapeContext(self.example, self.facts)
+        inner.source, inner.reserved_names, inner._stems = self.source, self.reserved_names, self._stems
+        inner.facts.assume(condition)
+        return inner
+
+    def error(self, message: str, *culprits: Dim) -> ShapeError:
+        return ShapeError(f"{self.source}: {message}", culprits=culprits)
 
     def unsupported(self, message: str) -> UnsupportedError:
         return UnsupportedError(f"{self.source}: {message}")
@@ -85,15 +92,16 @@ class ShapeContext:
             return True
         return supposed.proves(conclusion) is True
 
-    def require(self, condition: Condition, reason: str) -> None:
-        """The program cannot run unless `condition` holds."""
+    def require(self, condition: Condition, reason: str, *culprits: Dim) -> None:
+        """The program cannot run unless `condition` holds. `culprits` are the dims to blame if it cannot."""
         if not self._record(self.constraints, condition, reason):
-            raise self.error(reason + self._origins(dims.symbols_of(condition)))
+            raise self.error(reason + self._origins(dims.symbols_of(condition)), *culprits)
 
     def require_equal(self, a: DimLike, b: DimLike, *, what: str) -> None:
         if a != b and not self._record(self.constraints, dims.eq(a, b), f"{what} must be equal"):
             origins = self._origins(dims.symbols_of(a) | dims.symbols_of(b))
-            raise self.error(f"{what} must be equal, got {dims.to_text(a)} and {dims.to_text(b)}{origins}")
+            message = f"{what} must be equal, got {dims.to_text(a)} and {dims.to_text(b)}{origins}"
+            raise self.error(message, dims.as_dim(a), dims.as_dim(b))
 
     def assume(self, condition: Condition, reason: str) -> None:
         """The formulas hold only where `condition` does, although the program might run without it."""
@@ -129,6 +137,29 @@ class ShapeContext:
             self.facts.assume(dims.le(symbol, most))
         return symbol
 
+    @property
+    def symbols_made(self) -> int:
+        """A number that grows with each `data_size`, here or under any supposition."""
+        return self._stems.total()
+
+    def is_local(self, formula: Dim | Condition) -> bool:
+        """Whether a formula has a symbol that was made in this context, and means nothing outside it."""
+        symbols = dims.symbols_of(formula)
+        return dims.depends_on_data(formula) and any(size.symbol in symbols for size in self.data_sizes)
+
+    def outer_bounds(self, size: Dim) -> tuple[Dim, Dim | None]:
+        """The least and the most that a size can be, without local symbols."""
+        least = most = size
+        for local in reversed(self.data_sizes):
+            least = least if local.low is None else dims.substitute(least, {local.symbol: local.low})
+            most = most if local.high is None else dims.substitute(most, {local.symbol: local.high})
+        low, high = self.facts.bounds(size)
+        if self.is_local(least) or not self.proves(dims.le(least, size)):
+            least = dims.as_dim(low or 0)
+        if self.is_local(most) or not self.proves(dims.le(size, most)):
+            return least, None if high is None else dims.as_dim(high)
+        return least, most
+
     def broadcast(self, *shapes: Shape) -> Shape:
         """The shape that `shapes` broadcast to, as in NumPy."""
         result = [dims.ONE] * max(map(len, shapes), default=0)
@@ -141,7 +172,7 @@ class ShapeContext:
         """`dim` must be `target`, or 1."""
         if dim != 1 and not _covers(target, dim) and not _covers(self.simplify(target), self.simplify(dim)):
             reason = f"axis {axis} must broadcast from {dims.to_text(dim)} to {dims.to_text(target)}"
-            self.require(self.either(dims.eq(dim, target), dims.eq(dim, 1)), reason)
+            self.require(self.either(dims.eq(dim, target), dims.eq(dim, 1)), reason, dim, target)
 
     def _broadcast_pair(self, a: Dim, b: Dim, axis: int) -> Dim:
         if a != b:
@@ -152,7 +183,7 @@ class ShapeContext:
             return b
         equal, a_is_one, b_is_one = dims.eq(a, b), dims.eq(a, 1), dims.eq(b, 1)
         reason = f"axis {axis} must broadcast between {dims.to_text(a)} and {dims.to_text(b)}"
-        self.require(self.either(equal, a_is_one, b_is_one), reason)
+        self.require(self.either(equal, a_is_one, b_is_one), reason, a, b)
         if self.implies(a_is_one, b_is_one):
             return a
         return b if self.implies(b_is_one, a_is_one) else dims.broadcast(a, b)

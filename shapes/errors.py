@@ -1,5 +1,7 @@
 """The errors that users can cause. Each message names the cause and the place."""
 
+from typing import Any
+
 
 class DimfuseError(Exception):
     """The base of every error that dimfuse raises on purpose."""
@@ -11,6 +13,11 @@ class ModelError(DimfuseError):
 
 class ShapeError(DimfuseError, ValueError):
     """An op cannot accept its operands, whatever the input sizes."""
+
+    def __init__(self, message: str, *, culprits: tuple[Any, ...] = (), is_traced: bool = False) -> None:
+        super().__init__(message)
+        self.culprits = culprits  # The dims that disagree.
+        self.is_traced = is_traced  # Whether the message says where they came from.
 
 
 class InputError(DimfuseError, ValueError):

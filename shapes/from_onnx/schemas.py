@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, cast
 
 from onnx import AttributeProto, NodeProto, TensorProto, defs, helper
@@ -11,6 +11,7 @@ from onnx import AttributeProto, NodeProto, TensorProto, defs, helper
 from ..dtypes import DType
 from ..errors import ModelError, UnsupportedError
 from ..graph import Source, Value
+from .values import Container, Item
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,15 +32,19 @@ class Schema:
     attribute_types: dict[str, int]
     required: frozenset[str]
 
-    def check(self, node: NodeProto, inputs: Sequence[Value | None], source: Source) -> None:
+    def check(self, node: NodeProto, inputs: Sequence[Item | None], source: Source) -> None:
         if len(inputs) not in self.input_counts or len(node.output) not in self.output_counts:
             raise ModelError(f"{source} cannot have {len(inputs)} inputs and {len(node.output)} outputs")
         for position, value in enumerate(inputs):
             formal = self.inputs[min(position, len(self.inputs) - 1)]
             if value is None and not formal.optional:
                 raise ModelError(f"{source} lacks its input {formal.name}")
-            if value is not None and _type_name(value.dtype) not in formal.types:
-                raise ModelError(f"{source} cannot take {value.type} as its input {formal.name}")
+            if isinstance(value, Value):
+                if _type_name(value.dtype) not in formal.types:
+                    raise ModelError(f"{source} cannot take {value.type} as its input {formal.name}")
+            elif isinstance(value, Container) and not any(value.family in name for name in formal.types):
+                kind = value.described(lambda dim: dim).text
+                raise ModelError(f"{source} cannot take {kind} as its input {formal.name}")
         for attribute in node.attribute:
             if attribute.name not in self.attribute_types:
                 raise UnsupportedError(f"{source}: the attribute {attribute.name!r} is not in this opset")
@@ -50,10 +55,12 @@ class Schema:
 
 
 @cache
-def schema_for(op: str, opset: int) -> Schema | None:
+def schema_for(op: str, opset: int, domain: str = "") -> Schema | None:
     """That of a standard op, or None if the op is not in that opset."""
+    if not domain and op in ("LayerNormalization", "SimplifiedLayerNormalization"):
+        op, opset = "LayerNormalization", max(opset, 17)  # onnxruntime's optimiser writes both at any opset.
     try:
-        schema = defs.get_schema(op, min(opset, defs.onnx_opset_version()))
+        schema = defs.get_schema(op, min(opset, defs.onnx_opset_version()), domain)
     except defs.SchemaError:
         return None
     optional = defs.OpSchema.FormalParameterOption.Optional
@@ -74,11 +81,15 @@ def attributes_of(node: NodeProto, source: Source) -> dict[str, Any]:
         if attribute.ref_attr_name or not attribute.type or not isinstance(attribute.name, str):
             raise ModelError(f"{source} has a malformed attribute {attribute.name!r}")
         value = helper.get_attribute_value(attribute)
-        name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", attribute.name).lower()
-        attributes[name] = (
+        attributes[_snake_case(attribute.name)] = (
             value.decode(errors="replace") if attribute.type == AttributeProto.STRING else value
         )
     return attributes
+
+
+@lru_cache(maxsize=1024)
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 @cache

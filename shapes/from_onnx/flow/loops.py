@@ -1,0 +1,183 @@
+"""Loop. Its states get closed forms in the number of turns; see `recurrences`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ... import dims, idioms
+from ...context import ShapeContext
+from ...dims import Condition, Dim
+from ...dtypes import BOOL, INT64
+from ...errors import ModelError, ShapeError
+from ...graph import Value
+from ..call import Call
+from ..values import Item, Unknown
+from .branches import condition_of
+from .recurrences import Recurrence
+from .registry import Body, handles
+
+MAX_UNROLLED = 64
+"""A loop without a closed form is followed turn by turn, if it has a fixed number of turns up to this."""
+
+
+class _Turn(NamedTuple):
+    """Any one turn, translated."""
+
+    ctx: ShapeContext
+    index: Dim
+    goes_on: Condition | None  # None if that depends on data.
+    scanned: list[Item]
+
+
+@handles("Loop", takes_unknowns=True)
+def loop(
+    node: Call, trips: Item | None = None, test: Item | None = None, *states: Item, body: Body
+) -> list[Item]:
+    if node.output_count < len(states) or any(state is None for state in states):
+        raise ModelError(f"{node.ctx.source} must have an input and an output for each of its states")
+    body.require_counts(node, len(states) + 2, node.output_count + 1)
+    starts = dims.TRUE if test is None else condition_of(node, test)
+    limit = _limit(node, trips)
+    enters = dims.all_of(
+        dims.TRUE if starts is None else starts, dims.TRUE if limit is None else dims.ge(limit, 1)
+    )
+    if node.ctx.facts.proves(enters) is False:
+        return _unrolled(node, body, states, 0)
+    recurrences = [Recurrence.starting_as(node, state) for state in states]
+    try:
+        turn = _steady_turn(node, body, recurrences, enters, limit)
+    except ShapeError as error:
+        if starts is None or (trips is not None and limit is None):
+            raise node.ctx.unsupported(f"its body cannot run: {error}") from None
+        if node.ctx.proves(enters):
+            raise
+        node.ctx.require(dims.negate(enters), "its body cannot run: " + str(error).partition("\n")[0])
+        return _unrolled(node, body, states, 0)
+    count = _count(node.ctx, turn, starts, limit, is_limit_hidden=trips is not None and limit is None)
+    if count.is_Integer and count <= MAX_UNROLLED and not all(x.is_exact for x in recurrences):
+        return _unrolled(node, body, states, int(count))
+    if any(isinstance(x, Value) and x.rank for x in turn.scanned):
+        assume_a_turn(node.ctx, count)
+    _hand_over(node, turn, count)
+    return [x.at(count) for x in recurrences] + [_stacked(node, turn, x, count) for x in turn.scanned]
+
+
+def assume_a_turn(ctx: ShapeContext, count: Dim) -> None:
+    ctx.assume(
+        dims.ge(count, 1), "there is a turn: without one, runtimes differ on the shape of a scan output"
+    )
+
+
+def _limit(node: Call, trips: Item | None) -> Dim | None:
+    if not isinstance(trips, Value):
+        return None
+    trips = node.scalar(trips, "the trip count")
+    return None if trips.type.contents is None else node.ctx.simplify(trips.type.contents.item())
+
+
+def _run(node: Call, body: Body, index: Dim, states: Sequence[Item]) -> list[Item]:
+    return body.run([idioms.scalar(node.builder, index, INT64), node.builder.constant(True, BOOL), *states])
+
+
+def _steady_turn(
+    node: Call, body: Body, recurrences: Sequence[Recurrence], enters: Condition, limit: Dim | None
+) -> _Turn:
+    """Translate the body until it confirms what is guessed of every state."""
+    while True:
+        with node.builder.supposing(enters) as ctx:
+            index = ctx.data_size("turn")
+            if limit is not None:
+                ctx.facts.assume(dims.lt(index, limit))
+            test, *results = _run(node, body, index, [x.at(index) for x in recurrences])
+            scanned = results[len(recurrences) :]
+            for dim in (dim for x in scanned if isinstance(x, Value) for dim in x.shape):
+                first = dims.substitute(dim, {index: 0})
+                ctx.require_equal(dim, first, what="the sizes of a scan output in two turns")
+            turn = _Turn(ctx, index, condition_of(node, test), scanned)
+        confirmed = [x.confirm(ctx, index, result) for x, result in zip(recurrences, results, strict=False)]
+        if all(confirmed):
+            return turn
+
+
+def _count(
+    ctx: ShapeContext, turn: _Turn, starts: Condition | None, limit: Dim | None, *, is_limit_hidden: bool
+) -> Dim:
+    """The number of turns."""
+    own = _turns_until_false(turn)
+    never_stops = turn.goes_on is not None and turn.ctx.proves(turn.goes_on)
+    limits = [dims.maximum(x, 0) for x in (limit, own) if x is not None]
+    most = dims.minimum(*limits) if limits else None
+    if starts is not None and most is not None and not is_limit_hidden and (never_stops or own is not None):
+        return ctx.simplify(ctx.select(starts, most, 0))
+    surely_starts = starts is not None and ctx.proves(starts) and not is_limit_hidden
+    least = 0 if not surely_starts else 1 if most is None else dims.minimum(most, 1)
+    return ctx.data_size("turns", low=least, high=most)
+
+
+def _turns_until_false(turn: _Turn) -> Dim | None:
+    """For a body that goes on while ``room - pace*index >= 0``, with a positive number as the pace."""
+    if turn.goes_on is None:
+        return None
+    goes_on = turn.ctx.facts.simplify(turn.goes_on)
+    if goes_on is dims.FALSE:
+        return dims.ONE
+    if not isinstance(goes_on, dims.NonNegative):
+        return None
+    room = dims.substitute(goes_on.args[0], {turn.index: 0})
+    pace = dims.exact_quotient(dims.sub(room, goes_on.args[0]), turn.index)
+    if pace is None or not pace.is_Integer or pace < 1 or turn.ctx.is_local(room):
+        return None
+    return dims.maximum(dims.add(dims.floordiv(room, pace), 2), 1)
+
+
+def _hand_over(node: Call, turn: _Turn, count: Dim) -> None:
+    """What any turn needs, the first and the last do. For a linear condition, that is all there is to it."""
+    ctx, index, last = node.ctx, turn.index, dims.sub(count, 1)
+    for records, record in ((turn.ctx.assumptions, ctx.assume), (turn.ctx.constraints, ctx.require)):
+        for constraint in records:
+            ends = [dims.substitute(constraint.condition, {index: at}) for at in (0, last)]
+            if any(map(turn.ctx.is_local, ends)):
+                continue
+            with node.builder.at(constraint.source):
+                for end in ends:
+                    record(ctx.either(end, dims.eq(count, 0)), constraint.reason)
+            if records is turn.ctx.assumptions and not ctx.implies(
+                dims.lt(index, count), constraint.condition
+            ):
+                raise ctx.unsupported(f"it is not known at every turn that {constraint.reason}")
+
+
+def _stacked(node: Call, turn: _Turn, x: Item, count: Dim) -> Item:
+    if not isinstance(x, Value):
+        return _not_a_tensor(node, x)
+    shape = [dims.substitute(dim, {turn.index: 0}) for dim in x.shape]
+    outer = [
+        node.ctx.data_size("loop", high=turn.ctx.outer_bounds(d)[1]) if turn.ctx.is_local(d) else d
+        for d in shape
+    ]
+    return node.opaque(x.dtype, [count, *outer])
+
+
+def _unrolled(node: Call, body: Body, states: Sequence[Item], count: int) -> list[Item]:
+    columns: list[list[Item]] = [[] for _ in range(node.output_count - len(states))]
+    for index in range(count):
+        _, *results = _run(node, body, dims.as_dim(index), states)
+        states = results[: len(states)]
+        for column, x in zip(columns, results[len(states) :], strict=True):
+            column.append(x)
+    return [*states, *(_joined(node, column) for column in columns)]
+
+
+def _joined(node: Call, column: Sequence[Item]) -> Item:
+    if not column:
+        return Unknown(f"{node.ctx.source}: without a turn, runtimes differ on the shape of a scan output")
+    for x in column:
+        if not isinstance(x, Value):
+            return _not_a_tensor(node, x)
+    rows = [idioms.unsqueeze(node.builder, x, [0]) for x in column if isinstance(x, Value)]
+    return node.builder.add("concat", *rows, axis=0)
+
+
+def _not_a_tensor(node: Call, x: Item) -> Unknown:
+    if isinstance(x, Unknown):
+        return x
+    raise ModelError(f"{node.ctx.source} has a scan output that is not a tensor")
