@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from .. import contents, dims, idioms
 from ..builder import GraphBuilder
 from ..context import ShapeContext
@@ -80,6 +82,13 @@ class Call:
                 if want is not None:
                     self.ctx.require_equal(want, got, what=f"the size expected and axis {axis} of {what}")
 
+    def require_filled(self, *sizes: DimLike, what: str, unless_empty: Sequence[Dim] = ()) -> None:
+        """Each of `sizes` must be positive, unless the shape `unless_empty` has no elements."""
+        for size in sizes:
+            if not self.ctx.proves(filled := dims.ge(size, 1)):
+                excuses = (dims.eq(dim, 0) for dim in unless_empty)
+                self.ctx.require(self.ctx.either(filled, *excuses), f"{what} must not be empty")
+
     def divided(self, dim: DimLike, divisor: DimLike, what: str) -> Dim:
         """``dim / divisor``, which must be whole."""
         self.ctx.require(
@@ -109,6 +118,14 @@ class Call:
     def axis(self, axis: int, x: Value) -> int:
         return self.ctx.normalize_axis(axis, x.rank)
 
+    def axes(self, given: Integers, x: Value) -> list[int]:
+        """Distinct axes of `x`."""
+        listed = self.integers(given, "the axes")
+        axes = [self.axis(axis, x) for axis in listed]
+        if len(set(axes)) < len(axes):
+            raise self.ctx.error(f"an axis is repeated in {listed}")
+        return axes
+
     def scalar(self, x: Value, what: str) -> Value:
         """A tensor of one element, without its axes."""
         self.ctx.require_equal(x.type.size, 1, what=f"the size of {what} and 1")
@@ -132,6 +149,11 @@ class Call:
             return list(map(self.ctx.simplify, elements.flat))
         return list(map(dims.as_dim, self.constant(given, what).ravel().tolist()))
 
+    def size(self, x: Value, what: str) -> Dim:
+        """The one element of an integer tensor, as a formula."""
+        self.ctx.require_equal(x.type.size, 1, what=f"the size of {what} and 1")
+        return self.sizes(x if x.rank <= 1 and x.type.size == 1 else self.scalar(x, what), what)[0]
+
     def integers(self, given: Integers, what: str) -> list[int]:
         """The elements of an integer tensor that is the same at every size."""
         if isinstance(given, Value) and given.type.contents is None and given.dtype in INTEGERS:
@@ -140,6 +162,13 @@ class Call:
         if not all(element.is_Integer for element in elements):
             raise self.ctx.unsupported(f"{what} must not depend on the input sizes")
         return list(map(int, elements))
+
+    def known(self, x: Value) -> Array | None:
+        """The elements of a constant that inference has read."""
+        producer = None if x.dtype not in INTEGERS | {BOOL} else self.builder.producer(x)
+        if producer is not None and producer.op == "constant":
+            return np.asarray(producer.attributes["value"])
+        return contents.to_array(x.type)
 
     def constant(self, x: Value, what: str) -> Array:
         """The elements of a tensor that no input affects."""

@@ -1,6 +1,20 @@
 """The core ops, by family. Importing a module registers its shape rules and NumPy evaluations."""
 
-from . import arithmetic, composites, floats, indexing, logic, matmul, opaque, reductions, sources, views
+from . import (
+    arithmetic,
+    composites,
+    floats,
+    indexing,
+    logic,
+    matmul,
+    opaque,
+    reductions,
+    scans,
+    scatter,
+    sources,
+    views,
+    windows,
+)
 
 __all__ = [
     "arithmetic",
@@ -11,6 +25,9 @@ __all__ = [
     "matmul",
     "opaque",
     "reductions",
+    "scans",
+    "scatter",
     "sources",
     "views",
+    "windows",
 ]

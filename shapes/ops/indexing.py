@@ -1,5 +1,6 @@
 """Reading elements at indices that are themselves data."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -44,10 +45,14 @@ def gather(ctx: ShapeContext, x: TensorType, *indices: TensorType, wrap: bool = 
 
 @evaluation("gather")
 def _gather(x: Array, *indices: Array, wrap: bool) -> Array:
+    return np.asarray(x[(*checked_key(x, indices, wrap=wrap), ...)])
+
+
+def checked_key(x: Array, indices: Sequence[Array], *, wrap: bool) -> tuple[Any, ...]:
+    """The indices as NumPy takes them. Raises `InputError` for one that is out of range."""
     spread = np.broadcast_arrays(*indices)
     for index, size in zip(indices, x.shape, strict=False):
         for extreme in (int(index.min()), int(index.max())) if spread[0].size else ():
             if not (-size if wrap else 0) <= extreme < size:
                 raise InputError(f"index {extreme} is out of range for an axis of size {size}")
-    key: tuple[Any, ...] = (*(index.astype(np.intp, copy=False) for index in spread), ...)
-    return np.asarray(x[key])
+    return tuple(index.astype(np.intp, copy=False) for index in spread)

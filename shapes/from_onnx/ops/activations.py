@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ...dtypes import FLOATS
+from ...dtypes import FLOAT64, FLOATS
 from ...graph import Value
 from ..call import Call
 from ..registry import translates
@@ -13,9 +13,8 @@ from ..registry import translates
 def _in_float32(formula: Callable[..., Value]) -> Callable[..., Value]:
     @functools.wraps(formula)
     def translate(node: Call, x: Value, **attributes: Any) -> Value:
-        if x.dtype not in FLOATS:
-            raise node.ctx.unsupported("integers are not supported")
-        return node.narrow(formula(node, node.widen(x), **attributes), x.dtype)
+        wide = node.widen(x) if x.dtype in FLOATS else node.cast(x, FLOAT64)
+        return node.narrow(formula(node, wide, **attributes), x.dtype)
 
     return translate
 
@@ -122,3 +121,12 @@ def mish(node: Call, x: Value) -> Value:
 def shrink(node: Call, x: Value, *, bias: float = 0, lambd: float = 0.5) -> Value:
     upper = node.emit("where", node.emit("gt", x, lambd), node.emit("sub", x, bias), 0)
     return node.emit("where", node.emit("lt", x, -lambd), node.emit("add", x, bias), upper)
+
+
+@translates("SwiGLU", "GeGLU")
+def gated(node: Call, gate: Value, x: Value, **attributes: Any) -> Value:
+    node.require_shape(x, "the gated input", gate.shape)
+    activation: Callable[..., Value] = swish if node.op == "SwiGLU" else gelu
+    return node.narrow(
+        node.emit("mul", activation(node, node.widen(gate), **attributes), node.widen(x)), x.dtype
+    )

@@ -1,5 +1,7 @@
 """Joining, splitting and padding."""
 
+from collections.abc import Sequence
+
 from ... import dims, idioms
 from ...dims import Dim
 from ...graph import Value
@@ -92,3 +94,16 @@ def _copied(node: Call, mode: str, places: Value, length: Dim) -> Value:
     if mode == "edge":
         return node.emit("minimum", node.emit("maximum", places, 0), last)
     return node.emit("sub", last, node.emit("abs", node.emit("sub", last, node.emit("abs", places))))
+
+
+@translates("CenterCropPad")
+def center_crop_pad(node: Call, x: Value, shape: Value, *, axes: Sequence[int] = ()) -> Value:
+    """Where the difference is odd, the end gains or loses one element more than the start."""
+    changed = node.axes(axes, x) or range(x.rank)
+    node.require_shape(shape, "the shape", [len(changed)])
+    widths = [(dims.ZERO, dims.ZERO)] * x.rank
+    for axis, size in zip(changed, node.sizes(shape, "the shape"), strict=True):
+        growth = dims.sub(size, x.shape[axis])
+        before = node.ctx.select(dims.ge(growth, 0), dims.floordiv(growth, 2), dims.ceildiv(growth, 2))
+        widths[axis] = before, dims.sub(growth, before)
+    return idioms.pad(node.builder, x, widths, node.builder.constant(0, x.dtype))

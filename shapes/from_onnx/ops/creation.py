@@ -2,14 +2,14 @@
 
 import math
 
-from onnx import TensorProto
+from onnx import SparseTensorProto, TensorProto
 
-from ... import dims, idioms
-from ...dtypes import FLOAT32, FLOAT64, INT64, INTEGERS, widened
+from ... import dims, idioms, reals
+from ...dtypes import FLOAT32, FLOAT64, INT64, INTEGERS, STRING
 from ...graph import Value
 from ..call import Call
 from ..registry import translates
-from ..tensors import dtype_of, stored_value
+from ..tensors import stored_value
 
 
 @translates("Constant")
@@ -21,11 +21,19 @@ def constant(
     value_ints: list[int] | None = None,
     value_float: float | None = None,
     value_floats: list[float] | None = None,
+    value_string: str | None = None,
+    value_strings: list[bytes] | None = None,
+    sparse_value: SparseTensorProto | None = None,
 ) -> Value:
-    spelled = ((value_int, INT64), (value_ints, INT64), (value_float, FLOAT32), (value_floats, FLOAT32))
+    spelled = (
+        (value_int, INT64), (value_ints, INT64), (value_float, FLOAT32), (value_floats, FLOAT32),
+        (value_string, STRING), (value_strings, STRING),
+    )  # fmt: skip
     found = [node.builder.constant(numbers, dtype) for numbers, dtype in spelled if numbers is not None]
     if value is not None:
         found.append(stored_value(node.builder, value, node.model))
+    if sparse_value is not None:
+        found.append(node.opaque(node.dtype(sparse_value.values.data_type), sparse_value.dims))
     if len(found) != 1:
         raise node.ctx.error(f"a constant must have one value, got {len(found)}")
     return found[0]
@@ -58,13 +66,17 @@ def range_(node: Call, start: Value, limit: Value, delta: Value, *, stash_type: 
     if dtype in INTEGERS:
         first, stop, step = (node.sizes(x, what)[0] for x, what in operands)
         return idioms.arange(node.builder, first, stop, step, dtype)
-    first, stop, step = (float(node.constant(x, what)) for x, what in operands)
-    if not step or not math.isfinite(count := (stop - first) / step):
-        raise node.ctx.error(f"there is no range from {first} to {stop} in steps of {step}")
-    counted = node.emit(
-        "iota", size=max(math.ceil(count), 0), dtype=FLOAT64 if count > 2**24 else widened(dtype)
+    start, limit, delta = (node.widen(x) for x, _ in operands)
+    first, stop, step = (
+        None if x.type.contents is None else x.type.contents.item() for x in (start, limit, delta)
     )
-    return node.narrow(node.emit("add", node.emit("mul", counted, step), first), dtype)
+    if step == 0 or any(isinstance(x, float) and not math.isfinite(x) for x in (first, stop)):
+        raise node.ctx.error("the limits must be finite, and the step must not be 0")
+    count = reals.truncated(node.ctx, reals.ceil(reals.div(reals.sub(stop, first, FLOAT64), step, FLOAT64)))
+    size = node.ctx.data_size("range") if count is None else dims.maximum(count, 0)
+    counted = node.emit("iota", size=size, dtype=FLOAT64 if size.is_Integer and size > 2**24 else start.dtype)
+    step_size, offset = (node.cast(x, counted.dtype) for x in (delta, start))
+    return node.narrow(node.emit("add", node.emit("mul", counted, step_size), offset), dtype)
 
 
 @translates("EyeLike")
@@ -72,7 +84,7 @@ def eye_like(node: Call, x: Value, *, dtype: int | None = None, k: int = 0) -> V
     if x.rank != 2:
         raise node.ctx.error(f"the input must be a matrix, got {x.type}")
     ones = node.emit("eq", diagonals(node, x), dims.as_dim(k))
-    return node.cast(ones, x.dtype if dtype is None else dtype_of(dtype, str(node.ctx.source)))
+    return node.cast(ones, x.dtype if dtype is None else node.dtype(dtype))
 
 
 @translates("Trilu")

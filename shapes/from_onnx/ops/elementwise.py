@@ -7,11 +7,11 @@ from ...dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, INT64, INTEGERS
 from ...graph import Value
 from ..call import Call
 from ..registry import translates
-from ..tensors import dtype_of
 
 _CORE_OPS = {
     "Neg": "neg", "Abs": "abs", "Sign": "sign", "Add": "add", "Sub": "sub", "Mul": "mul",
-    "Exp": "exp", "Log": "log", "Sqrt": "sqrt", "Erf": "erf", "Sigmoid": "sigmoid",
+    "Exp": "exp", "Expm1": "expm1", "Log": "log", "Log1p": "log1p",
+    "Sqrt": "sqrt", "Erf": "erf", "Sigmoid": "sigmoid",
     "Sin": "sin", "Cos": "cos", "Tan": "tan", "Asin": "asin", "Acos": "acos", "Atan": "atan",
     "Sinh": "sinh", "Cosh": "cosh", "Tanh": "tanh", "Asinh": "asinh", "Acosh": "acosh", "Atanh": "atanh",
     "Floor": "floor", "Ceil": "ceil", "Round": "round", "IsNaN": "isnan",
@@ -25,7 +25,7 @@ _FOLDS = {"Sum": "add", "Max": "maximum", "Min": "minimum"}
 @translates(*_CORE_OPS)
 def core_op(node: Call, *operands: Value) -> Value:
     if node.op == "Erf" and operands[0].dtype in INTEGERS:
-        raise node.ctx.unsupported("integers are not supported")
+        return node.cast(node.emit("erf", node.cast(operands[0], FLOAT64)), operands[0].dtype)
     return node.emit(_CORE_OPS[node.op], *operands)
 
 
@@ -94,8 +94,8 @@ def clip(node: Call, x: Value, min: Value | float | None = None, max: Value | fl
 
 @translates("Cast")
 def cast(node: Call, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
-    """`saturate` and `round_mode` apply only to 8-bit floats, which the core op refuses."""
-    return node.cast(x, dtype_of(to, str(node.ctx.source)))
+    """`saturate` and `round_mode` apply only to 8-bit floats, whose casts have a shape rule only."""
+    return node.cast(x, node.dtype(to))
 
 
 @translates("CastLike")
@@ -112,8 +112,8 @@ def identity(node: Call, x: Value) -> Value:
 def dropout(
     node: Call, x: Value, ratio: Value | float | None = None, training: Value | None = None, *, seed: int = 0
 ) -> list[Value]:
-    if training is not None and node.constant(training, "the training mode").any():
-        raise node.ctx.unsupported("training mode is not supported")
+    if training is not None and ((mode := node.known(training)) is None or mode.any()):
+        return [node.like(x), node.opaque(BOOL, x.shape)]
     return [x, idioms.full(node.builder, x.shape, True, BOOL)]
 
 

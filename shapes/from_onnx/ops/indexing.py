@@ -47,30 +47,47 @@ def gather(node: Call, x: Value, indices: Value, *, axis: int = 0) -> Value:
 
 @translates("GatherElements")
 def gather_elements(node: Call, x: Value, indices: Value, *, axis: int = 0) -> Value:
-    return idioms.take_along_axis(node.builder, x, indices, axis, broadcast=False)
+    return node.emit("gather", x, *coordinates_along(node, x, indices, axis), wrap=True)
+
+
+def coordinates_along(node: Call, x: Value, indices: Value, axis: int) -> list[Value]:
+    """An index for each axis of `x`: `indices` for `axis`, and an element's own place for the others."""
+    axis, coordinates = node.axis(axis, x), []
+    for k, size in enumerate(node.require_rank(indices, "the indices", x.rank)):
+        if k != axis:
+            node.ctx.require(
+                dims.le(size, x.shape[k]), f"axis {k} of the indices must not be longer than the data's"
+            )
+        coordinates.append(indices if k == axis else idioms.positions(node.builder, size, k, x.rank))
+    return coordinates
 
 
 @translates("GatherND")
 def gather_nd(node: Call, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
     if not 0 <= batch_dims < min(x.rank, indices.rank):
         raise node.ctx.error(f"{x.type} and {indices.type} cannot share {batch_dims} batch axes")
-    depth = node.ctx.simplify(indices.shape[-1])
-    if not depth.is_Integer:
-        raise node.ctx.unsupported(f"the rank of the result depends on {dims.to_text(depth)}")
-    if not 1 <= depth <= x.rank - batch_dims:
-        raise node.ctx.error(f"{x.type} cannot take {depth} indices after {batch_dims} batch axes")
+    depth = index_depth(node, indices, 1, x.rank - batch_dims)
     batches = []
     for axis in range(batch_dims):
         node.ctx.require_equal(x.shape[axis], indices.shape[axis], what=f"the batch axes {axis}")
         batches.append(idioms.positions(node.builder, x.shape[axis], axis, indices.rank - 1))
-    columns = [idioms.squeeze(node.builder, column, [-1]) for column in _columns(node, indices, int(depth))]
-    return node.emit("gather", x, *batches, *columns, wrap=True)
+    return node.emit("gather", x, *batches, *index_columns(node, indices, depth), wrap=True)
 
 
-def _columns(node: Call, indices: Value, depth: int) -> list[Value]:
+def index_depth(node: Call, indices: Value, least: int, most: int) -> int:
+    """The length of the index tuples in the last axis."""
+    depth = node.ctx.simplify(indices.shape[-1])
+    if not depth.is_Integer:
+        raise node.ctx.unsupported(f"the number of axes that are indexed depends on {dims.to_text(depth)}")
+    if not least <= depth <= most:
+        raise node.ctx.error(f"an index must have {least} to {most} elements, got {depth}")
+    return int(depth)
+
+
+def index_columns(node: Call, indices: Value, depth: int) -> list[Value]:
     """The last axis, taken apart. Exporters have often just joined it, from parts with known bounds."""
     producer = node.builder.producer(indices)
-    joined = producer.inputs if producer and producer.op == "concat" else ()
-    if len(joined) == depth and all(part.shape[-1] == 1 for part in joined):
-        return list(joined)
-    return [node.emit("slice", indices, axis=-1, start=k, step=1, size=1) for k in range(depth)]
+    parts = producer.inputs if producer and producer.op == "concat" else ()
+    if len(parts) != depth or any(part.shape[-1] != 1 for part in parts):
+        parts = tuple(node.emit("slice", indices, axis=-1, start=k, step=1, size=1) for k in range(depth))
+    return [idioms.squeeze(node.builder, part, [-1]) for part in parts]

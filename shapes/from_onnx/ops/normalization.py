@@ -1,5 +1,6 @@
 """Softmax and the normalisation layers. Statistics are in float32 or wider, whatever `stash_type` says."""
 
+import math
 from collections.abc import Sequence
 
 from ... import dims, idioms
@@ -7,7 +8,6 @@ from ...dtypes import DType
 from ...graph import Value
 from ..call import Call
 from ..registry import translates
-from ..tensors import dtype_of
 
 _SOFTMAXES = {"Softmax": "softmax", "LogSoftmax": "log_softmax"}
 
@@ -23,6 +23,23 @@ def softmax(node: Call, x: Value, *, axis: int = -1) -> Value:
     return node.emit(_SOFTMAXES[node.op], x, axes=[axis])
 
 
+@translates("Hardmax")
+def hardmax_of_rows(node: Call, x: Value, *, axis: int = 1) -> Value:
+    cut = node.axis(axis, x)
+    rows = node.emit("reshape", x, shape=[*x.shape[:cut], dims.mul(*x.shape[cut:])])
+    return node.emit("reshape", hardmax(node, rows), shape=x.shape)
+
+
+@translates("Hardmax", since=13)
+def hardmax(node: Call, x: Value, *, axis: int = -1) -> Value:
+    """1 at the first maximum. That is found without `argmax`, which refuses an empty axis."""
+    axis = node.axis(axis, x)
+    along = {"axes": [axis], "keepdims": True, "allow_empty": True}
+    places = idioms.positions(node.builder, x.shape[axis], axis, x.rank)
+    best = node.emit("where", node.emit("eq", x, node.emit("max", x, **along)), places, x.shape[axis])
+    return node.cast(node.emit("eq", places, node.emit("min", best, **along)), x.dtype)
+
+
 @translates("LayerNormalization")
 def layer_norm(
     node: Call,
@@ -34,13 +51,13 @@ def layer_norm(
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> list[Value]:
-    wide, axes = node.widen(x), range(node.axis(axis, x), x.rank)
+    wide, axes = node.widen(x), _rows(node, x, axis)
     result = _affine(node, node.emit("layer_norm", wide, axes=axes, epsilon=epsilon), scale, bias, x.dtype)
     if node.output_count == 1:
         return [result]
     mean, variance = (node.emit(op, wide, axes=axes, keepdims=True) for op in ("mean", "variance"))
     inverse_deviation = node.emit("rsqrt", node.emit("add", variance, epsilon))
-    stashed = dtype_of(stash_type, str(node.ctx.source))
+    stashed = node.dtype(stash_type)
     return [result, node.cast(mean, stashed), node.cast(inverse_deviation, stashed)]
 
 
@@ -48,8 +65,31 @@ def layer_norm(
 def rms_norm(
     node: Call, x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Value:
-    normal = node.emit("rms_norm", node.widen(x), axes=range(node.axis(axis, x), x.rank), epsilon=epsilon)
+    normal = node.emit("rms_norm", node.widen(x), axes=_rows(node, x, axis), epsilon=epsilon)
     return _affine(node, normal, scale, None, scale.dtype)
+
+
+@translates("SimplifiedLayerNormalization")
+def simplified_layer_norm(
+    node: Call, x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> list[Value]:
+    """onnxruntime's name for RMSNormalization, with the inverse root as a second output."""
+    result = rms_norm(node, x, scale, axis=axis, epsilon=epsilon)
+    if node.output_count == 1:
+        return [result]
+    wide = node.widen(x)
+    mean_square = node.emit("mean", node.emit("mul", wide, wide), axes=_rows(node, x, axis), keepdims=True)
+    return [
+        result,
+        node.cast(node.emit("rsqrt", node.emit("add", mean_square, epsilon)), node.dtype(stash_type)),
+    ]
+
+
+def _rows(node: Call, x: Value, axis: int) -> range:
+    """The axes of a layer's norm: those from `axis` on."""
+    first = node.axis(axis, x)
+    node.require_filled(*x.shape[first:], what="the normalised axes")
+    return range(first, x.rank)
 
 
 @translates("InstanceNormalization")
@@ -59,6 +99,23 @@ def instance_norm(node: Call, x: Value, scale: Value, bias: Value, *, epsilon: f
     scale, bias = _per_channel(node, x, [scale, bias])
     normal = node.emit("layer_norm", node.widen(x), axes=range(2, x.rank), epsilon=epsilon)
     return _affine(node, normal, scale, bias, x.dtype)
+
+
+@translates("GroupNormalization")
+def group_norm_by_group(
+    node: Call, x: Value, scale: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5
+) -> Value:
+    """Before opset 21, the channels of a group share their parameters."""
+    members = node.divided(x.shape[node.axis(1, x)], num_groups, "the channels")
+
+    def repeated(parameter: Value) -> Value:
+        node.require_shape(parameter, "a parameter", [num_groups])
+        spread = node.emit(
+            "broadcast_to", idioms.unsqueeze(node.builder, parameter, [1]), shape=[num_groups, members]
+        )
+        return node.emit("reshape", spread, shape=[x.shape[1]])
+
+    return group_norm(node, x, repeated(scale), repeated(bias), num_groups=num_groups, epsilon=epsilon)
 
 
 @translates("GroupNormalization", since=21)
@@ -73,15 +130,9 @@ def group_norm(
     stash_type: int = 1,
 ) -> Value:
     scale, bias = _per_channel(node, x, [scale, bias])
-    if num_groups < 1:
-        raise node.ctx.error(f"there must be at least one group, got {num_groups}")
     batch, channels, *image = x.shape
-    node.ctx.require(
-        dims.eq(dims.mod(channels, num_groups), 0), f"the channels must fill {num_groups} groups"
-    )
-    groups = node.emit(
-        "reshape", node.widen(x), shape=[batch, num_groups, dims.floordiv(channels, num_groups), *image]
-    )
+    members = node.divided(channels, num_groups, "the channels")
+    groups = node.emit("reshape", node.widen(x), shape=[batch, num_groups, members, *image])
     normal = node.emit("layer_norm", groups, axes=range(2, groups.rank), epsilon=epsilon)
     return _affine(node, node.emit("reshape", normal, shape=x.shape), scale, bias, x.dtype)
 
@@ -99,17 +150,48 @@ def batch_norm(
     momentum: float = 0.9,
     training_mode: int = 0,
     spatial: int = 1,
-) -> Value:
-    if training_mode or not spatial:
-        raise node.ctx.unsupported("only inference with statistics for each channel is supported")
-    wide = node.widen(
-        x if x.rank != 1 else idioms.unsqueeze(node.builder, x, [1])
-    )  # A vector is one channel.
-    parameters = _per_channel(node, wide, [scale, bias, mean, variance])
+) -> list[Value]:
+    """Training has a shape rule only. Before opset 14, asking for the statistics selects it."""
+    images = x if x.rank != 1 else idioms.unsqueeze(node.builder, x, [1])  # A vector is one channel.
+    parameters = [scale, bias, mean, variance]
+    if spatial:
+        parameters = _per_channel(node, images, parameters)
+    for parameter in () if spatial else parameters:
+        node.require_shape(parameter, "a parameter", images.shape[1:])
+    if training_mode or node.output_count > 1:
+        return [node.like(x), *(node.like(mean) for _ in range(node.output_count - 1))]
+    wide = node.widen(images)
     scale, bias, mean, variance = (node.cast(parameter, wide.dtype) for parameter in parameters)
     factor = node.emit("mul", scale, node.emit("rsqrt", node.emit("add", variance, epsilon)))
     result = _affine(node, node.emit("sub", wide, mean), factor, bias, x.dtype)
-    return result if x.rank != 1 else node.emit("reshape", result, shape=x.shape)
+    return [result if x.rank != 1 else node.emit("reshape", result, shape=x.shape)]
+
+
+@translates("MeanVarianceNormalization")
+def standardize(node: Call, x: Value, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9) -> Value:
+    wide, reduced = node.widen(x), node.axes(axes, x) or range(x.rank)
+    mean, variance = (node.emit(op, wide, axes=reduced, keepdims=True) for op in ("mean", "variance"))
+    deviation = node.emit("add", node.emit("sqrt", variance), epsilon)
+    return node.narrow(node.emit("div", node.emit("sub", wide, mean), deviation), x.dtype)
+
+
+@translates("LRN")
+def local_response_norm(
+    node: Call, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
+) -> Value:
+    """Divide by a power of the sum of squares over `size` neighbouring channels."""
+    channels = node.require_rank(x, "the input", 2, math.inf)[1]
+    node.require_filled(size, what="the window")
+    wide, widths = node.widen(x), [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.rank - 2)]
+    squares = idioms.pad(
+        node.builder, node.emit("mul", wide, wide), widths, node.builder.constant(0, wide.dtype)
+    )
+    places = node.emit(
+        "add", *(idioms.positions(node.builder, n, axis, 2) for axis, n in enumerate((channels, size)))
+    )
+    total = node.emit("sum", idioms.take(node.builder, squares, places, 1), axes=[2])
+    base = node.emit("add", node.emit("mul", total, alpha / size), bias)
+    return node.narrow(node.emit("div", wide, node.emit("pow", base, beta)), x.dtype)
 
 
 @translates("LpNormalization")

@@ -1,4 +1,4 @@
-"""Reductions, and pooling over whole images."""
+"""Reductions."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,13 @@ def reduce(
     node: Call, x: Value, axes: Integers | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Value:
     before, combine, after = _STEPS[node.op]
-    listed = [] if axes is None else node.integers(axes, "the axes")
+    if isinstance(axes, Value) and axes.type.size != 0 and node.known(axes) is None:
+        return _over_unseen_axes(node, x, axes, bool(keepdims))
+    listed = (
+        []
+        if axes is None or (isinstance(axes, Value) and axes.type.size == 0)
+        else node.integers(axes, "the axes")
+    )
     reduced = {node.axis(axis, x) for axis in listed} if listed or noop_with_empty_axes else range(x.rank)
     needs_floats = after is not None or combine in ("mean", "logsumexp")
     result = node.cast(x, FLOAT64) if needs_floats and x.dtype not in FLOATS else node.widen(x)
@@ -38,19 +44,26 @@ def reduce(
     return node.narrow(result if after is None else node.emit(after, result), x.dtype)
 
 
+def _over_unseen_axes(node: Call, x: Value, axes: Value, keepdims: bool) -> Value:
+    """With `keepdims`, the rank is known although the axes are not."""
+    if not keepdims:
+        raise node.ctx.unsupported("the axes are not known before the model runs")
+    listed = node.sizes(axes, "the axes")
+    hits = (
+        dims.any_of(*(dims.eq(axis, k - shift) for axis in listed for shift in (0, x.rank)))
+        for k in range(x.rank)
+    )
+    return node.opaque(
+        x.dtype, [node.ctx.select(hit, 1, size) for hit, size in zip(hits, x.shape, strict=True)]
+    )
+
+
 def _combine(node: Call, op: str, x: Value, axes: Sequence[int], keepdims: bool) -> Value:
     if not axes:
         return x
     if op in ("max", "min"):
         return node.emit(op, x, axes=axes, keepdims=keepdims, allow_empty=True)
     return node.emit(op, x, axes=axes, keepdims=keepdims)
-
-
-@translates("GlobalAveragePool", "GlobalMaxPool")
-def global_pool(node: Call, x: Value) -> Value:
-    if x.rank < 3:
-        raise node.ctx.error(f"the input must have rank 3 or more, got {x.type}")
-    return node.emit("max" if node.op == "GlobalMaxPool" else "mean", x, axes=range(2, x.rank), keepdims=True)
 
 
 @translates("ArgMax", "ArgMin")

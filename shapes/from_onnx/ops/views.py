@@ -9,13 +9,20 @@ from ..registry import translates
 
 @translates("Reshape")
 def reshape(node: Call, x: Value, shape: Value, *, allowzero: int = 0) -> Value:
-    target = node.sizes(shape, "the shape")
+    target = [_settled(node, dim) for dim in node.sizes(shape, "the shape")]
     if not allowzero:
         target = [_copying_zero(node, x, axis, dim) for axis, dim in enumerate(target)]
     for dim in target:
         if not dim.is_Integer:
             node.ctx.assume(dims.ge(dim, 0), "a computed size is not -1, which stands for the rest")
     return idioms.reshape(node.builder, x, target)
+
+
+def _settled(node: Call, dim: Dim) -> Dim:
+    """A size that comes from data may turn out to be -1 or 0. The size that it stands for gets a symbol."""
+    if dims.depends_on_data(dim) and not node.ctx.proves(dims.ge(dim, 0)):
+        return node.ctx.data_size("reshape")
+    return dim
 
 
 def _copying_zero(node: Call, x: Value, axis: int, dim: Dim) -> Dim:
@@ -82,7 +89,7 @@ def _not_negative(node: Call, sizes: list[Dim]) -> list[Dim]:
 @translates("DepthToSpace")
 def depth_to_space(node: Call, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
     batch, channels, height, width = _images(node, x, blocksize, mode)
-    depth = _divided(node, channels, blocksize**2)
+    depth = node.divided(channels, blocksize**2, "the channels")
     split = (blocksize, blocksize, depth) if mode == "DCR" else (depth, blocksize, blocksize)
     blocks = node.emit("reshape", x, shape=[batch, *split, height, width])
     moved = node.emit(
@@ -94,7 +101,7 @@ def depth_to_space(node: Call, x: Value, *, blocksize: int, mode: str = "DCR") -
 @translates("SpaceToDepth")
 def space_to_depth(node: Call, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
     batch, channels, height, width = _images(node, x, blocksize, mode)
-    rows, columns = _divided(node, height, blocksize), _divided(node, width, blocksize)
+    rows, columns = node.divided(height, blocksize, "the height"), node.divided(width, blocksize, "the width")
     blocks = node.emit("reshape", x, shape=[batch, channels, rows, blocksize, columns, blocksize])
     moved = node.emit(
         "transpose", blocks, permutation=(0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
@@ -108,10 +115,3 @@ def _images(node: Call, x: Value, blocksize: int, mode: str) -> tuple[Dim, ...]:
     if x.rank != 4 or blocksize < 1:
         raise node.ctx.error(f"it needs rank 4 and a positive block size, got {x.type} and {blocksize}")
     return x.shape
-
-
-def _divided(node: Call, dim: Dim, divisor: int) -> Dim:
-    node.ctx.require(
-        dims.eq(dims.mod(dim, divisor), 0), f"{dims.to_text(dim)} must be a multiple of {divisor}"
-    )
-    return dims.floordiv(dim, divisor)

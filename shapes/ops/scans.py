@@ -1,0 +1,43 @@
+"""Ops that run along one axis and keep the shape: running totals, and sorting."""
+
+import numpy as np
+
+from ..context import ShapeContext
+from ..dtypes import FLOATS, INT64, NUMBERS, Array
+from ..registry import evaluation, infer_symbolic_shape
+from ..tensor import TensorType
+from .numerics import widen, widening
+
+_RUNNING = {"cumsum": np.add, "cumprod": np.multiply, "logcumsumexp": np.logaddexp}
+
+
+def _define_running(name: str, function: np.ufunc) -> None:
+    @infer_symbolic_shape(name, kernel=False)
+    def rule(ctx: ShapeContext, x: TensorType, *, axis: int) -> TensorType:
+        ctx.common_dtype(x, among=FLOATS if function is np.logaddexp else NUMBERS)
+        return x.with_shape(x.shape)
+
+    @evaluation(name)
+    @widening
+    def evaluate(x: Array, *, axis: int) -> Array:
+        total = np.float64 if x.dtype in FLOATS else x.dtype  # A float32 total would drift.
+        return np.asarray(function.accumulate(x, axis=axis, dtype=total))
+
+
+for name, function in _RUNNING.items():
+    _define_running(name, function)
+
+
+@infer_symbolic_shape("argsort", kernel=False)
+def argsort(ctx: ShapeContext, x: TensorType, *, axis: int, descending: bool = False) -> TensorType:
+    """The places of the elements in sorted order. Ties keep their order, and NaN is the greatest."""
+    ctx.common_dtype(x, among=NUMBERS)
+    return TensorType(INT64, x.shape)
+
+
+@evaluation("argsort")
+def _argsort(x: Array, *, axis: int, descending: bool) -> Array:
+    if not descending:
+        return np.argsort(widen(x), axis, kind="stable").astype(INT64)
+    from_end = np.argsort(np.flip(widen(x), axis), axis, kind="stable")
+    return np.asarray(x.shape[axis] - 1 - np.flip(from_end, axis), INT64)

@@ -1,0 +1,159 @@
+"""Convolutions and pooling, on ``[batch, channels, *image]``.
+
+Along an image axis, tap `j` of window `i` lies at ``i*stride + j*dilation - offset``. As for a slice, the
+front end has chosen the number of windows, `shape`: frameworks round it in different ways.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import dims
+from ..context import ShapeContext
+from ..dtypes import FLOATS, NUMBERS, Array
+from ..registry import evaluation, infer_symbolic_shape
+from ..tensor import Shape, TensorType
+from .numerics import widening
+
+Ints: TypeAlias = tuple[int, ...]
+_Key: TypeAlias = tuple[slice, ...]
+
+
+@infer_symbolic_shape("conv", kernel=False)
+def conv(
+    ctx: ShapeContext,
+    x: TensorType,
+    weight: TensorType,
+    *,
+    shape: Shape,
+    strides: Ints,
+    dilations: Ints,
+    offsets: Shape,
+    groups: int = 1,
+) -> TensorType:
+    """``[B, C, H, W], [M, C/groups, KH, KW] -> [B, M, *shape]``. Taps outside the image read 0."""
+    ctx.common_dtype(x, weight, among=NUMBERS)
+    _require_images(ctx, shape, x, weight)
+    filters, channels = weight.shape[:2]
+    ctx.require_equal(x.shape[1], dims.mul(channels, groups), what="the channels of the input and the weight")
+    ctx.require(dims.eq(dims.mod(filters, groups), 0), f"the filters must fill {groups} groups")
+    return x.with_shape((x.shape[0], filters, *shape))
+
+
+@infer_symbolic_shape("conv_transpose", kernel=False)
+def conv_transpose(
+    ctx: ShapeContext,
+    x: TensorType,
+    weight: TensorType,
+    *,
+    shape: Shape,
+    strides: Ints,
+    dilations: Ints,
+    offsets: Shape,
+    groups: int = 1,
+) -> TensorType:
+    """``[B, C, H, W], [C, M/groups, KH, KW] -> [B, M, *shape]``. Each element adds to one window."""
+    ctx.common_dtype(x, weight, among=NUMBERS)
+    _require_images(ctx, shape, x, weight)
+    channels, filters = weight.shape[:2]
+    ctx.require_equal(x.shape[1], channels, what="the channels of the input and the weight")
+    ctx.require(dims.eq(dims.mod(channels, groups), 0), f"the channels must fill {groups} groups")
+    return x.with_shape((x.shape[0], dims.mul(filters, groups), *shape))
+
+
+@infer_symbolic_shape("pool_max", "pool_sum", kernel=False)
+def pool(
+    ctx: ShapeContext,
+    x: TensorType,
+    *,
+    shape: Shape,
+    kernel: Ints,
+    strides: Ints,
+    dilations: Ints,
+    offsets: Shape,
+) -> TensorType:
+    """``[B, C, H, W] -> [B, C, *shape]``. Taps outside the image are left out."""
+    ctx.common_dtype(x, among=NUMBERS)
+    _require_images(ctx, shape, x)
+    return x.with_shape((*x.shape[:2], *shape))
+
+
+def _require_images(ctx: ShapeContext, shape: Shape, *operands: TensorType) -> None:
+    for x in operands:
+        if x.rank != len(shape) + 2:
+            raise ctx.error(f"a window of {len(shape)} axes needs rank {len(shape) + 2}, got {x}")
+
+
+def _taps(
+    image: Ints, windows: Ints, kernel: Ints, strides: Ints, dilations: Ints, offsets: Ints
+) -> Iterator[tuple[Ints, _Key, _Key]]:
+    """Each tap, the windows in which it lies inside the image, and the elements that it meets there."""
+
+    def along(axis: int) -> Iterator[tuple[int, slice, slice]]:
+        stride = strides[axis]
+        for tap in range(kernel[axis]):
+            shift = tap * dilations[axis] - offsets[axis]
+            first = max(-(shift // stride), 0)
+            stop = min(-((shift - image[axis]) // stride), windows[axis])
+            if first < stop:
+                yield (
+                    tap,
+                    slice(first, stop),
+                    slice(first * stride + shift, (stop - 1) * stride + shift + 1, stride),
+                )
+
+    for combination in product(*map(along, range(len(image)))):
+        taps, inside, met = zip(*combination, strict=True)
+        yield taps, (slice(None), slice(None), *inside), (slice(None), slice(None), *met)
+
+
+def _mixed(matrices: Array, x: Array) -> Array:
+    """``[groups, M, C]`` applied to the channels of ``[B, groups*C, *image]``."""
+    groups, filters, channels = matrices.shape
+    batch, _, *image = x.shape
+    columns = x.reshape(batch, groups, channels, int(np.prod(image)))
+    return np.asarray(np.matmul(matrices, columns)).reshape(batch, groups * filters, *image)
+
+
+def _grouped(weight: Array, tap: Ints, groups: int) -> Array:
+    key: tuple[Any, ...] = (..., *tap)
+    return np.asarray(weight[key]).reshape(groups, len(weight) // groups, weight.shape[1])
+
+
+@evaluation("conv")
+@widening
+def _conv(x: Array, weight: Array, *, shape: Ints, groups: int, **window: Ints) -> Array:
+    result = np.zeros((len(x), len(weight), *shape), x.dtype)
+    for tap, inside, met in _taps(x.shape[2:], shape, weight.shape[2:], **window):
+        result[inside] += _mixed(_grouped(weight, tap, groups), x[met])
+    return result
+
+
+@evaluation("conv_transpose")
+@widening
+def _conv_transpose(x: Array, weight: Array, *, shape: Ints, groups: int, **window: Ints) -> Array:
+    result = np.zeros((len(x), weight.shape[1] * groups, *shape), x.dtype)
+    for tap, inside, met in _taps(shape, x.shape[2:], weight.shape[2:], **window):
+        result[met] += _mixed(_grouped(weight, tap, groups).swapaxes(1, 2), x[inside])
+    return result
+
+
+def _pooled(combine: np.ufunc, neutral: float, x: Array, shape: Ints, window: dict[str, Ints]) -> Array:
+    result = np.full((*x.shape[:2], *shape), neutral, x.dtype)
+    for _, inside, met in _taps(x.shape[2:], shape, **window):
+        combine(result[inside], x[met], out=result[inside])
+    return result
+
+
+@evaluation("pool_max")
+@widening
+def _pool_max(x: Array, *, shape: Ints, **window: Ints) -> Array:
+    return _pooled(np.maximum, -np.inf if x.dtype in FLOATS else np.iinfo(x.dtype).min, x, shape, window)
+
+
+@evaluation("pool_sum")
+@widening
+def _pool_sum(x: Array, *, shape: Ints, **window: Ints) -> Array:
+    return _pooled(np.add, 0, x, shape, window)
