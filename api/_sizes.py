@@ -1,7 +1,7 @@
 """Chooses sizes for the input dims that a user left open, such that the model accepts them."""
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import SupportsIndex
 
@@ -18,11 +18,15 @@ _REACH = 1024  # How far from the wanted size a search looks.
 _ATTEMPTS = 400  # How often it may ask the prover in vain.
 
 
-def named_sizes(symbols: Mapping[str, Symbol], given: Mapping[str, object]) -> dict[Symbol, int]:
-    """Sizes as a user gave them, checked and keyed by symbol."""
-    for name in given:
+def require_dims(symbols: Mapping[str, Symbol], names: Iterable[str]) -> None:
+    for name in names:
         if name not in symbols:
             raise InputError(f"the model has no dim {name!r}; its dims are {list(symbols)}")
+
+
+def named_sizes(symbols: Mapping[str, Symbol], given: Mapping[str, object]) -> dict[Symbol, int]:
+    """Sizes as a user gave them, checked and keyed by symbol."""
+    require_dims(symbols, given)
     return {symbols[name]: as_size(name, size) for name, size in given.items()}
 
 

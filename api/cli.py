@@ -4,14 +4,14 @@ import io
 import json
 import re
 import sys
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from dimfuse._errors import reporting_errors
 from dimfuse._text import columns, counted, printable
 from dimfuse.shapes.errors import DimfuseError
 
@@ -54,6 +54,10 @@ def _output(metavar: str, help: str) -> Any:
     return typer.Option("-o", "--output", metavar=metavar, help=help, readable=False)
 
 
+def _repeated(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=f"{help} May be repeated.")
+
+
 @app.callback()
 def _options(
     _: Annotated[
@@ -70,39 +74,51 @@ def infer(
     every: Annotated[bool, typer.Option("--all", help="List every tensor.")] = False,
     output: Annotated[Path | None, _output("OUT.onnx", "Write the model with its shapes filled in.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every shape and condition as JSON.")] = False,
+    dim: Annotated[list[str] | None, _repeated("--dim", "NAME=N", "Fix the size of an input dim.")] = None,
+    rename: Annotated[list[str] | None, _repeated("--rename", "OLD=NEW", "Rename an input dim.")] = None,
+    assume: Annotated[
+        list[str] | None, _repeated("--assume", "CONDITION", "Take it for granted, as in 'h % 32 == 0'.")
+    ] = None,
+    why: Annotated[
+        str | None, typer.Option(metavar="TENSOR", help="Trace its dims back to the inputs.")
+    ] = None,
 ) -> None:
     """Show a model's shapes, and the input sizes that it accepts."""
-    from dimfuse.files import write_bytes
-    from dimfuse.report import Report
-    from dimfuse.shapes.from_onnx import load
+    from dimfuse.files import write_model
+    from dimfuse.report import infer
+    from dimfuse.shapes.from_onnx import ModelFile
 
-    file = load(model)
-    report = Report(file)
+    if why is not None and (as_json or every):
+        raise typer.BadParameter("it cannot be combined with --json or --all", param_hint="--why")
+    report = infer(model, dims=_renamed(rename or [], _parsed_dims(dim or [])), assume=assume or [])
+    text = (
+        report.why(why)
+        if why is not None
+        else json.dumps(report.to_json())
+        if as_json
+        else report.table(all=every)
+    )
     if output is not None:
-        write_bytes(output, report.to_onnx().SerializeToString())
-        if file.external_tensors and output.parent.resolve() != model.parent.resolve():
-            _complain("warning", f"{output} refers to external data that stays beside {model}")
-    print(json.dumps(report.to_json()) if as_json else report.table(all=every))
+        write_model(output, ModelFile(report.to_onnx(), model))
+    print(text)
 
 
 @app.command()
-def check(model: ModelPath, dim: Dims = None) -> None:
+def check(
+    model: ModelPath,
+    dim: Annotated[list[str] | None, _repeated("--dim", "NAME=N", "Keep an input dim at this size.")] = None,
+    inputs: Annotated[
+        Path | None,
+        typer.Option("--inputs", metavar="IN.npz", help="Values for some or all inputs.", readable=False),
+    ] = None,
+) -> None:
     """Compare every formula and constraint with runs in onnxruntime."""
-    from dimfuse._check import check
-    from dimfuse.report import Report
-    from dimfuse.shapes.from_onnx import load
+    from dimfuse._check import run_check
+    from dimfuse.files import read_arrays
+    from dimfuse.report import infer
 
-    given, file = _parsed_dims(dim or []), load(model)
-    report = Report(file)
-    outcomes = []
-    for outcome in check(file, report, given):
-        outcomes.append(outcome)
-        print(printable(f"{_at(outcome.sizes)[5:]}: {outcome.summary}"), flush=True)
-        for difference in outcome.differences[:5]:
-            print(printable(f"  {difference}"))
-    print(len(report.unknown), "unknown")
-    if any(outcome.differences for outcome in outcomes):
-        raise DimfuseError("the report differs from onnxruntime")
+    given = _parsed_dims(dim or [])
+    run_check(infer(model), given, {} if inputs is None else read_arrays(inputs))
 
 
 @app.command()
@@ -180,25 +196,26 @@ def _parsed_dims(options: Sequence[str]) -> dict[str, int]:
     return sizes
 
 
+def _renamed(options: Sequence[str], sizes: Mapping[str, int]) -> dict[str, int | str]:
+    """What `infer` takes as `dims`. A size may be given for a dim's old name or for its new one."""
+    names: dict[str, str] = {}
+    for option in options:
+        old, _, new = option.rpartition("=")
+        if not old or not new:
+            raise typer.BadParameter(f"expected OLD=NEW, got {option!r}", param_hint="--rename")
+        if names.setdefault(old, new) != new:
+            raise typer.BadParameter(f"{old!r} is given two names", param_hint="--rename")
+    changes: dict[str, int | str] = {old: sizes.get(new, new) for old, new in names.items()}
+    return changes | {name: size for name, size in sizes.items() if name not in names.values()}
+
+
 def _at(sizes: dict[str, int]) -> str:
     return f", at {', '.join(f'{name}={size}' for name, size in sizes.items())}" if sizes else ""
-
-
-def _complain(kind: str, message: object) -> None:
-    print(f"dimfuse: {kind}:", "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with status 0, 1 after an error, or 2 after bad usage."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every name.
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
-        try:
-            app(arguments, prog_name="dimfuse")
-        except (DimfuseError, OSError) as error:
-            _complain("error", error)
-            sys.exit(1)
-        except MemoryError as error:
-            _complain("error", f"out of memory. {error}".strip())
-            sys.exit(1)
+    with reporting_errors():
+        app(arguments, prog_name="dimfuse")

@@ -3,18 +3,23 @@
 import os
 import secrets
 import shutil
+import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from onnx import TensorProto, serialization
 
 from dimfuse.shapes.dtypes import BFLOAT16, Array
 from dimfuse.shapes.errors import DimfuseError, InputError
+from dimfuse.shapes.from_onnx import MissingDataError, ModelFile
+from dimfuse.shapes.from_onnx.tensors import external_bytes, external_place, is_external, store_at
 
+_ALIGNMENT = 64  # Of external tensors, which runtimes map into memory.
 _RAW_16_BITS = np.dtype("V2")  # What NumPy's files make of bfloat16.
 
 
@@ -71,3 +76,30 @@ def read_arrays(path: Path) -> dict[str, Array]:
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError) as error:
         raise InputError(f"{path} is not an .npz file of plain arrays: {error}") from None
     return {name: x.view(BFLOAT16) if x.dtype == _RAW_16_BITS else x for name, x in arrays.items()}
+
+
+def write_model(path: Path, model: ModelFile) -> None:
+    """In the format that `path`'s extension names. External data follows the model into another folder."""
+    if model.path is not None and path.parent.resolve() != model.path.parent.resolve():
+        try:
+            write_data(path, f"{path.name}.data", model.external_tensors, model.path)
+        except MissingDataError as error:
+            warnings.warn(f"{path} is written without its external data: {error}", stacklevel=2)
+    form = serialization.registry.get_format_from_file_extension(path.suffix) or "protobuf"
+    write_bytes(path, serialization.registry.get(form).serialize_proto(model.proto))
+
+
+def write_data(model: Path, location: str, tensors: Sequence[TensorProto], source: Path | None) -> None:
+    """Move `tensors` into a file beside `model`, one at a time. `source` is the model that they came from."""
+    if not tensors:
+        return
+    for tensor in filter(is_external, tensors):
+        external_place(tensor, source)  # If any is missing, change none.
+    if model.exists() and not model.is_file():
+        raise DimfuseError(f"cannot write {model}: a model with external data must be a regular file")
+    with replacing(model.parent / location) as file:
+        for tensor in tensors:
+            data = external_bytes(tensor, source) if is_external(tensor) else tensor.raw_data
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            store_at(tensor, location, file.tell())
+            file.write(data)

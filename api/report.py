@@ -183,7 +183,7 @@ def infer(
     """The shapes of an ONNX model, given as a path or an `onnx.ModelProto`. It needs no weights.
 
     `dims` gives input dims a fixed size or another name. `assume` has conditions on the dims as they are
-    then named, such as ``"h % 32 == 0"``. An op that dimfuse lacks is no error: what depends on it is unknown.
+    then named, such as ``"h % 32 == 0"``. An op that dimfuse lacks costs only the tensors that depend on it.
     """
     file = load(model)
     if dims:

@@ -1,5 +1,5 @@
-"""`dimfuse check`: runs a model in onnxruntime, and compares every formula and constraint with the run."""
+"""`dimfuse check`: runs a model in onnxruntime, and compares every formula and constraint with the runs."""
 
-from .comparison import Outcome, check
+from .command import run_check
 
-__all__ = ["Outcome", "check"]
+__all__ = ["run_check"]

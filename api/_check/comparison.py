@@ -1,106 +1,112 @@
-"""Compares a report with what onnxruntime does."""
+"""Compares inferred types with the shapes and types of one real run."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing
-from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
+from onnx import TensorProto, helper
 from sympy import Symbol
 
-from dimfuse._sizes import named_sizes
-from dimfuse._text import counted
-from dimfuse.report import Report
+from dimfuse.report import Report, bounds_of
 from dimfuse.shapes import dims
-from dimfuse.shapes.from_onnx import ModelFile
-from dimfuse.shapes.from_onnx.schemas import _type_name
-from dimfuse.shapes.graph import Constraint
-
-from .feeding import FILLS, made_up_inputs
-from .probing import probed
-from .runner import RefusalError, Runner
-from .trials import trial_sizes
+from dimfuse.shapes.dims import Condition, Dim
+from dimfuse.shapes.from_onnx.values import Absent, CommonShape, MapValue, OptionalValue, SequenceValue
+from dimfuse.shapes.graph import Value
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    """Of one run."""
+class _Claim(NamedTuple):
+    """That a formula has the value that the run showed."""
 
-    sizes: dict[str, int]
-    summary: str
-    differences: tuple[str, ...] = ()
-    conclusive: bool = True
+    formula: Dim
+    size: int
+    tensor: str
 
 
-def check(model: ModelFile, report: Report, given: Mapping[str, int]) -> Iterator[Outcome]:
-    """Run `model` at several sizes, which all have those in `given`."""
-    trials = trial_sizes(report, named_sizes(report.dims, given))
-    results = {name for node in model.proto.graph.node for name in node.output}
-    tensors = [name for name, x in report.items() if name in results and x.shape is not None]
-    with (
-        TemporaryDirectory(prefix="dimfuse-") as scratch,
-        closing(Runner(probed(model, tensors, (), Path(scratch)))) as runner,
-    ):
-        for sizes in trials:
-            yield _outcome(runner, report, sizes)
+class Comparison:
+    """`shapes` and `types` are those that a `Runner` gives."""
+
+    def __init__(
+        self, report: Report, sizes: Mapping[Symbol, int], shapes: Mapping[str, Any], types: Mapping[str, str]
+    ) -> None:
+        self._report, self._sizes = report, sizes
+        self._learnt: dict[Dim, int] = {}  # What the run tells of the sizes that depend on data.
+        self._claims: list[_Claim] = []
+        self._faults: dict[str, str] = {}
+        for name, real in shapes.items():
+            self._compare(name, real, types[name])
+        values = {x: dims.substitute(x, sizes) for x in {claim.formula for claim in self._claims}}
+        # A symbol takes its value where it stands alone, and the longer formulas are then held to that.
+        for formula, size, name in sorted(self._claims, key=lambda x: not values[x.formula].is_Symbol):
+            if not self._can_be(values[formula], size):
+                got = dims.substitute(values[formula], self._learnt)
+                value = "" if formula.is_Integer else f" = {dims.to_text(got)}"
+                fault = f"{_text(shapes[name])}: {size} in the place of {dims.to_text(formula)}{value}"
+                self._faults.setdefault(name, fault)
+        self._order = list(shapes)
+
+    def differences(self) -> Iterator[str]:
+        """In execution order, so that the first one is the likely cause of the others."""
+        report = self._report
+        for name in filter(self._faults.__contains__, self._order):
+            yield f"{name!r} is inferred as {report[name]}, but onnxruntime has {self._faults[name]}"
+        for size in report.data_sizes.values():
+            if any(map(self.refutes, bounds_of(size))):
+                yield f"the run breaks {size}, from {size.source}"
+        for constraint in report.data_constraints:
+            if self.refutes(constraint.condition):
+                yield f"the run breaks {constraint}"
+
+    def refutes(self, condition: Condition) -> bool:
+        return dims.substitute(dims.substitute(condition, self._sizes), self._learnt) is dims.FALSE
+
+    def _compare(self, name: str, real: Any, real_type: str) -> None:
+        x, translation = self._report[name], self._report._translation
+        item: object = translation.tensors[name]
+        if isinstance(item, OptionalValue):
+            self._claim(name, dims.select(item.present, 1, 0), real is not None)
+            item = item.content
+            if real is None:
+                return
+        if isinstance(item, Value | SequenceValue | Absent):
+            element = TensorProto.DataType.Name(helper.np_dtype_to_tensor_dtype(item.dtype)).lower()
+            if f"tensor({element})" not in real_type or isinstance(real, list) != isinstance(
+                item, SequenceValue
+            ):
+                self._faults[name] = real_type
+                return
+        if isinstance(item, Value):
+            self._claim_shape(name, x.shape or item.shape, real)
+        elif isinstance(item, MapValue) and item.count is not None:
+            self._claim(name, item.count, len(real))
+        elif isinstance(item, SequenceValue):
+            self._claim(name, item.length, len(real))
+            shapes = [item.shape] * len(real) if item.items is None else [part.shape for part in item.items]
+            for shape, part in zip(shapes, real, strict=False):
+                self._claim_shape(name, shape, part)
+
+    def _claim_shape(self, name: str, shape: CommonShape, real: tuple[int, ...]) -> None:
+        if shape is not None and len(shape) != len(real):
+            self._faults[name] = _text(real)
+        elif shape is not None:
+            for dim, size in zip(shape, real, strict=True):
+                if dim is not None:
+                    self._claim(name, dim, size)
+
+    def _claim(self, name: str, formula: Dim, size: int) -> None:
+        self._claims.append(_Claim(self._report._translation.graph.facts.simplify(formula), int(size), name))
+
+    def _can_be(self, formula: Dim, size: int) -> bool:
+        """Whatever is unknown in `formula` gets the value that gives `size`, and keeps it from then on."""
+        if not formula.is_Integer:
+            formula = dims.substitute(formula, self._learnt)
+        if formula.is_Integer:
+            return int(formula) == size
+        offset, rest = formula.as_coeff_Add()
+        factor, unknown = rest.as_coeff_Mul()
+        value, remainder = divmod(size - int(offset), int(factor))
+        return not remainder and self._learnt.setdefault(unknown, value) == value
 
 
-def _outcome(runner: Runner, report: Report, sizes: Mapping[Symbol, int]) -> Outcome:
-    named = {symbol.name: size for symbol, size in sizes.items()}
-    if (assumption := _first_broken(report.assumptions, sizes)) is not None:
-        return Outcome(named, f"not run: outside the assumption {assumption}", conclusive=False)
-    broken, empty = _first_broken(report.constraints, sizes), 0 in sizes.values()
-    try:
-        shapes = _run(runner, report, sizes)
-    except RefusalError as refusal:
-        if broken is not None:
-            return Outcome(named, f"both refuse: {dims.to_text(broken.condition)}")
-        if empty:  # Its kernels refuse, or crash on, many empty tensors that the standard allows.
-            return Outcome(named, f"onnxruntime fails on an empty input: {refusal}", conclusive=False)
-        return Outcome(named, "differs", (f"the constraints hold, but onnxruntime refuses: {refusal}",))
-    if broken is not None:
-        difference = f"onnxruntime accepts these sizes, which break {broken}"
-        return (
-            Outcome(named, difference, conclusive=False)
-            if empty
-            else Outcome(named, "differs", (difference,))
-        )
-    differences = tuple(_differences(report, dict(sizes), shapes, runner.types))
-    return Outcome(named, "differs" if differences else f"{counted(len(shapes), 'shape')} agree", differences)
-
-
-def _run(runner: Runner, report: Report, sizes: Mapping[Symbol, int]) -> dict[str, Any]:
-    """A refusal counts only if other values do not cure it."""
-    refusals = []
-    for fill in FILLS:
-        try:
-            return runner.shapes(made_up_inputs(report, sizes, fill))
-        except RefusalError as refusal:
-            refusals.append(refusal)
-    raise refusals[0]
-
-
-def _differences(
-    report: Report, sizes: dict[Symbol, int], shapes: Mapping[str, Any], types: Mapping[str, str]
-) -> Iterator[str]:
-    for name, real in shapes.items():
-        x = report[name]
-        assert x.shape is not None and x.dtype is not None
-        if types[name] != _type_name(x.dtype):
-            yield f"{name} is {x}, but onnxruntime has {types[name]}"
-        elif len(real) != len(x.shape):
-            yield f"{name} is {x}, but onnxruntime has {list(real)}"
-        else:
-            for dim, size in zip(x.shape, real, strict=True):
-                if dim.is_Symbol:
-                    sizes.setdefault(dim, size)
-            if all(dims.symbols_of(dim) <= sizes.keys() for dim in x.shape):
-                claimed = [dims.evaluate(dim, sizes) for dim in x.shape]
-                if claimed != list(real):
-                    yield f"{name} is {x} = {claimed}, but onnxruntime has {list(real)}"
-
-
-def _first_broken(conditions: tuple[Constraint, ...], sizes: Mapping[Symbol, int]) -> Constraint | None:
-    decided = (x for x in conditions if dims.symbols_of(x.condition) <= sizes.keys())
-    return next((x for x in decided if not dims.holds(x.condition, sizes)), None)
+def _text(real: Any) -> str:
+    if isinstance(real, list):
+        return f"a sequence of {len(real)}"
+    return "no value" if real is None else str(list(real))

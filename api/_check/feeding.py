@@ -1,26 +1,67 @@
-"""Made-up inputs for a model, at given sizes."""
+"""The inputs of a run: those that the user gave, and made-up ones for the rest."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from sympy import Symbol
 
 from dimfuse.report import Report
 from dimfuse.shapes import dims
 from dimfuse.shapes.dtypes import BOOL, INTEGERS, Array, DType
-from dimfuse.shapes.errors import UnsupportedError
+from dimfuse.shapes.errors import InputError, UnsupportedError
+from dimfuse.shapes.from_onnx.values import OptionalValue, SequenceValue
+from dimfuse.shapes.graph import Value
 
 FILLS = (1, 0)
 """What to try for integers. Ones suit masks, lengths and most indices; zeros suit offsets and the rest."""
+_OPEN_SIZE = 3  # For what an input sequence leaves open.
 
 
-def made_up_inputs(report: Report, sizes: Mapping[dims.Symbol, int], fill: int) -> dict[str, Any]:
-    random = np.random.default_rng(list(sizes.values()))
-    feeds = {}
-    for name, x in report.inputs.items():
-        if x.dtype is None or x.shape is None:
-            raise UnsupportedError(f"cannot make up the input {name!r}: {x.why_unknown}")
-        feeds[name] = _array(x.dtype, [dims.evaluate(dim, sizes) for dim in x.shape], fill, random)
+def sizes_of(report: Report, arrays: Mapping[str, Array], given: Mapping[Symbol, int]) -> dict[Symbol, int]:
+    """`given`, and the sizes that `arrays` have."""
+    sizes = dict(given)
+    for name, array in arrays.items():
+        if name not in report.inputs:
+            raise InputError(f"the model has no input {name!r}; its inputs are {list(report.inputs)}")
+        x = report.inputs[name]
+        if x.shape is None:
+            continue
+        known = tuple(
+            sizes.setdefault(dim, n) if dim.is_Symbol else dim
+            for dim, n in zip(x.shape, array.shape, strict=False)
+        )
+        if (x.dtype, len(x.shape), known) != (array.dtype, array.ndim, array.shape):
+            raise InputError(
+                f"input {name!r} must be {x}, got {array.dtype.name}{list(array.shape)}, at {sizes}"
+            )
+    return sizes
+
+
+def made_up_inputs(
+    report: Report, sizes: Mapping[Symbol, int], fill: int, arrays: Mapping[str, Array] | None = None
+) -> dict[str, Any]:
+    random, feeds = np.random.default_rng(list(sizes.values())), dict[str, Any](arrays or {})
+
+    def size_of(dim: dims.Dim | None) -> int:
+        return _OPEN_SIZE if dim is None or dims.depends_on_data(dim) else dims.evaluate(dim, sizes)
+
+    for name in report.inputs:
+        item: object = report._translation.tensors[name]
+        match item.content if isinstance(item, OptionalValue) else item:
+            case _ if name in feeds:
+                pass
+            case Value() as x:
+                feeds[name] = _array(x.dtype, [*map(size_of, x.shape)], fill, random)
+            case SequenceValue(dtype, length, shape) if shape is not None:
+                feeds[name] = [
+                    _array(dtype, [*map(size_of, shape)], fill, random) for _ in range(size_of(length))
+                ]
+            case _:
+                reason = report[name].why_unknown or f"it is a {report[name]}"
+                raise UnsupportedError(
+                    f"cannot make up the input {name!r}, so give it with --inputs: {reason}"
+                )
     return feeds
 
 

@@ -1,7 +1,7 @@
 """The sizes at which to run a model: some that it should accept, and some that break each constraint."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import cycle, takewhile
+from collections.abc import Iterator, Mapping
+from itertools import cycle
 
 from sympy import Symbol
 
@@ -21,40 +21,58 @@ Sizes = dict[Symbol, int]
 
 def trial_sizes(report: Report, given: Mapping[Symbol, int]) -> list[Sizes]:
     """Each of them has the sizes in `given`."""
-    symbols = list(report.dims.values())
-    free = [symbol for symbol in symbols if symbol not in given]
-    assumed = [x.condition for x in report.assumptions if dims.symbols_of(x.condition) <= {*symbols}]
-    required = [x.condition for x in report.constraints if dims.symbols_of(x.condition) <= {*symbols}]
-    small = dict(zip(free, cycle(_SMALL)))
+    search = _Search(report, given)
+    first = find_sizes([*search.valid, *search.positive], given, search.small)
+    if first is None:
+        first = find_sizes(search.valid, given, search.small)
+    if first is None:
+        return [{symbol: {**search.small, **given}[symbol] for symbol in report.dims.values()}]
+    found = [first, *search.accepted(first), *search.at_the_edges()]
+    rows = dict.fromkeys(tuple(map(x.__getitem__, report.dims.values())) for x in found if x is not None)
+    return [dict(zip(report.dims.values(), row, strict=True)) for row in rows]
 
-    def found(conditions: Sequence[dims.Condition], near: Mapping[Symbol, int]) -> Sizes | None:
-        attempts = (find_sizes(conditions, given, wanted) for wanted in (near, dict.fromkeys(free, 1)))
-        return next((x for x in takewhile(bool, attempts) if x and _affordable(report, x)), None)
 
-    def candidates() -> Iterator[Sizes | None]:
-        valid, positive = [*assumed, *required], [dims.ge(symbol, 1) for symbol in free]
-        first = find_sizes([*valid, *positive], given, small) or find_sizes(valid, given, small)
-        yield first or {**given, **small}
-        if first is not None:
-            yield found([*valid, *positive], dict.fromkeys(free, 1))
-            yield found(valid, {s: first[s] + step for s, step in zip(free, cycle(_MEDIUM))})
-            for symbol in free[:_DIMS_VARIED]:
-                others = {s: size for s, size in small.items() if s != symbol}
-                yield found([*valid, *positive], {symbol: first[symbol] + _LARGE, **others})
-                yield found([*valid, dims.eq(symbol, 0)], small)
-        for position, condition in enumerate(required):
-            # The search ends as near to the small sizes as it can: just past the boundary.
-            broken = [*assumed, *required[:position], dims.negate(condition), *positive]
-            sizes = found([*broken, *required[position + 1 :]], small) or found(broken, small)
-            yield sizes
-            if sizes is not None and first is not None:
-                yield found([*valid, *positive], {symbol: sizes[symbol] for symbol in free})
+class _Search:
+    def __init__(self, report: Report, given: Mapping[Symbol, int]) -> None:
+        self._report, self._given = report, given
+        self._free = [symbol for symbol in report.dims.values() if symbol not in given]
+        self._assumed = [x.condition for x in report.assumptions]
+        self._required = [x.condition for x in report.constraints]
+        self.valid = [*self._assumed, *self._required]
+        self.positive = [dims.ge(symbol, 1) for symbol in self._free]
+        self.small = dict(zip(self._free, cycle(_SMALL)))
 
-    trials: list[Sizes] = []
-    for sizes in candidates():
-        if sizes is not None and sizes not in trials:
-            trials.append({symbol: sizes[symbol] for symbol in symbols})
-    return trials
+    def accepted(self, first: Sizes) -> Iterator[Sizes | None]:
+        """The least sizes, medium ones, and each dim large and empty in turn."""
+        yield self._near(dict.fromkeys(self._free, 1), *self.valid, *self.positive)
+        yield self._near({s: first[s] + step for s, step in zip(self._free, cycle(_MEDIUM))}, *self.valid)
+        for symbol in self._free[:_DIMS_VARIED]:
+            others = {s: size for s, size in self.small.items() if s != symbol}
+            yield self._near({symbol: first[symbol] + _LARGE, **others}, *self.valid, *self.positive)
+            yield self._near(self.small, *self.valid, dims.eq(symbol, 0))
+
+    def at_the_edges(self) -> Iterator[Sizes | None]:
+        """For each constraint: each way to meet it, sizes that break it, and the closest ones that do not."""
+        for position, condition in enumerate(self._required):
+            for alternative in condition.args if isinstance(condition, dims.AnyOf) else ():
+                others = (dims.negate(other) for other in condition.args if other != alternative)
+                yield self._near(self.small, *self.valid, *self.positive, alternative, *others)
+            broken = [*self._assumed, *self._required[:position], dims.negate(condition)]
+            sizes = (
+                self._near(self.small, *broken, *self.positive, *self._required[position + 1 :])
+                or self._near(self.small, *broken, *self.positive)
+                or self._near(self.small, *broken)
+            )
+            if sizes is not None:
+                yield sizes
+                yield self._near({s: sizes[s] for s in self._free}, *self.valid, *self.positive)
+
+    def _near(self, wanted: Sizes, *conditions: dims.Condition) -> Sizes | None:
+        for target in (wanted, dict.fromkeys(self._free, 1)):
+            sizes = find_sizes(conditions, self._given, target)
+            if sizes is None or _affordable(self._report, sizes):
+                return sizes
+        return None
 
 
 def _affordable(report: Report, sizes: Sizes) -> bool:

@@ -6,21 +6,40 @@ from onnx import ModelProto, TypeProto, helper
 
 from .. import dims
 from ..tensor import TensorType
+from .blocks import Block, read_graph
+from .redeclaring import name_dims
 
 
-def annotated(model: ModelProto, types: Mapping[str, TensorType]) -> ModelProto:
-    """A copy whose outputs and `value_info` have `types`. Entries for other tensors stay as they are."""
+def annotated(model: ModelProto, types: Mapping[str, TensorType | TypeProto]) -> ModelProto:
+    """A copy whose outputs and `value_info` have `types`. Entries for other tensors stay as they are.
+
+    Nameless input dims get the names that the formulas use, and unsorted nodes the order that ONNX demands.
+    """
     copy = ModelProto()
     copy.CopyFrom(model)
     graph = copy.graph
+    name_dims(copy)
+    _sort(read_graph(graph))
     described = {info.name for info in (*graph.value_info, *graph.output)}
     for name in (name for node in graph.node for name in node.output):
         if name in types and name not in described:
             graph.value_info.add(name=name)
     for info in (*graph.value_info, *graph.output):
-        if info.name in types:
-            _write(types[info.name], info.type.tensor_type)
+        match types.get(info.name):
+            case TensorType() as tensor:
+                _write(tensor, info.type.tensor_type)
+            case TypeProto() as container:
+                info.type.CopyFrom(container)
     return copy
+
+
+def _sort(block: Block) -> None:
+    assert block.graph is not None
+    for step in block.steps:
+        for body in step.bodies.values():
+            _sort(body)
+    positions = {tuple(step.outputs): position for position, step in enumerate(block.steps)}
+    block.graph.node.sort(key=lambda node: positions[tuple(node.output)])
 
 
 def _write(tensor: TensorType, entry: TypeProto.Tensor) -> None:

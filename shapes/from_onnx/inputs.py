@@ -12,7 +12,11 @@ from ..tensor import TensorType
 from .tensors import dtype_of
 
 _NO_NAME = re.compile(r"\s*(|\?|\*|None|-?[0-9]+)\s*")
-"""How exporters spell a dim that they have no name for. Two of these need not be equal."""
+
+
+def is_nameless(name: str) -> bool:
+    """Whether this is how exporters spell a dim that they have no name for. Two such need not be equal."""
+    return bool(_NO_NAME.fullmatch(name))
 
 
 class InputTypes:
@@ -35,7 +39,7 @@ class InputTypes:
     def _dim(self, dim: TensorShapeProto.Dimension, input_name: str, axis: int) -> Dim:
         if dim.HasField("dim_value") and dim.dim_value >= 0:
             return dims.as_dim(dim.dim_value)
-        if not _NO_NAME.fullmatch(dim.dim_param):
+        if not is_nameless(dim.dim_param):
             return dims.symbol(dim.dim_param)
         name = re.sub(r"\W|^(?=\d)", "_", input_name, flags=re.ASCII) + f"_dim{axis}"
         while name in self._taken:

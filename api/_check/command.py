@@ -1,0 +1,128 @@
+"""Runs the trials, judges each, and prints the verdicts as they come."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from sympy import Symbol
+
+from dimfuse._sizes import named_sizes
+from dimfuse._text import counted, printable
+from dimfuse.report import Report
+from dimfuse.shapes import dims
+from dimfuse.shapes.dtypes import Array
+from dimfuse.shapes.errors import DimfuseError
+from dimfuse.shapes.graph import Constraint
+
+from .comparison import Comparison
+from .feeding import FILLS, made_up_inputs, sizes_of
+from .probing import probed
+from .runner import RefusalError, Runner
+from .trials import trial_sizes
+
+_DIFFERENCES_SHOWN = 5
+_SIZES_SHOWN = 8
+
+
+@dataclass(frozen=True, slots=True)
+class _Verdict:
+    summary: str
+    differences: Sequence[str] = ()
+    compared: bool = False  # Whether there were shapes to compare.
+    confirmed: Constraint | None = None  # The constraint at which both refused.
+
+
+def run_check(report: Report, given: Mapping[str, int], arrays: Mapping[str, Array]) -> None:
+    """Every run has the sizes in `given` and the inputs in `arrays`. A difference raises an error."""
+    trials = trial_sizes(report, sizes_of(report, arrays, named_sizes(report.dims, given)))
+    results = {name for node in report._model.proto.graph.node for name in node.output}
+    tensors = [name for name, x in report.items() if name in results and x.shape is not None]
+    containers = [name for name, x in report.items() if name in results and x.container is not None]
+    labels, verdicts = list(map(_label, trials)), []
+    with TemporaryDirectory(prefix="dimfuse-") as scratch:
+        model = probed(report._model, tensors, containers, Path(scratch))
+        if model.random_weights:
+            print(f"Using random values for {counted(model.random_weights, 'weight')} whose data is missing.")
+        with closing(Runner(model)) as runner:
+            for label, sizes in zip(labels, trials, strict=True):
+                verdicts.append(verdict := _judged(runner, report, sizes, arrays))
+                lines = [f"{label.ljust(max(map(len, labels)))}  {verdict.summary}"]
+                lines += [f"  {difference}" for difference in verdict.differences[:_DIFFERENCES_SHOWN]]
+                print("\n".join(map(printable, lines)), flush=True)
+    _conclude(report, verdicts, asked=bool(given or arrays))
+
+
+def _judged(
+    runner: Runner, report: Report, sizes: Mapping[Symbol, int], arrays: Mapping[str, Array]
+) -> _Verdict:
+    if (assumption := _first_broken(report.assumptions, sizes)) is not None:
+        return _Verdict(f"not run: outside the assumption {assumption}")
+    # onnxruntime's kernels crash on some empty tensors, and skip their checks on others.
+    broken, empty = _first_broken(report.constraints, sizes), 0 in sizes.values()
+    try:
+        shapes = _run(runner, report, sizes, arrays)
+    except RefusalError as refusal:
+        if broken is not None:
+            return _Verdict(f"both refuse: {dims.to_text(broken.condition)}", confirmed=broken)
+        if empty:
+            return _Verdict(f"no verdict: onnxruntime fails on an empty input: {refusal}")
+        if report.unknown or report.data_constraints:
+            cause = "an unknown part" if report.unknown else "the inputs' values"
+            return _Verdict(f"no verdict: onnxruntime refuses, perhaps for {cause}: {refusal}")
+        return _Verdict("DIFFERS", [f"the constraints hold, but onnxruntime refuses: {refusal}"])
+    if broken is not None and empty:
+        return _Verdict(f"no verdict: onnxruntime accepts an empty input that breaks {broken}")
+    if broken is not None:
+        return _Verdict("DIFFERS", [f"onnxruntime accepts these sizes, which break {broken}"])
+    comparison = Comparison(report, sizes, shapes, runner.types)
+    for assumption in report.data_assumptions:
+        if comparison.refutes(assumption.condition):
+            return _Verdict(f"no verdict: the values are outside the assumption {assumption}")
+    if differences := list(comparison.differences()):
+        return _Verdict(f"DIFFERS in {counted(len(differences), 'place')}", differences, compared=True)
+    return _Verdict(
+        f"all {len(shapes)} shapes agree" if len(shapes) != 1 else "the shape agrees", compared=True
+    )
+
+
+def _run(
+    runner: Runner, report: Report, sizes: Mapping[Symbol, int], arrays: Mapping[str, Array]
+) -> dict[str, Any]:
+    """A refusal counts only if other values do not cure it."""
+    refusals = []
+    for fill in FILLS:
+        try:
+            return runner.shapes(made_up_inputs(report, sizes, fill, arrays))
+        except RefusalError as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
+
+
+def _conclude(report: Report, verdicts: Sequence[_Verdict], *, asked: bool) -> None:
+    """If the user asked for sizes that both sides refuse, that is agreement too."""
+    if differing := sum(bool(verdict.differences) for verdict in verdicts):
+        raise DimfuseError(f"onnxruntime differs in {differing} of {counted(len(verdicts), 'run')}")
+    compared = sum(verdict.compared for verdict in verdicts)
+    confirmed = {verdict.confirmed for verdict in verdicts} - {None}
+    if not compared and not (confirmed and asked):
+        raise DimfuseError(
+            "no shapes could be compared; give other sizes with --dim, or values with --inputs"
+        )
+    parts = [f"shapes compared in {counted(compared, 'run')}"]
+    if report.constraints:
+        parts.append(f"{len(confirmed)} of {counted(len(report.constraints), 'constraint')} seen to refuse")
+    if report.unknown:
+        parts.append(f"{counted(len(report.unknown), 'tensor')} unknown and not compared")
+    print(f"\nNo difference: {', '.join(parts)}.")
+
+
+def _first_broken(conditions: Sequence[Constraint], sizes: Mapping[Symbol, int]) -> Constraint | None:
+    return next((x for x in conditions if not dims.holds(x.condition, sizes)), None)
+
+
+def _label(sizes: Mapping[Symbol, int]) -> str:
+    texts = [f"{symbol.name}={size}" for symbol, size in sizes.items()]
+    return ", ".join(texts[:_SIZES_SHOWN] + ["..."] * (len(texts) > _SIZES_SHOWN)) or "fixed sizes"

@@ -1,0 +1,75 @@
+"""Convolution and pooling: fused with an activation, quantized, or with the channels stored otherwise."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ... import dims
+from ...graph import Value
+from ..call import Call
+from .contrib import Optional, as_float, channels_back, channels_first, contrib, standard
+
+_BLOCKED = "com.microsoft.nchwc"
+"""Its tensors keep the shape ``[N, C, H, W]``, with C rounded up to a block that depends on the CPU."""
+
+
+@contrib("FusedConv", "NhwcConv", "NhwcFusedConv", ignoring="activation activation_params")
+@contrib("Conv", domain=_BLOCKED, ignoring="activation activation_params")
+def fused_conv(
+    node: Call, x: Value, weights: Value, bias: Optional = None, addend: Optional = None, **window: Any
+) -> Value:
+    last = node.op.startswith("Nhwc")
+    x, weights = (channels_first(node, operand, last) for operand in (x, weights))
+    result = channels_back(node, standard(node, "Conv", x, weights, bias, **window), last)
+    node.require_shape(addend, "the addend", result.shape)
+    return node.like(result)
+
+
+@contrib("QLinearConv")
+def quantized_conv(node: Call, x: Value, *others: Optional, channels_last: int = 0, **window: Any) -> Value:
+    if len(others) not in (7, 8) or None in others[:7]:
+        raise node.ctx.error("it takes the input, the weights and the output, each with a scale and a zero")
+    result = standard(node, "QLinearConv", channels_first(node, x, channels_last), *others, **window)
+    return channels_back(node, result, channels_last)
+
+
+@contrib("QLinearAveragePool", "QLinearGlobalAveragePool")
+def quantized_pool(
+    node: Call, x: Value, *quantization: Optional, channels_last: int = 0, **window: Any
+) -> Value:
+    return _pooled(node, node.op.removeprefix("QLinear"), x, channels_last, window)
+
+
+@contrib("NhwcMaxPool")
+def channels_last_max_pool(node: Call, x: Value, **window: Any) -> Value:
+    return _pooled(node, "MaxPool", x, 1, window)
+
+
+@contrib("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool", domain=_BLOCKED)
+def blocked_pool(node: Call, x: Value, **window: Any) -> Value:
+    return _pooled(node, node.op, x, 0, window)
+
+
+@contrib("Upsample", domain=_BLOCKED, ignoring="coordinate_transformation_mode mode")
+def blocked_upsample(node: Call, x: Value, *, scales: Sequence[int]) -> Value:
+    return node.opaque(x.dtype, list(map(dims.mul, node.require_rank(x, "the input", len(scales)), scales)))
+
+
+@contrib("ReorderInput", domain=_BLOCKED)
+def into_blocks(node: Call, x: Value, *, channels_last: int = 0) -> Value:
+    """A block is 8 or 16 channels, so only a multiple of 16 is the same on every machine."""
+    batch, channels, *image = node.require_rank(channels_first(node, x, channels_last), "the input", 4)
+    narrow, wide = (dims.mul(dims.ceildiv(channels, block), block) for block in (8, 16))
+    padded = node.ctx.data_size("blocked", low=narrow, high=wide)
+    return node.opaque(x.dtype, [batch, padded, *image])
+
+
+@contrib("ReorderOutput", domain=_BLOCKED)
+def out_of_blocks(node: Call, x: Value, *, channels: int, channels_last: int = 0) -> Value:
+    batch, padded, *image = node.require_rank(x, "the input", 4)
+    node.ctx.require(dims.le(channels, padded), f"there must be {channels} channels to keep")
+    return channels_back(node, node.opaque(x.dtype, [batch, channels, *image]), channels_last)
+
+
+def _pooled(node: Call, op: str, x: Value, channels_last: int, window: dict[str, Any]) -> Value:
+    result = standard(node, op, channels_first(node, as_float(node, x), channels_last), **window)
+    return node.opaque(x.dtype, channels_back(node, result, channels_last).shape)
