@@ -9,7 +9,7 @@ from . import dims
 from .dims import Condition, Dim, DimLike, Facts
 from .dtypes import COMPUTABLE, DType
 from .errors import InputError, ShapeError, UnsupportedError
-from .graph import Constraint, DataSize, Source
+from .graph import Constraint, DataSize, Source, Value
 from .tensor import Shape, TensorType
 
 
@@ -24,6 +24,7 @@ class ShapeContext:
         self.assumptions: list[Constraint] = []
         self.guards: list[Constraint] = []
         self.data_sizes: list[DataSize] = []
+        self.true_counts: dict[Value, Dim] = {}  # Of masks, so that all who count one get the same symbol.
         self.reserved_names: set[str] = set()  # Those of the input dims.
         self._stems: Counter[str] = Counter()
 
@@ -31,6 +32,7 @@ class ShapeContext:
         """A context for code that runs only where `condition` holds. Its records start empty."""
         inner = ShapeContext(self.example, self.facts)
         inner.source, inner.reserved_names, inner._stems = self.source, self.reserved_names, self._stems
+        inner.true_counts.update(self.true_counts)
         inner.facts.assume(condition)
         return inner
 

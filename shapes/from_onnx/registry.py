@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from ..graph import Value
 from .call import Call
+from .schemas import schema_for
 
 Translate: TypeAlias = Callable[..., Value | Sequence[Value]]
 _Function = TypeVar("_Function", bound=Translate)
@@ -55,6 +56,13 @@ def translates(*ops: str, since: int = OLDEST_OPSET, domain: str = "") -> Callab
 
 
 def rule_for(domain: str, op: str, opset: int) -> Rule | None:
+    if (
+        not domain
+        and opset < OLDEST_OPSET
+        and (schema := schema_for(op, OLDEST_OPSET))
+        and schema.version <= opset
+    ):
+        opset = OLDEST_OPSET  # The op has not changed in between.
     in_force = (rule for rule in _RULES.get((domain, op), ()) if rule.since <= opset)
     return max(in_force, key=lambda rule: rule.since, default=None)
 

@@ -65,7 +65,7 @@ def _has_hidden_integers(x: Value) -> bool:
 
 
 def _may_be_shared(x: Item) -> bool:
-    """Two small tensors of integers from different data must not get the same symbols."""
+    """Two masks, or two small tensors of integers, from different data must not get the same symbols."""
     return isinstance(x, Value) and not (
-        _has_hidden_integers(x) and contents.small_shape(x.shape) is not None
+        _has_hidden_integers(x) and (x.dtype == BOOL or contents.small_shape(x.shape) is not None)
     )

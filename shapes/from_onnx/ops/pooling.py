@@ -61,8 +61,11 @@ def require_images(node: Call, x: Value) -> None:
 def _pooled_axis(node: Call, window: Window, size: Dim, *, ceil: bool) -> _Axis:
     ctx, stride = node.ctx, window.stride
     before, padding = dims.as_dim(window.before), dims.as_dim(window.before + window.after)
-    if window.same:  # onnxruntime pads for the kernel as if it were not dilated.
-        padding = ctx.simplify(window.shortfall(size, window.kernel))
+    if window.same:
+        # onnxruntime pads as if the kernel were not dilated. ONNX's own tests rule that out for the average.
+        padding = ctx.simplify(
+            window.shortfall(size, window.extent if node.op == "AveragePool" else window.kernel)
+        )
         before = window.leading(padding)
     slack = ctx.simplify(dims.sub(dims.add(size, padding), window.extent))
     ctx.require(dims.gt(slack, -2 * stride), "the window must not be two strides longer than its padded axis")

@@ -20,7 +20,7 @@ def _scattered(node: Call, x: Value, updates: Value, indices: Sequence[Value], r
     total = _scattered(node, wide, node.widen(updates), indices, "add")
     ones = (idioms.full(node.builder, like.shape, 1, wide.dtype) for like in (x, updates))
     count = node.emit("scatter", *ones, *indices, combine="add", wrap=True)
-    return node.narrow(node.emit("div" if wide.dtype.kind == "f" else "truncdiv", total, count), x.dtype)
+    return node.narrow(node.emit("div" if wide.dtype.kind == "f" else "floordiv", total, count), x.dtype)
 
 
 @translates("ScatterElements", "Scatter")

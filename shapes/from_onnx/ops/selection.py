@@ -4,36 +4,39 @@ import numpy as np
 
 from ... import contents, dims, idioms
 from ...dims import Dim
-from ...dtypes import FLOATS, INT64
+from ...dtypes import BOOL, FLOATS, INT64
 from ...graph import Value
 from ..call import Call
 from ..registry import translates
 
 
-def _count_of_true(node: Call, x: Value, stem: str, limit: Dim | None = None) -> Dim:
-    """How many elements of `x` are not 0; with `limit`, how many among that many leading ones."""
-    looked_at = node.ctx.simplify(x.type.size if limit is None else dims.minimum(x.type.size, limit))
-    if x.type.contents is not None and x.dtype not in FLOATS:
-        flags = (
-            contents.flag(node.ctx, dims.all_of(contents.truth(element), dims.lt(position, looked_at)))
-            for position, element in enumerate(x.type.contents.flat)
-        )
-        return dims.add(*flags)
-    if (known := node.known(x)) is not None and looked_at.is_Integer:
-        return dims.as_dim(int(np.count_nonzero(known.ravel()[: int(looked_at)])))
-    if (fill := _fill_of(node, x)) is not None:
-        return looked_at if fill else dims.ZERO
-    return node.ctx.data_size(stem, high=looked_at)
+def _count_of_true(node: Call, x: Value, stem: str) -> Dim:
+    """How many elements of `x` are not 0."""
+    ctx, copies = node.ctx, dims.ONE
+    while (view := _viewed(node, x)) is not None:  # Old exporters spell a range as NonZero of ones.
+        x, copies = view[0], dims.mul(copies, view[1])
+    if (known := node.known(x)) is not None:
+        count = dims.as_dim(int(np.count_nonzero(known)))
+    elif x.type.contents is not None and x.dtype not in FLOATS:
+        count = dims.add(*(contents.flag(ctx, contents.truth(element)) for element in x.type.contents.flat))
+    elif (count := ctx.true_counts.get(x)) is None:
+        count = ctx.data_size(stem, high=x.type.size)
+        if x.dtype == BOOL:
+            ctx.true_counts[x] = count
+    return dims.mul(count, copies)
 
 
-def _fill_of(node: Call, x: Value) -> bool | None:
-    """Whether the one number that fills `x` is not 0. Old exporters spell a range as NonZero of ones."""
+def _viewed(node: Call, x: Value) -> tuple[Value, Dim] | None:
+    """The tensor whose elements `x` rearranges, and how many times it holds each."""
     producer = None if x.dtype in FLOATS else node.builder.producer(x)
-    while producer is not None and producer.op in ("broadcast_to", "reshape"):
-        x = producer.inputs[0]
-        producer = node.builder.producer(x)
-    known = node.known(x) if x.type.size == 1 else None
-    return None if known is None else bool(known.item())
+    if producer is None or producer.op not in ("broadcast_to", "reshape", "transpose"):
+        return None
+    (source,) = producer.inputs
+    ours, theirs = (node.ctx.simplify(y.type.size) for y in (x, source))
+    if producer.op != "broadcast_to" or ours == theirs:
+        return source, dims.ONE
+    copies = dims.exact_quotient(ours, theirs) if source.type.contents is not None and theirs != 0 else None
+    return None if copies is None else (source, copies)
 
 
 @translates("NonZero")
@@ -53,12 +56,16 @@ def compress(node: Call, x: Value, condition: Value, *, axis: int | None = None)
     if axis is None:
         x = node.emit("reshape", x, shape=[x.type.size])
     along = node.axis(axis or 0, x)
-    count = _count_of_true(node, condition, "compress", x.shape[along])
     if (known := node.known(condition)) is None:
+        flags = node.emit("reshape", condition, shape=[condition.type.size])
+        used = node.ctx.simplify(dims.minimum(flags.shape[0], x.shape[along]))
+        if used != flags.shape[0]:
+            flags = node.emit("slice", flags, axis=0, start=0, step=1, size=used)
+        count = _count_of_true(node, flags, "compress")
         return node.opaque(x.dtype, x.type.with_dim(along, count).shape)
-    chosen = node.emit(
-        "slice", node.builder.constant(np.flatnonzero(known), INT64), axis=0, start=0, step=1, size=count
-    )
+    places = np.flatnonzero(known)
+    count = dims.add(*(contents.flag(node.ctx, dims.lt(place, x.shape[along])) for place in places.tolist()))
+    chosen = node.emit("slice", node.builder.constant(places, INT64), axis=0, start=0, step=1, size=count)
     return idioms.take(node.builder, x, chosen, along, wrap=False)
 
 
