@@ -1,6 +1,6 @@
-"""Six programs that the schedules were not tuned on, through torch.compile, as a share of the copy roofline.
+"""Programs with other axes and types than the usual ones, through torch.compile, as a share of the roofline.
 
-Each is compiled once, with dynamic shapes. They have other axes and types than the usual ones, and odd sizes.
+Each is compiled once, with dynamic shapes. The schedules were tuned on one set of six, and not on the other.
 """
 
 from dataclasses import asdict
@@ -10,7 +10,7 @@ import torch
 from report import options_parser, print_row, save
 from torch.nn import functional
 
-HALF, FLOAT, DOUBLE = torch.float16, torch.float32, torch.float64
+HALF, BFLOAT, FLOAT, DOUBLE = torch.float16, torch.bfloat16, torch.float32, torch.float64
 
 
 def channel_layer_norm(x, weight, bias):
@@ -40,12 +40,44 @@ def column_deviation(x):
     return x.std(0)
 
 
+def adam_step(weight, gradient, mean, square):
+    mean = 0.9 * mean + 0.1 * gradient
+    square = 0.999 * square.abs() + 0.001 * gradient * gradient
+    return weight - 1e-3 * mean / (square.sqrt() + 1e-8), mean, square
+
+
+def masked_mean_pool(tokens, mask):
+    return (tokens * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+
+def causal_softmax(scores):
+    position = torch.arange(scores.shape[-1], device=scores.device)
+    return scores.masked_fill(position > position[:, None], -torch.inf).softmax(-1)
+
+
+def pixel_shuffle(x):
+    return functional.pixel_shuffle(x, 2)
+
+
+def class_probabilities(logits):
+    return logits.softmax(1)
+
+
+def relu_backward(gradient, output):
+    passed = torch.where(output > 0, gradient, 0)
+    return passed, passed.sum((0, 1))
+
+
+def alike(count, dtype):
+    return lambda *shape: [timing.normal(*shape, dtype=dtype) for _ in range(count)]
+
+
+def sentences(*shape):
+    return [timing.normal(*shape, dtype=HALF), timing.normal(*shape[:2]) > -1]
+
+
 def per_channel(dtype):
     return lambda *shape: [timing.normal(*size, dtype=dtype) for size in (shape, shape[1:2], shape[1:2])]
-
-
-def single(dtype):
-    return lambda *shape: [timing.normal(*shape, dtype=dtype)]
 
 
 def images(*shape):
@@ -53,21 +85,31 @@ def images(*shape):
     return [pixels, *(timing.normal(shape[-1], dtype=HALF) + centre for centre in (120, 60))]
 
 
-PROGRAMS = [  # The function, what makes its arguments, and the sizes.
+TUNED = [  # The function, what makes its arguments, and the sizes.
     (channel_layer_norm, per_channel(HALF), [(129, 96, 56, 56), (127, 384, 29, 31), (9, 40, 331, 333)]),
     (batch_norm_relu, per_channel(FLOAT), [(65, 256, 28, 28), (63, 1001, 15, 15), (17, 48, 151, 149)]),
-    (quantize_rows, single(HALF), [(12289, 5120), (9001, 11009), (600001, 96)]),
-    (greedy_token, single(HALF), [(3001, 32000), (1023, 151937), (100003, 1001)]),
+    (quantize_rows, alike(1, HALF), [(12289, 5120), (9001, 11009), (600001, 96)]),
+    (greedy_token, alike(1, HALF), [(3001, 32000), (1023, 151937), (100003, 1001)]),
     (normalize_images, images, [(255, 224, 224, 3), (33, 719, 1279, 3), (61, 500, 375, 4)]),
-    (column_deviation, single(DOUBLE), [(20001, 1000), (3001, 9973), (1000003, 21)]),
+    (column_deviation, alike(1, DOUBLE), [(20001, 1000), (3001, 9973), (1000003, 21)]),
+]
+UNTUNED = [
+    (adam_step, alike(4, FLOAT), [(4097, 4097), (50257, 385), (3, 7000001)]),
+    (masked_mean_pool, sentences, [(257, 384, 768), (2001, 77, 513), (9, 8191, 1024)]),
+    (causal_softmax, alike(1, HALF), [(65, 1024, 1024), (385, 333, 333), (7, 3001, 3001)]),
+    (pixel_shuffle, alike(1, BFLOAT), [(17, 256, 128, 128), (9, 48, 359, 479), (129, 512, 31, 33)]),
+    (class_probabilities, alike(1, FLOAT), [(9, 19, 512, 512), (7, 21, 513, 513), (17, 150, 127, 129)]),
+    (relu_backward, alike(2, BFLOAT), [(33, 512, 3072), (65, 197, 3001), (513, 577, 200)]),
 ]
 
 
 def main():
-    options = options_parser(__doc__).parse_args()
+    parser = options_parser(__doc__)
+    parser.add_argument("--tuned", action="store_true", help="run the set that the schedules were tuned on")
+    options = parser.parse_args()
     machine, comparisons, cases = timing.start(), [], []
     print_row("share of the roofline", ["eager", "inductor", "dimfuse"])
-    for function, make, shapes in PROGRAMS:
+    for function, make, shapes in TUNED if options.tuned else UNTUNED:
         others = {
             name: torch.compile(function, backend=name, dynamic=True) for name in ("inductor", "dimfuse")
         }

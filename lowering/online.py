@@ -49,7 +49,7 @@ def _independent_sum(term: Term) -> Term:
 
     if summand.op == "exp":
         state = Reduction("exponentials", over, (x,))
-        total, shift = Result(wide, state, "total"), Result(wide, state, "shift()")
+        total, shift = Result(wide, state, "total"), Result(wide, state, "shift")
         return Apply(term.dtype, "mul", (total, op("exp", op("sub", shift, centre))))
     if summand.op == "mul" and any(_is_sum_of(part, x) for part in walk([centre])):
         state = Reduction("moments", over, (x,))

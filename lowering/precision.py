@@ -26,7 +26,19 @@ def with_cheaper_functions(nest: Nest) -> Nest:
         if isinstance(new, Apply) and widened(new.dtype) == FLOAT32 and is_hot and term not in exact:
             new = _cheaper(new)
         done[term] = new
-    return Nest(nest.axes, tuple(store.with_children(done[store].children) for store in nest.stores))
+    return Nest(
+        nest.axes, tuple(_rounded_once(store.with_children(done[store].children)) for store in nest.stores)
+    )
+
+
+def _rounded_once(store: Store) -> Store:
+    """A store rounds to half precision by itself."""
+    match store.value:
+        case Apply(op="cast", operands=(wide,)) if (
+            store.value.dtype in HALVES and widened(wide.dtype) == FLOAT32
+        ):
+            return Store(store.buffer, store.offset, Apply(store.value.dtype, "narrow", (wide,)))
+    return store
 
 
 def _cheaper(term: Apply) -> Apply:

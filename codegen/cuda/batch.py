@@ -33,8 +33,6 @@ class Batch:
     unroll: int
     place: Place
     results: Mapping[Term, str] = field(default_factory=dict)
-    can_wait: Callable[[Expr], bool] = lambda source: False
-    """Whether a source is so near at hand that it is loaded just before its use, which saves registers."""
     arrays: dict[Term, str] = field(default_factory=dict)
     """What is held for all vectors, as ``[unroll][width]``."""
 
@@ -74,11 +72,18 @@ class Batch:
 
     @contextmanager
     def computing(
-        self, roots: Sequence[Expr], later: Collection[Expr] = (), condition: str = ""
+        self,
+        roots: Sequence[Expr],
+        later: Collection[Expr] = (),
+        condition: str = "",
+        can_wait: Callable[[Expr], bool] = lambda source: False,
     ) -> Iterator[tuple[Vector, list[str]]]:
-        """A loop over the vectors, with the lanes of `roots`. The steps that `later` roots need are kept."""
+        """A loop over the vectors, with the lanes of `roots`. The steps that `later` roots need are kept.
+
+        A source that `can_wait` is so near at hand that it is loaded just before its use, to save registers.
+        """
         sources = self._lanes.sources(roots, self.arrays)
-        self.fetch([source for source in sources if not self.can_wait(source)])
+        self.fetch([source for source in sources if not can_wait(source)])
         self.scope.hoist(roots, self._moving)
         known = {term: f"{name}[u]" for term, name in self.arrays.items()}
         shared = dict.fromkeys(map(bare, self._shared_steps(roots, later)))
@@ -97,8 +102,8 @@ class Batch:
                 vector.compute(targets, known)
             yield vector, [known.get(term) or targets[term] for term in map(bare, roots)]
 
-    def store(self, stores: Sequence[Store], condition: str = "") -> None:
-        with self.computing([store.value for store in stores], condition=condition) as (vector, values):
+    def store(self, stores: Sequence[Store]) -> None:
+        with self.computing([store.value for store in stores]) as (vector, values):
             for store, lanes in zip(stores, values, strict=True):
                 vector.store(store, lanes)
 

@@ -63,7 +63,9 @@ class ColumnEmitter(ReductionEmitter):
         with out.block(f"if ({mask}) EACH(l, {self.width})"):
             for reduction in self.phases.levels[level]:
                 taken = ", ".join(f"{columns[operand]}[l]" for operand in reduction.operands)
-                out.line(f"level{level}[l].{self.members[reduction]}.take({taken}, {mask});")
+                out.line(
+                    f"take_some<{batch.unroll}>(level{level}[l].{self.members[reduction]}, {mask}, {taken});"
+                )
 
     def merge(self, level: int) -> None:
         self.out.line(f"merge_columns(level{level}, reinterpret_cast<Level{level}*>(shared_memory()));")

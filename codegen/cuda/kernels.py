@@ -9,7 +9,7 @@ from ...lowering.kernel import Kernel
 from ...lowering.schedules.columns import ColumnSchedule
 from ...lowering.schedules.launch import Schedule
 from ...lowering.schedules.pointwise import PointwiseSchedule
-from ...lowering.schedules.reductions import Sharing
+from ...lowering.schedules.reductions import ReductionSchedule, Sharing
 from ...lowering.schedules.rows import RowSchedule
 from ...lowering.schedules.tiles import TileSchedule
 from ..plan import KernelSource
@@ -40,6 +40,8 @@ def kernel_source(kernel: Kernel, schedule: Schedule, wide: bool) -> KernelSourc
             has_scratch = schedule.sharing is Sharing.SPLIT
         case _:
             raise AssertionError(f"no emitter for {schedule}")
+    # Told that one block is enough, the assembler does not spill a held row to make room for a second.
+    bounds = f"{threads}, 1" if isinstance(schedule, ReductionSchedule) and schedule.resident else threads
     index = "uint64" if wide else "uint32"
     integers = [
         *map(str, kernel.parameters),
@@ -62,8 +64,8 @@ def kernel_source(kernel: Kernel, schedule: Schedule, wide: bool) -> KernelSourc
         f"Schedule: {schedule.describe()}."
     )
     body = "\n".join([f"(\n{signature}) {{", f"  using Index = {index};", *scope.out.lines, "}\n"])
-    name = f"{family}_{hashlib.sha256(f'{header}{threads}{body}'.encode()).hexdigest()[:10]}"
-    return KernelSource(name, f'{header}extern "C" __global__ void __launch_bounds__({threads}) {name}{body}')
+    name = f"{family}_{hashlib.sha256(f'{header}{bounds}{body}'.encode()).hexdigest()[:10]}"
+    return KernelSource(name, f'{header}extern "C" __global__ void __launch_bounds__({bounds}) {name}{body}')
 
 
 def _declaration(buffer: Buffer, is_written: bool) -> str:

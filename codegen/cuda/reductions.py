@@ -13,9 +13,16 @@ from .scope import Scope
 from .spelling import computed_type
 
 _STATES = {
-    "sum": "Sum", "prod": "Prod", "max": "Max", "min": "Min", "argmax": "ArgMax", "argmin": "ArgMin",
-    "exponentials": "Exponentials", "moments": "Moments",
-}  # fmt: skip
+    "sum": "Sum<{}>",
+    "prod": "Prod<{}>",
+    "max": "Max<{}>",
+    "min": "Min<{}>",
+    "argmax": "ArgMax<{}, Index>",
+    "argmin": "ArgMin<{}, Index>",
+    "exponentials": "Exponentials<{}>",
+    "moments": "Moments<{}>",
+}
+_METHODS = {"position": "position()", "shift": "shift()"}
 
 
 class ReductionEmitter(ABC):
@@ -47,12 +54,7 @@ class ReductionEmitter(ABC):
             if level == stage:
                 self.publish_part(level)
                 return
-            results = [
-                t for t in walk(phases.nest.stores) if isinstance(t, Result) and t.reduction in reductions
-            ]
-            self.name_results(
-                {r: f".{self.members[r.reduction]}.{r.field}" for r in results}, f"level{level}"
-            )
+            self.name_results(self._fields(reductions), f"level{level}")
         self.emit_stores()
 
     @contextmanager
@@ -77,11 +79,19 @@ class ReductionEmitter(ABC):
         batch.fetch([source for source in sources if not source.level and phases.is_fresh(source)])
         return batch
 
+    def _fields(self, reductions: list[Reduction]) -> dict[Term, str]:
+        """How to get each result of `reductions` from their level's struct."""
+        return {
+            term: f".{self.members[term.reduction]}.{_METHODS.get(term.field, term.field)}"
+            for term in walk(self.phases.nest.stores)
+            if isinstance(term, Result) and term.reduction in reductions
+        }
+
     def _declare(self, level: int, reductions: list[Reduction]) -> None:
         self.out.comment(f"Level {level}: {', '.join(reduction.kind for reduction in reductions)}.")
         with self.out.block(f"struct Level{level}", end=";"):
             for reduction in reductions:
-                state = f"{_STATES[reduction.kind]}<{computed_type(reduction.operands[0].dtype)}>"
+                state = _STATES[reduction.kind].format(computed_type(reduction.operands[0].dtype))
                 self.out.line(f"{state} {self.members[reduction]};")
             merges = " ".join(f"{self.members[r]}.merge(other.{self.members[r]});" for r in reductions)
             self.out.line(f"DEVICE void merge(const Level{level}& other) {{ {merges} }}")

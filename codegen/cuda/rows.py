@@ -36,7 +36,8 @@ class RowEmitter(ReductionEmitter):
         super().__init__(scope, schedule)
         self.vector_axis = self.phases.reduced
         self.rows = scope.size(self.phases.kept.size)
-        self._stashed = schedule.stashed
+        self._stashed, self._gathered = schedule.stashed, schedule.gathered
+        self._gathered_bytes = schedule.gathered_bytes
         self.in_cluster = schedule.sharing is Sharing.CLUSTER
 
     def emit(self) -> None:
@@ -69,15 +70,9 @@ class RowEmitter(ReductionEmitter):
         self.out.line(f"[[maybe_unused]] const Index peel = {peel};")
 
     def batch(self, scope: Scope) -> Batch:
-        schedule, lanes = self.schedule, Lanes(self.vector_axis)
-
-        def is_in_first_cache(source: Expr) -> bool:
-            is_small = schedule.resident or lanes.fetch(source) is Fetch.UNIFORM
-            return is_small and not self.phases.is_fresh(source)
-
+        schedule = self.schedule
         place = Place(f"{'mine' if schedule.resident else 'next'} + u * blockDim.x", "live", "peel")
-        how = schedule.vectorization
-        return Batch(scope, self.vector_axis, how, schedule.unroll, place, can_wait=is_in_first_cache)
+        return Batch(scope, self.vector_axis, schedule.vectorization, schedule.unroll, place)
 
     def stream(self, batch: Batch, number: int) -> Batch:
         """The first pass leaves the stashed sources in shared memory, where the others find them."""
@@ -89,10 +84,8 @@ class RowEmitter(ReductionEmitter):
             batch.fetch(Lanes(self.vector_axis).sources([*self.phases.operands(0), *self._stashed]))
         for source in self._stashed:
             start = f"{states_bytes(self.phases)} + rounds * blockDim.x * {unroll * before}"
-            cell, ctype = (
-                f"shared_memory() + ({start}), (k * {unroll} + u) * blockDim.x + threadIdx.x",
-                stored_type(source.dtype),
-            )
+            cell = f"shared_memory() + ({start}), (k * {unroll} + u) * blockDim.x + threadIdx.x"
+            ctype = stored_type(source.dtype)
             if number == 0:
                 out.line(f"EACH(u, {unroll}) stash<{ctype}>({cell}, {batch.arrays[source]}[u]);")
             else:
@@ -133,8 +126,7 @@ class RowEmitter(ReductionEmitter):
         self.out.comment("The results.")
         if self.phases.swept_stores:
             self.scope.hoist([store.value for store in self.phases.swept_stores], [self.vector_axis])
-            with self.sweep(len(self.phases.levels)) as batch:
-                self.finish_vectors(batch)
+            self._store_vectors()
         if self.phases.row_stores:
             with self.out.block("if (live && mine == 0)"):
                 leader = self.scope.inner()
@@ -145,8 +137,37 @@ class RowEmitter(ReductionEmitter):
         if self.in_cluster:
             self.out.line("cluster_arrive();")
 
-    def finish_vectors(self, batch: Batch) -> None:
-        batch.store(self.phases.full_stores, "v.live")
+    def _store_vectors(self) -> None:
+        out, phases, width = self.out, self.phases, self.schedule.vectorization.width
+        length, start, runs = self.scope.size(self.vector_axis.size), states_bytes(phases), {}
+        for store in self._gathered:
+            target = f"{buffer_name(store.buffer)} + offset((team - threadIdx.y) * {length})"
+            runs[store] = out.define("auto", "run", f"run_of<{width}>({target}, shared_memory() + {start})")
+            start += self._gathered_bytes(store)
+        with (
+            self.sweep(len(phases.levels)) as batch,
+            batch.computing(phases.swept(len(phases.levels)), (), "v.live", self._is_near) as (
+                vector,
+                values,
+            ),
+        ):
+            for store, lanes in zip(phases.full_stores, values, strict=False):
+                address = f"{runs[store]}.copy, threadIdx.y * {length} + v.at" if store in runs else ""
+                vector.store(store, lanes, address)
+            self.add_to_sums(values[len(phases.full_stores) :])
+        if runs:
+            out.line("__syncthreads();")
+            count = f"least<Index>(blockDim.y, {self.rows} - (team - threadIdx.y)) * {length}"
+            for run in runs.values():
+                out.line(f"{run}.flush({count});")
+
+    def _is_near(self, source: Expr) -> bool:
+        """Whether it is in the L1 cache: rows share it, and it is small."""
+        is_small = self.schedule.resident or Lanes(self.vector_axis).fetch(source) is Fetch.UNIFORM
+        return is_small and not self.phases.is_fresh(source)
+
+    def add_to_sums(self, summands: list[str]) -> None:
+        assert not summands
 
 
 class MixedEmitter(RowEmitter):
@@ -183,13 +204,6 @@ class MixedEmitter(RowEmitter):
     def release_peers(self) -> None:
         """The next row's barrier does it."""
 
-    def finish_vectors(self, batch: Batch) -> None:
-        stores = self.phases.full_stores
-        with batch.computing(self.phases.swept(len(self.phases.levels)), condition="v.live") as (
-            vector,
-            values,
-        ):
-            for store, lanes in zip(stores, values, strict=False):
-                vector.store(store, lanes)
-            for name, lanes in zip(self._sums, values[len(stores) :], strict=True):
-                self.out.line(f"EACH(l, {batch.how.width}) {name}[u][l] += {lanes}[l];")
+    def add_to_sums(self, summands: list[str]) -> None:
+        for name, lanes in zip(self._sums, summands, strict=True):
+            self.out.line(f"EACH(l, {self.schedule.vectorization.width}) {name}[u][l] += {lanes}[l];")

@@ -33,26 +33,36 @@ PLAIN_STATE(Min, highest<T>(), minimum)
 #undef PLAIN_STATE
 
 // The first NaN, or else the first extreme, in whatever order the values arrive.
-template <class T, bool Greatest>
+template <class T, class Index, class Best>
 struct Extreme {
-  int64 position = highest<int64>();
-  T value = Greatest ? lowest<T>() : highest<T>();
+  Best best;
+  Index at = ~Index(0);
+
+  DEVICE int64 position() const { return at; }
 
   DEVICE void merge(Extreme other) {
-    const bool nan = value != value, other_nan = other.value != other.value;
-    const bool tied = other.value == value || (nan && other_nan);
-    const bool better = other_nan || (Greatest ? other.value > value : other.value < value);
-    if (tied ? other.position < position : better) *this = other;
+    const T ours = best.value, theirs = other.best.value;
+    best.merge(other.best);
+    const Index first = ours == best.value || ours != ours ? at : ~Index(0);
+    at = theirs == best.value || theirs != theirs ? least(first, other.at) : first;
   }
 
   template <int N>
   DEVICE void take(const T (&x)[N], const int64 (&positions)[N], unsigned mask) {
-    EACH(k, N) if (mask >> k & 1) merge({positions[k], x[k]});
+    Extreme batch;
+    batch.best.take(x, mask);
+    const T winner = batch.best.value;
+    if (winner == winner) {
+      EACH(k, N) if (mask >> k & 1 && x[k] == winner) batch.at = least(batch.at, Index(positions[k]));
+    } else {
+      EACH(k, N) if (mask >> k & 1 && x[k] != x[k]) batch.at = least(batch.at, Index(positions[k]));
+    }
+    merge(batch);
   }
 };
 
-template <class T> using ArgMax = Extreme<T, true>;
-template <class T> using ArgMin = Extreme<T, false>;
+template <class T, class Index> using ArgMax = Extreme<T, Index, Max<T>>;
+template <class T, class Index> using ArgMin = Extreme<T, Index, Min<T>>;
 
 // The peak and sum(exp(x - shift)) in one pass. The shift follows the peak but stays finite, so that no inf - inf arises.
 template <class T>
@@ -121,6 +131,13 @@ struct Moments {
     merge(batch);
   }
 };
+
+// Takes in the values that `mask` marks, of which there is at least one. Usually that is all, and no test is paid for.
+template <int N, class State, class... Lanes>
+DEVICE void take_some(State& state, unsigned mask, const Lanes&... lanes) {
+  if (mask == ~0u >> (32 - N)) state.take(lanes..., ~0u);
+  else state.take(lanes..., mask);
+}
 
 // Takes in a vector, if it is inside its axis. Only a partial one pays for a test in each lane.
 template <class State, int V, class Index, class... Lanes>

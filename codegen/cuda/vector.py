@@ -86,14 +86,14 @@ class Vector:
             for term, target in targets.items():
                 self.scope.out.line(f"{target}[l] = {lane.value(term)};")
 
-    def store(self, store: Store, values: str) -> None:
+    def store(self, store: Store, values: str, address: str = "") -> None:
+        """A contiguous store may go to another `address`, of the same alignment."""
         out, aligned = self.scope.out, store not in self.how.unaligned
         header = f"if ({self.span}.live)"
         if self.lanes.is_contiguous(store.offset):
             steady = self.steadiness(store.offset)
-            statement = (
-                f"store<{str(aligned).lower()}>({_address(store, self.scope)}, {values}, {self.span});"
-            )
+            address = address or _address(store, self.scope)
+            statement = f"store<{str(aligned).lower()}>({address}, {values}, {self.span});"
             out.line(f"if ({steady}) {statement}" if steady else statement)
             if not steady:
                 return

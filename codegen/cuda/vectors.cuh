@@ -116,10 +116,34 @@ DEVICE void stash(uint8* cells, unsigned cell, const Wide (&lanes)[V]) {
   store_chunk(cells + cell * unsigned(V * sizeof(T)), pack<T>(lanes));
 }
 
+template <class T, int V>
+struct alignas(V * sizeof(T)) Cell { T elements[V]; };
+
 template <class T, int V, class Wide>
 DEVICE void unstash(Wide (&lanes)[V], const uint8* cells, unsigned cell) {
-  struct alignas(V * sizeof(T)) Cell { T elements[V]; };
-  const Cell found = reinterpret_cast<const Cell*>(cells)[cell];
-  if constexpr (sizeof(Cell) >= 4) unpack<T>(lanes, bit_cast<Chunk<sizeof(Cell)>>(found));
+  const Cell<T, V> found = reinterpret_cast<const Cell<T, V>*>(cells)[cell];
+  if constexpr (sizeof(found) >= 4) unpack<T>(lanes, bit_cast<Chunk<sizeof(found)>>(found));
   else EACH(l, V) lanes[l] = widen(found.elements[l]);
+}
+
+// Elements that a block collects in shared memory, at the alignment of their target, and then writes as whole vectors.
+template <class T, int V>
+struct Run {
+  T* target;
+  T* copy;
+
+  DEVICE void flush(unsigned count) const {
+    const int ahead = phase<V>(target), end = count;
+    const int threads = blockDim.x * blockDim.y, mine = threadIdx.y * blockDim.x + threadIdx.x;
+    const int first = least((V - ahead) % V, end), last = first + (end - first) / V * V;
+    for (int i = first + mine * V; i < last; i += threads * V)
+      *reinterpret_cast<Cell<T, V>*>(target + i) = *reinterpret_cast<const Cell<T, V>*>(copy + i);
+    const int stray = mine < first ? mine : last + mine - first;
+    if (stray < end) target[stray] = copy[stray];
+  }
+};
+
+template <int V, class T>
+DEVICE Run<T, V> run_of(T* target, uint8* shared) {
+  return {target, reinterpret_cast<T*>(shared) + phase<V>(target)};
 }

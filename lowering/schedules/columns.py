@@ -1,5 +1,7 @@
-"""Reductions across the contiguous axis. Threads along x take neighbouring vectors of it, and each lane has a
-state of its own; threads along y share the reduced axis.
+"""Reductions across the contiguous axis.
+
+Threads along x take neighbouring vectors of it, and each lane has a state of its own. Threads along y share
+the reduced axis.
 """
 
 from dataclasses import dataclass, replace
@@ -7,12 +9,12 @@ from dataclasses import dataclass, replace
 from ..kernel import Nest
 from ..phases import Phases
 from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two
-from .reductions import HELD_REGISTERS, MOST_PARTS, Layout, ReductionSchedule, Sharing, staged
+from .reductions import MOST_PARTS, Layout, ReductionSchedule, Sharing, few_unrolls, held_vectors, staged
 from .vectors import Vectorizer
 
 _MOST_SHARED_BYTES = 48 * 1024
 _NARROWEST = 4
-"""Vectors side by side: 64 bytes, the least that main memory moves at a time."""
+"""Full vectors side by side: 64 bytes, the least that main memory moves at a time."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,9 +27,14 @@ class _Form:
     def __init__(self, nest: Nest) -> None:
         self.phases = phases = Phases(nest)
         self.vectorizer = Vectorizer(phases.kept, phases.swept(), nest.stores)
-        self.registers = self.vectorizer.width * phases.registers_per_lane(self.vectorizer.sources)
-        self.slot_bytes = self.vectorizer.width * phases.state_bytes
-        self.most_threads = min(512, power_of_two(_MOST_SHARED_BYTES // max(self.slot_bytes, 1) + 1) // 2)
+        self.registers_per_lane = phases.registers_per_lane(self.vectorizer.sources)
+
+    def unroll(self, width: int) -> int:
+        return held_vectors(width, self.vectorizer.width, self.registers_per_lane)
+
+    def most_threads(self, width: int) -> int:
+        """Each lane of each thread needs a slot in shared memory."""
+        return min(1024, power_of_two(_MOST_SHARED_BYTES // max(width * self.phases.state_bytes, 1) + 1) // 2)
 
 
 class ColumnScheduler:
@@ -37,52 +44,79 @@ class ColumnScheduler:
     def launches(self, occasion: Occasion) -> list[Launch]:
         layout = self.layout(occasion)
         form = self.plain if layout.resident else self.online
-        width, columns = form.vectorizer.width, occasion.value(form.phases.kept.size)
-        vectors, depth = ceil_div(columns, width), occasion.value(form.phases.reduced.size)
+        vectors = ceil_div(occasion.value(form.phases.kept.size), layout.width)
+        rounds = ceil_div(
+            occasion.value(form.phases.reduced.size), layout.parts * layout.block[1] * layout.unroll
+        )
+        threads = layout.block[0] * layout.block[1]
         schedule = ColumnSchedule(
             nest=form.phases.nest,
-            vectorization=form.vectorizer.choose(occasion),
+            vectorization=form.vectorizer.narrowed(layout.width).choose(occasion),
             unroll=layout.unroll,
             resident=layout.resident,
             sharing=layout.sharing,
-            most_threads=512,
+            most_threads=layout.most_threads,
         )
         launch = Launch(
             schedule=schedule,
             grid=(ceil_div(vectors, layout.block[0]), layout.parts),
             block=layout.block,
-            scalars=()
-            if layout.resident
-            else (ceil_div(depth, layout.parts * layout.block[1] * layout.unroll),),
-            shared_bytes=layout.block[0] * layout.block[1] * form.slot_bytes,
+            scalars=() if layout.resident else (rounds,),
+            shared_bytes=threads * layout.width * form.phases.state_bytes,
         )
         if layout.sharing is not Sharing.SPLIT:
             return [launch]
-        threads = layout.block[0] * layout.block[1]
         across = clamp(1, threads // power_of_two(layout.parts), threads)
         finish = replace(launch, grid=(ceil_div(vectors, across), 1), block=(across, threads // across))
-        return staged(launch, form.phases, vectors * width, finish)
+        return staged(launch, form.phases, vectors * layout.width, finish)
 
     def layout(self, occasion: Occasion) -> Layout:
-        phases = self.plain.phases
-        vectors = ceil_div(occasion.value(phases.kept.size), self.plain.vectorizer.width)
-        depth = occasion.value(phases.reduced.size)
-        unroll = clamp(1, HELD_REGISTERS // self.plain.registers, 4)
-        most = min(self.plain.most_threads, self.online.most_threads)
-        down = power_of_two(ceil_div(depth, unroll))
-        if down * min(power_of_two(vectors), _NARROWEST) <= most and (phases.passes > 1 or down <= 8):
-            across = max(min(128, most) // down, min(_NARROWEST, most // down))
-            return Layout(block=(across, down), unroll=unroll, resident=True)
-        processors = occasion.limits.multiprocessors
+        return self._held(occasion) or self._streamed(occasion)
+
+    def _widths(self, occasion: Occasion) -> list[int]:
+        """Columns cannot be peeled, so only narrower vectors keep the stores of a large result whole."""
+        narrowings = self.plain.vectorizer.narrowings()
+        if not self.plain.phases.full_stores:
+            return [narrow.width for narrow in narrowings]
+        return [narrow.width for narrow in narrowings if narrow.is_regular(occasion)]
+
+    def _held(self, occasion: Occasion) -> Layout | None:
+        """Merges and results cost so much for each lane, so narrow vectors and many of them are cheaper."""
+        form, widest = self.plain, self.plain.vectorizer.width
+        columns, depth = occasion.value(form.phases.kept.size), occasion.value(form.phases.reduced.size)
+        is_one_pass = self.online.phases.passes == 1
+        widths = [widest] if is_one_pass else [w for w in self._widths(occasion) if widest <= 4 * w]
+        if not widths:
+            return None
+        for width in [w for w in widths if w < widest] or widths:
+            unroll = form.unroll(width)
+            down = power_of_two(ceil_div(depth, unroll))
+            if down <= 16:
+                break
+        narrowest = min(power_of_two(ceil_div(columns, width)), _NARROWEST * widest // width)
+        if down * narrowest > form.most_threads(width) or (is_one_pass and down > 8):
+            return None
+        block = max(min(128, form.most_threads(width)) // down, narrowest), down
+        return Layout(block=block, width=width, unroll=few_unrolls(ceil_div(depth, down)), resident=True)
+
+    def _streamed(self, occasion: Occasion) -> Layout:
+        form, widest, width = self.online, self.online.vectorizer.width, self._widths(occasion)[0]
+        columns, depth = occasion.value(form.phases.kept.size), occasion.value(form.phases.reduced.size)
+        is_one_pass = form.phases.passes == 1
+        width = width if is_one_pass else min(width, max(widest // 4, 1))
+        unroll = form.unroll(width) if depth >= 64 else min(form.unroll(width), 8)
+        vectors, steps = ceil_div(columns, width), ceil_div(depth, unroll)
+        most, processors = min(512, form.most_threads(width)), occasion.limits.multiprocessors
+        streamed = Layout(block=(1, 1), width=width, unroll=unroll, resident=False, most_threads=512)
         # Narrow blocks may fill the GPU without a split, which costs a launch and another trip to memory.
-        across = clamp(_NARROWEST, power_of_two(vectors // processors + 1) // 2, WARP)
-        if vectors // across >= processors // 3 and (phases.passes > 1 or depth * _NARROWEST <= 16 * most):
-            down = min(max(most // across, 1), power_of_two(ceil_div(down, 2)))
-            return Layout(block=(min(across, most), down), unroll=unroll, resident=False)
+        narrowest = _NARROWEST * widest // width
+        across = min(clamp(narrowest, power_of_two(vectors // processors + 1) // 2, WARP), most)
+        if vectors // across >= processors // 3 and (not is_one_pass or depth * narrowest <= 16 * most):
+            down = min(most // across, power_of_two(ceil_div(steps, 2 if is_one_pass else 5)))
+            return replace(streamed, block=(max(across, min(128, most) // down), down))
         across = min(power_of_two(vectors), WARP, most)
-        down = min(most // across, power_of_two(ceil_div(down, 8)))
+        down = min(most // across, power_of_two(ceil_div(steps, 8)))
         room = occasion.resident_threads // (across * down * ceil_div(vectors, across))
-        parts = clamp(1, min(room, depth // (down * unroll * 2)), MOST_PARTS)
+        parts = clamp(1, min(room, steps // (2 * down)), MOST_PARTS)
         sharing = Sharing.SPLIT if parts > 1 else Sharing.BLOCK
-        across = max(across, WARP // down)
-        return Layout(block=(across, down), unroll=unroll, resident=False, sharing=sharing, parts=parts)
+        return replace(streamed, block=(max(across, WARP // down), down), sharing=sharing, parts=parts)

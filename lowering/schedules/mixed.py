@@ -7,9 +7,9 @@ import math
 from dataclasses import dataclass, replace
 
 from ..kernel import Nest
-from .launch import WARP, Launch, Occasion, ceil_div, clamp, round_up
-from .reductions import HELD_REGISTERS, Layout, Sharing
-from .rows import RowForm, RowSchedule, held_in_block
+from .launch import WARP, Launch, Occasion, ceil_div, round_up
+from .reductions import Layout, Sharing
+from .rows import Cut, RowForm, RowSchedule
 
 _LARGEST_CLUSTER = 2
 """Larger ones do not tile the GPU, so some would wait for a second wave."""
@@ -26,46 +26,48 @@ class MixedSchedule(RowSchedule):
 class MixedScheduler:
     def __init__(self, nest: Nest) -> None:
         self.form = RowForm(nest)
-        anchor = self.form.vectorizer.anchor
+
+    def cut(self, occasion: Occasion) -> Cut:
         # A team's lanes must keep their columns from row to row, and so its rows must share their phase.
-        self._peel = anchor is not None and anchor.offset.is_affine
+        anchor = self.form.vectorizer.anchor
+        return self.form.cut(occasion, peel=anchor is not None and anchor.offset.is_affine)
 
     def teams(self, occasion: Occasion) -> int:
         """0 if the two reductions had better run apart."""
-        layout = self.layout(occasion)
+        cut, layout = self.cut(occasion), self.layout(occasion)
         if layout is None:
             return 0
-        threads = layout.block[0] * layout.block[1]
         # As many as are resident at once: a second wave of blocks would run on a half-idle GPU.
-        groups = occasion.limits.multiprocessors * (layout.most_threads // threads) // layout.parts
-        rows, _ = self.form.sizes(occasion)
-        multiple = math.lcm(layout.block[1], self.form.vectorizer.width)
-        teams = groups * layout.block[1] // multiple * multiple
-        return teams if rows >= _FEWEST_ROWS_PER_TEAM * teams else 0
+        blocks = occasion.limits.multiprocessors * (layout.most_threads // math.prod(layout.block))
+        multiple = math.lcm(layout.block[1], cut.how.width)
+        teams = blocks // layout.parts * layout.block[1] // multiple * multiple
+        return teams if cut.rows >= _FEWEST_ROWS_PER_TEAM * teams else 0
 
     def launches(self, occasion: Occasion) -> list[Launch]:
         layout = self.layout(occasion)
         assert layout is not None
-        plain = self.form.launch(occasion, self.form.vectorize(occasion, self._peel)[0], layout)
-        fields = {name: getattr(plain.schedule, name) for name in RowSchedule.__dataclass_fields__}
-        grid = self.teams(occasion) // layout.block[1] * layout.parts, 1
+        launch = self.form.launch(
+            self.cut(occasion)._replace(rows=self.teams(occasion)), layout, MixedSchedule
+        )
         # Successive rows use alternate slots, so that a row needs no barrier to protect the last one's.
-        return [
-            replace(plain, schedule=MixedSchedule(**fields), grid=grid, shared_bytes=2 * plain.shared_bytes)
-        ]
+        return [replace(launch, shared_bytes=2 * launch.shared_bytes)]
 
     def layout(self, occasion: Occasion) -> Layout | None:
-        _, vectors = self.form.vectorize(occasion, self._peel)
-        unroll = clamp(1, HELD_REGISTERS // self.form.registers, 4)
-        if vectors <= unroll * 512:
-            layout = held_in_block(vectors, unroll)
+        cut = self.cut(occasion)
+        if cut.vectors <= cut.unroll * 512:
+            layout = cut.held()
             return replace(layout, most_threads=512) if layout.block[0] < WARP else layout
         # One block for each multiprocessor, whose threads take twice the registers and twice the work.
-        parts = ceil_div(vectors, 2 * unroll * 512)
+        unroll = 2 * cut.unroll
+        parts = ceil_div(cut.vectors, unroll * 512)
         if parts > min(occasion.limits.blocks_per_cluster, _LARGEST_CLUSTER):
             return None
-        block = round_up(ceil_div(vectors, 2 * unroll * parts), WARP), 1
-        sharing = Sharing.CLUSTER if parts > 1 else Sharing.BLOCK
         return Layout(
-            block=block, unroll=2 * unroll, resident=True, sharing=sharing, parts=parts, most_threads=512
+            block=(round_up(ceil_div(cut.vectors, unroll * parts), WARP), 1),
+            width=cut.how.width,
+            unroll=unroll,
+            resident=True,
+            sharing=Sharing.CLUSTER if parts > 1 else Sharing.BLOCK,
+            parts=parts,
+            most_threads=512,
         )

@@ -6,7 +6,7 @@ from enum import Enum
 from ..ir import Term
 from ..kernel import Nest
 from ..phases import Phases
-from .launch import Launch
+from .launch import Launch, clamp, power_of_two, round_up
 from .vectors import Vectorization
 
 MOST_PARTS = 1024
@@ -51,9 +51,10 @@ class ReductionSchedule:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Layout:
-    """How threads are laid over a reduction. Only `unroll` and the modes are compiled in."""
+    """How threads are laid over a reduction. `block` and `parts` are not compiled in."""
 
     block: tuple[int, int]
+    width: int
     unroll: int
     resident: bool
     sharing: Sharing = Sharing.BLOCK
@@ -62,6 +63,16 @@ class Layout:
     most_threads: int = 1024
     stash: bool = False
     """Whether a streamed row stays in shared memory."""
+
+
+def held_vectors(width: int, widest: int, registers_per_lane: int) -> int:
+    """How many vectors a thread has in hand: 64 bytes of each source, if the registers allow it."""
+    return clamp(1, HELD_REGISTERS // (width * registers_per_lane), min(4 * widest // width, 16))
+
+
+def few_unrolls(at_least: int) -> int:
+    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24, 32. Each is a variant to compile."""
+    return round_up(at_least, max(power_of_two(at_least) // 4, 1))
 
 
 def staged(launch: Launch, phases: Phases, states: int, finish: Launch) -> list[Launch]:

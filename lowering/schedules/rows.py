@@ -5,37 +5,98 @@ for the next pass in the shared memory of a block or a cluster. The longest are 
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from ..ir import Load
+from ...shapes.dims import ONE
+from ..ir import Index, Load, Store
 from ..kernel import Nest
 from ..lanes import Lanes
 from ..phases import Phases
 from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two, round_up
-from .reductions import HELD_REGISTERS, MOST_PARTS, Layout, ReductionSchedule, Sharing, staged
+from .reductions import (
+    HELD_REGISTERS,
+    MOST_PARTS,
+    Layout,
+    ReductionSchedule,
+    Sharing,
+    few_unrolls,
+    held_vectors,
+    staged,
+)
 from .vectors import Vectorization, Vectorizer
 
+SLOTS_PER_LEVEL = WARP + 1
+"""States in shared memory: one for each warp, and one for the cluster."""
+TEAM_THREADS = 128
+"""In a block of narrow teams."""
+_LONGEST_GATHERED = 20
+"""In vectors. The partial ones at the ends of a shorter row take more stores than all the others."""
+_MOST_GATHERED = 4
 _PORTABLE_CLUSTER = 8
 _STASH_BYTES = 64 * 1024
 """For a block, so that a multiprocessor has several, and some load while others compute."""
-SLOTS_PER_LEVEL = WARP + 1
-"""States in shared memory: one for each warp, and one for the cluster."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RowSchedule(ReductionSchedule):
     stashed: tuple[Load, ...] = ()
     """What a streamed row keeps in shared memory from its first pass."""
+    gathered: tuple[Store, ...] = ()
+    """Stores of short ragged rows. They meet in shared memory, and the block writes them as one run."""
+
+    def gathered_bytes(self, store: Store) -> int:
+        """Room for the rows of one block, at any phase."""
+        return (TEAM_THREADS * self.unroll + 1) * round_up(
+            self.vectorization.width * store.buffer.dtype.itemsize, 16
+        )
 
     def describe(self) -> str:
-        return f"rows {ReductionSchedule.describe(self)}" + ", kept in shared memory" * bool(self.stashed)
+        notes = ", kept in shared memory" * bool(self.stashed) + ", stored through shared memory" * bool(
+            self.gathered
+        )
+        return f"rows {ReductionSchedule.describe(self)}{notes}"
 
 
 def states_bytes(phases: Phases) -> int:
     return round_up(len(phases.levels) * SLOTS_PER_LEVEL * phases.state_bytes, 16)
 
 
-def _rounds(vectors: int, layout: Layout) -> int:
-    return ceil_div(vectors, layout.parts * layout.unroll * layout.block[0])
+class Cut(NamedTuple):
+    """The rows of one call, cut into vectors."""
+
+    how: Vectorization
+    rows: int
+    vectors: int
+    """In a row, at most."""
+    unroll: int
+    """How many a thread has registers for."""
+
+    def held(self) -> Layout:
+        """The narrowest team that holds a row, though one wide enough to move 64 bytes at a time."""
+        threads = max(ceil_div(self.vectors, self.unroll), min(self.vectors, max(4, self.unroll)))
+        threads = power_of_two(threads) if threads <= WARP else round_up(threads, WARP)
+        unroll = few_unrolls(ceil_div(self.vectors, threads))
+        return Layout(
+            block=(threads, max(1, TEAM_THREADS // threads)),
+            width=self.how.width,
+            unroll=unroll,
+            resident=True,
+        )
+
+    def streamed(self, unroll: int, most_threads: int, sharing: Sharing, parts: int) -> Layout:
+        """With so many threads that the last round is as full as the others."""
+        rounds = ceil_div(self.vectors, parts * unroll * most_threads)
+        return Layout(
+            block=(round_up(ceil_div(self.vectors, parts * unroll * rounds), WARP), 1),
+            width=self.how.width,
+            unroll=unroll,
+            resident=False,
+            sharing=sharing if parts > 1 else Sharing.BLOCK,
+            parts=parts,
+        )
+
+    def rounds(self, layout: Layout) -> int:
+        return ceil_div(self.vectors, layout.parts * layout.unroll * layout.block[0])
 
 
 class RowForm:
@@ -44,52 +105,61 @@ class RowForm:
     def __init__(self, nest: Nest) -> None:
         self.phases = phases = Phases(nest)
         self.vectorizer = Vectorizer(phases.reduced, phases.swept(), phases.full_stores)
-        self.registers = self.vectorizer.width * phases.registers_per_lane(self.vectorizer.sources)
-        """What it takes to hold one vector of everything."""
+        self.registers_per_lane = phases.registers_per_lane(self.vectorizer.sources)
         lanes = Lanes(phases.reduced)
         first, later = (
-            lanes.sources(roots) for roots in (phases.operands(0) if phases.levels else [], phases.swept(1))
+            lanes.sources(phases.operands(0) if phases.levels else []),
+            lanes.sources(phases.swept(1)),
         )
-        self.reread = tuple(x for x in first if x in later and isinstance(x, Load) and phases.is_fresh(x))
-        self.reread_bytes = self.vectorizer.width * sum(load.dtype.itemsize for load in self.reread)
-        """Of one vector of everything that the first pass reads and a later one needs again."""
+        reread = [x for x in first if x in later and isinstance(x, Load) and phases.is_fresh(x)]
+        self.reread = tuple(sorted(reread, key=lambda load: -load.dtype.itemsize))
+        """What the first pass reads and a later one needs again. Widest first, which keeps all aligned."""
         shared = (source for source in self.vectorizer.sources if not phases.is_fresh(source))
+        dense = Index.of([(phases.kept, phases.reduced.size), (phases.reduced, ONE)])
+        self.dense_stores = tuple(store for store in phases.full_stores if store.offset is dense)
         self.reads_shared_vectors = any(map(lanes.vector_loads, shared))
 
-    def sizes(self, occasion: Occasion) -> tuple[int, int]:
-        return occasion.value(self.phases.kept.size), occasion.value(self.phases.reduced.size)
+    def cut(self, occasion: Occasion, peel: bool = True) -> Cut:
+        """Into the widest vectors that can be stored whole, unless the row has only one or two."""
+        rows, length = occasion.value(self.phases.kept.size), occasion.value(self.phases.reduced.size)
+        widest = self.vectorizer.width
+        is_short = length < 2 * widest and not occasion.wide
+        choices = (
+            narrow.choose(occasion, peel=peel and not is_short) for narrow in self.vectorizer.narrowings()
+        )
+        how = next(how for how in choices if is_short or not how.splits_stores)
+        vectors = ceil_div(length + (how.width - 1 if how.anchor else 0), how.width)
+        return Cut(how, rows, vectors, held_vectors(how.width, widest, self.registers_per_lane))
 
-    def vectorize(self, occasion: Occasion, peel: bool = True) -> tuple[Vectorization, int]:
-        """How rows are cut into vectors, and into how many at most."""
-        _, length = self.sizes(occasion)
-        width = self.vectorizer.width
-        found = self.vectorizer.choose(occasion, peel=peel and (length >= 2 * width or occasion.wide))
-        return found, ceil_div(length + (width - 1 if found.anchor else 0), width)
+    def reread_bytes(self, cut: Cut) -> int:
+        """For each vector."""
+        return cut.how.width * sum(load.dtype.itemsize for load in self.reread)
 
-    def shared_bytes(self, vectors: int, layout: Layout) -> int:
-        cells = _rounds(vectors, layout) * layout.unroll * layout.block[0] if layout.stash else 0
-        return states_bytes(self.phases) + cells * self.reread_bytes
+    def shared_bytes(self, cut: Cut, layout: Layout) -> int:
+        cells = cut.rounds(layout) * layout.unroll * layout.block[0] if layout.stash else 0
+        return states_bytes(self.phases) + cells * self.reread_bytes(cut)
 
-    def launch(self, occasion: Occasion, vectorization: Vectorization, layout: Layout) -> Launch:
-        groups = ceil_div(self.sizes(occasion)[0], layout.block[1])
+    def launch(self, cut: Cut, layout: Layout, kind: type[RowSchedule] = RowSchedule) -> Launch:
         cluster = layout.parts if layout.sharing is Sharing.CLUSTER else 1
-        _, vectors = self.vectorize(occasion)
-        schedule = RowSchedule(
-            stashed=tuple(sorted(self.reread, key=lambda load: -load.dtype.itemsize)) if layout.stash else (),
+        gathers = kind is RowSchedule and cut.how.ragged and cut.vectors <= _LONGEST_GATHERED
+        schedule = kind(
             nest=self.phases.nest,
-            vectorization=vectorization,
+            vectorization=cut.how,
             unroll=layout.unroll,
             resident=layout.resident,
             sharing=layout.sharing,
             most_threads=layout.most_threads,
+            stashed=self.reread if layout.stash else (),
+            gathered=self.dense_stores[:_MOST_GATHERED] if gathers else (),
         )
         return Launch(
             schedule=schedule,
-            grid=(groups * cluster, layout.parts // cluster),
+            grid=(ceil_div(cut.rows, layout.block[1]) * cluster, layout.parts // cluster),
             block=layout.block,
             cluster=cluster,
-            shared_bytes=self.shared_bytes(vectors, layout),
-            scalars=() if layout.resident else (_rounds(vectors, layout),),
+            shared_bytes=self.shared_bytes(cut, layout)
+            + sum(map(schedule.gathered_bytes, schedule.gathered)),
+            scalars=() if layout.resident else (cut.rounds(layout),),
         )
 
 
@@ -100,49 +170,36 @@ class RowScheduler:
     def launches(self, occasion: Occasion) -> list[Launch]:
         layout = self.layout(occasion)
         form = self.plain if layout.resident else self.online
-        launch = form.launch(occasion, form.vectorize(occasion)[0], layout)
+        cut = form.cut(occasion)
+        launch = form.launch(cut, layout)
         if layout.sharing is not Sharing.SPLIT:
             return [launch]
-        return staged(launch, form.phases, form.sizes(occasion)[0], replace(launch, grid=(launch.grid[0], 1)))
+        return staged(launch, form.phases, cut.rows, replace(launch, grid=(launch.grid[0], 1)))
 
     def layout(self, occasion: Occasion) -> Layout:
-        rows, _ = self.plain.sizes(occasion)
-        _, vectors = self.plain.vectorize(occasion)
-        limits, unroll = occasion.limits, clamp(1, HELD_REGISTERS // self.plain.registers, 4)
-        if vectors <= unroll * 512:
-            return held_in_block(vectors, unroll)
-        to_fill = min(ceil_div(occasion.resident_threads, 512 * rows), vectors // (512 * unroll), MOST_PARTS)
-        if self.online.phases.passes == 1:
-            return _streamed(vectors, unroll, 512, Sharing.SPLIT, to_fill if to_fill > 2 else 1)
+        cut = self.plain.cut(occasion)
+        if cut.vectors <= cut.unroll * 512:
+            return cut.held()
+        form, cut, limits = self.online, self.online.cut(occasion), occasion.limits
+        to_fill = min(
+            ceil_div(occasion.resident_threads, 512 * cut.rows), cut.vectors // (512 * cut.unroll), MOST_PARTS
+        )
+        if form.phases.passes == 1:
+            threads = 512 if form.phases.state_bytes <= 16 else 256  # Large states are dear to merge.
+            return cut.streamed(cut.unroll, threads, Sharing.SPLIT, to_fill if to_fill > 2 else 1)
         cluster = min(limits.blocks_per_cluster, _PORTABLE_CLUSTER)
-        if rows * cluster < limits.multiprocessors // 2 and to_fill > 2 * cluster:
-            return _streamed(vectors, unroll, 512, Sharing.SPLIT, to_fill)
-        row_bytes = vectors * self.online.reread_bytes
+        if cut.rows * cluster < limits.multiprocessors // 2 and to_fill > 2 * cluster:
+            return cut.streamed(cut.unroll, 512, Sharing.SPLIT, to_fill)
+        row_bytes = cut.vectors * form.reread_bytes(cut)
         parts = min(power_of_two(max(ceil_div(row_bytes, _STASH_BYTES), to_fill)), cluster)
+        alone = cut.streamed(cut.unroll, 1024, Sharing.CLUSTER, parts)
         if row_bytes > parts * _STASH_BYTES:  # A multiprocessor will have only one block.
-            layout = _streamed(vectors, unroll, 1024, Sharing.CLUSTER, parts)
-        elif self.online.reads_shared_vectors:  # They come from the L2 cache, so have many in flight.
-            layout = _streamed(vectors, unroll, 1024 // unroll, Sharing.CLUSTER, parts)
+            layout = alone
+        elif form.reads_shared_vectors or not cut.how.steady:  # Both take registers, so use fewer threads.
+            layout = cut.streamed(cut.unroll, 256 if cut.unroll >= 4 else 512, Sharing.CLUSTER, parts)
         else:
-            layout = _streamed(vectors, clamp(1, 16 // self.online.registers, 4), 512, Sharing.CLUSTER, parts)
+            fewer = HELD_REGISTERS // (2 * cut.how.width * form.registers_per_lane)
+            layout = cut.streamed(clamp(1, fewer, cut.unroll), 512, Sharing.CLUSTER, parts)
         layout = replace(layout, stash=True)
-        if row_bytes and self.online.shared_bytes(vectors, layout) <= limits.shared_bytes_per_block * 2 // 3:
-            return layout
-        return _streamed(vectors, unroll, 1024, Sharing.CLUSTER, parts)
-
-
-def _streamed(vectors: int, unroll: int, most_threads: int, sharing: Sharing, parts: int) -> Layout:
-    """With so many threads that the last round is as full as the others."""
-    rounds = ceil_div(vectors, parts * unroll * most_threads)
-    threads = round_up(ceil_div(vectors, parts * unroll * rounds), WARP)
-    sharing = sharing if parts > 1 else Sharing.BLOCK
-    return Layout(block=(threads, 1), unroll=unroll, resident=False, sharing=sharing, parts=parts)
-
-
-def held_in_block(vectors: int, most_unroll: int, block_threads: int = 128) -> Layout:
-    """The narrowest team that holds a row, though one wide enough to move whole cache lines."""
-    threads = max(ceil_div(vectors, most_unroll), min(vectors, 4))
-    threads = power_of_two(threads) if threads <= WARP else round_up(threads, WARP)
-    return Layout(
-        block=(threads, max(1, block_threads // threads)), unroll=ceil_div(vectors, threads), resident=True
-    )
+        fits = form.shared_bytes(cut, layout) <= limits.shared_bytes_per_block * 2 // 3
+        return layout if row_bytes and fits else alone

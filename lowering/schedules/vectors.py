@@ -1,6 +1,7 @@
 """Which accesses of a nest can move whole aligned vectors, at the sizes and addresses of one call."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...shapes.signature import ALIGNMENT
@@ -22,6 +23,11 @@ class Vectorization:
     anchor: Access | None = None
     """Each row starts with a partial vector, so that this access is aligned in the rest."""
     unaligned: frozenset[Access] = frozenset()
+
+    @property
+    def splits_stores(self) -> bool:
+        """Whether most vectors are stored lane by lane, so that each sector is written many times."""
+        return any(isinstance(access, Store) for access in self.unaligned)
 
     def describe(self) -> str:
         notes = [
@@ -55,6 +61,15 @@ class Vectorizer:
         self.anchor = max(anchors, key=lambda access: len(access.offset.axes), default=None)
         self.width = ALIGNMENT // max((a.buffer.dtype.itemsize for a in self._accesses), default=ALIGNMENT)
 
+    def narrowed(self, width: int) -> "Vectorizer":
+        narrow = copy.copy(self)
+        narrow.width = width
+        return narrow
+
+    def narrowings(self) -> Iterator["Vectorizer"]:
+        """From the widest vectors down to single elements, which are always regular."""
+        return (self.narrowed(self.width >> halvings) for halvings in range(self.width.bit_length()))
+
     def choose(self, occasion: Occasion, *, peel: bool = False) -> Vectorization:
         """With `peel`, rows may start with a partial vector if that aligns the anchor."""
         if self.width == 1:
@@ -76,9 +91,8 @@ class Vectorizer:
 
     def is_regular(self, occasion: Occasion) -> bool:
         """Whether every vector is whole, steady and aligned."""
-        return self.choose(occasion) == Vectorization(
-            width=self.width, ragged=occasion.wide and self.width > 1
-        ) and (occasion.value(self.axis.size) % self.width == 0)
+        how = self.choose(occasion)
+        return how.steady and not how.unaligned and occasion.value(self.axis.size) % self.width == 0
 
     def _residues(self, occasion: Occasion, access: Access, own: bool = True) -> dict[Variable | None, int]:
         """What keeps the address at position 0 from being aligned; without `own`, only what a row shares."""
