@@ -1,6 +1,6 @@
 """Programs with other axes and types than the usual ones, through torch.compile, as a share of the roofline.
 
-Each is compiled once, with dynamic shapes. The schedules were tuned on one set of six, and not on the other.
+Each is compiled once, with dynamic shapes. The schedules were tuned on one set, and not on the other.
 """
 
 from dataclasses import asdict
@@ -68,6 +68,41 @@ def relu_backward(gradient, output):
     return passed, passed.sum((0, 1))
 
 
+def normalize_heads(queries, weight):
+    return functional.rms_norm(queries, weight.shape, weight, 1e-6).transpose(1, 2).contiguous()
+
+
+def instance_norm(audio, weight, bias):
+    return functional.leaky_relu(functional.instance_norm(audio, weight=weight, bias=bias), 0.1)
+
+
+def channel_sum(gradient):
+    return gradient.sum((0, 2, 3))
+
+
+def mirror_and_pad(x):
+    return functional.pad(x.flip(-1), (2, 3, 1, 1))
+
+
+def dequantize_groups(codes, scales):
+    return (codes * scales[..., None]).flatten(1)
+
+
+def strongest_step(x):
+    return x.abs().max(1)
+
+
+def heads(*shape):
+    return [timing.normal(*size, dtype=HALF) for size in (shape, shape[-1:])]
+
+
+def groups(*shape):
+    return [
+        torch.randint(-128, 128, shape, dtype=torch.int8, device=timing.DEVICE),
+        timing.normal(*shape[:2]),
+    ]
+
+
 def alike(count, dtype):
     return lambda *shape: [timing.normal(*shape, dtype=dtype) for _ in range(count)]
 
@@ -92,14 +127,20 @@ TUNED = [  # The function, what makes its arguments, and the sizes.
     (greedy_token, alike(1, HALF), [(3001, 32000), (1023, 151937), (100003, 1001)]),
     (normalize_images, images, [(255, 224, 224, 3), (33, 719, 1279, 3), (61, 500, 375, 4)]),
     (column_deviation, alike(1, DOUBLE), [(20001, 1000), (3001, 9973), (1000003, 21)]),
-]
-UNTUNED = [
     (adam_step, alike(4, FLOAT), [(4097, 4097), (50257, 385), (3, 7000001)]),
     (masked_mean_pool, sentences, [(257, 384, 768), (2001, 77, 513), (9, 8191, 1024)]),
     (causal_softmax, alike(1, HALF), [(65, 1024, 1024), (385, 333, 333), (7, 3001, 3001)]),
     (pixel_shuffle, alike(1, BFLOAT), [(17, 256, 128, 128), (9, 48, 359, 479), (129, 512, 31, 33)]),
     (class_probabilities, alike(1, FLOAT), [(9, 19, 512, 512), (7, 21, 513, 513), (17, 150, 127, 129)]),
     (relu_backward, alike(2, BFLOAT), [(33, 512, 3072), (65, 197, 3001), (513, 577, 200)]),
+]
+UNTUNED = [
+    (normalize_heads, heads, [(9, 2047, 32, 128), (65, 577, 12, 80), (255, 197, 17, 72)]),
+    (instance_norm, per_channel(HALF), [(33, 512, 4000), (17, 191, 16001), (257, 255, 801)]),
+    (channel_sum, alike(1, BFLOAT), [(129, 256, 56, 56), (255, 513, 27, 27), (33, 63, 223, 225)]),
+    (mirror_and_pad, alike(1, FLOAT), [(33, 64, 128, 128), (65, 3, 481, 639), (127, 255, 29, 31)]),
+    (dequantize_groups, groups, [(14337, 32, 128), (28673, 129, 32), (50257, 21, 50)]),
+    (strongest_step, alike(1, FLOAT), [(65, 1500, 512), (1023, 301, 161), (3, 200003, 80)]),
 ]
 
 

@@ -11,13 +11,17 @@ _FIELDS = {"exponentials": 2, "moments": 3}
 
 
 class Phases:
-    def __init__(self, nest: Nest) -> None:
+    """When `streamed`, a pass is a trip to memory, so each store goes into the first that can do it."""
+
+    def __init__(self, nest: Nest, streamed: bool) -> None:
         self.nest = nest
         self.kept, self.reduced, *team = nest.axes
         self.team_sums = [store for store in nest.stores if store.offset.axes & set(team)]
         stores = [store for store in nest.stores if store not in self.team_sums]
         self.full_stores = [store for store in stores if self.reduced in store.offset.axes]
         self.row_stores = [store for store in stores if self.reduced not in store.offset.axes]
+        self._early = [store for store in self.full_stores if streamed and store.level < len(self.levels)]
+        self.last_stores = [store for store in self.full_stores if store not in self._early]
 
     @cached_property
     def levels(self) -> list[list[Reduction]]:
@@ -28,16 +32,18 @@ class Phases:
     def operands(self, level: int) -> list[Expr]:
         return [operand for reduction in self.levels[level] for operand in reduction.operands]
 
-    def swept(self, first_level: int = 0) -> list[Expr]:
-        """What is computed at every point, from that level on."""
-        operands = [
-            operand for level in range(first_level, len(self.levels)) for operand in self.operands(level)
-        ]
-        return operands + [store.value for store in self.swept_stores]
+    def early_stores(self, level: int) -> list[Store]:
+        return [store for store in self._early if store.level == level]
 
-    @property
-    def swept_stores(self) -> list[Store]:
-        return self.full_stores + self.team_sums
+    def computed(self, level: int) -> list[Expr]:
+        """What a pass computes at every point: the values that it stores, and then those that it reduces."""
+        if level == len(self.levels):
+            return [store.value for store in self.last_stores + self.team_sums]
+        return [store.value for store in self.early_stores(level)] + self.operands(level)
+
+    def swept(self, first_level: int = 0) -> list[Expr]:
+        """What all passes compute, from that level on."""
+        return [value for level in range(first_level, len(self.levels) + 1) for value in self.computed(level)]
 
     def is_fresh(self, source: Expr) -> bool:
         """Whether each point reads an element of its own. One that many points share is in a cache."""
@@ -57,7 +63,7 @@ class Phases:
 
     @property
     def passes(self) -> int:
-        return len(self.levels) + bool(self.full_stores)
+        return len(self.levels) + bool(self.last_stores)
 
     @cached_property
     def state_bytes(self) -> int:

@@ -18,9 +18,10 @@ class Place(NamedTuple):
     """Where vector `u` of a thread lies, in C++."""
 
     number: str
-    """Among the vectors of the axis."""
+    """Among the vectors of the axis, or of its segment."""
     wanted: str = "true"
     peel: str = "0"
+    segment_start: str = "0"
     others: Mapping[Axis, str] = {}
     """The other axes that change with `u`. Each must be in range, even if the vector is not wanted."""
 
@@ -43,12 +44,14 @@ class Batch:
     @contextmanager
     def each(self, condition: str = "") -> Iterator[Vector]:
         """A loop over `u`, in which the vector is `v`."""
-        out, (number, wanted, peel, others) = self._out, self.place
+        out, place = self._out, self.place
         form = f"{self.how.width}, {str(self.how.ragged).lower()}, Index"
-        names: dict[Term, str] = {self.axis: "v.at", **{axis: f"({text})" for axis, text in others.items()}}
+        size = self.scope.size(self.how.segment or self.axis.size)
+        span = f"span<{form}>({place.number}, {size}, {place.peel}, {place.wanted})"
+        span += f".after({place.segment_start})" if self.how.segment else ""
+        names: dict[Term, str] = {self.axis: "v.at", **{a: f"({text})" for a, text in place.others.items()}}
         with out.block(f"EACH(u, {self.unroll})"):
-            arguments = f"{number}, {self.scope.size(self.axis.size)}, {peel}, {wanted}"
-            out.line(f"[[maybe_unused]] const auto v = span<{form}>({arguments});")
+            out.line(f"[[maybe_unused]] const auto v = {span};")
             with out.block(f"if ({condition})") if condition else nullcontext():
                 yield Vector(self.scope.inner(names), "v", self._lanes, self.how, self.results)
 

@@ -2,7 +2,6 @@
 
 from ...lowering.ir import Expr, Term
 from ...lowering.schedules.columns import ColumnSchedule
-from ...lowering.schedules.reductions import Sharing
 from .batch import Batch, Place
 from .reductions import ReductionEmitter
 from .scope import Scope
@@ -30,17 +29,26 @@ class ColumnEmitter(ReductionEmitter):
         out.line(f"const Index mine = blockIdx.y * {self.schedule.unroll} * blockDim.y + threadIdx.y;")
         if not self.schedule.resident:
             out.line(f"[[maybe_unused]] const Index step = gridDim.y * {self.schedule.unroll} * blockDim.y;")
-        if self.schedule.sharing is Sharing.SPLIT:
+        segment = self.schedule.vectorization.segment
+        if segment:
+            length = self.scope.size(segment)
+            out.line(f"const Index per_segment = ({length} + {self.width - 1}) / {self.width};")
+            out.line(f"const Index vectors = {columns} / {length} * per_segment;")
+        else:
             out.line(f"const Index vectors = ({columns} + {self.width - 1}) / {self.width};")
-            out.line("[[maybe_unused]] const Index place = vector < vectors ? vector : 0;")
+        # A thread past the last column repeats the first, since its results may serve as indices.
+        out.line("const bool live = vector < vectors;")
+        out.line("const Index place = live ? vector : 0;")
+        if segment:
+            out.line(f"const Index number = place % per_segment, start = place / per_segment * {length};")
+        self._place = Place("number", "live", segment_start="start") if segment else Place("place", "live")
         self.emit_passes()
 
     def batch(self, scope: Scope) -> Batch:
         position = self._position()
         others = {self.phases.reduced: f"least<Index>({position}, {self.depth} - 1)"}
-        return self._batch(
-            scope, self.schedule.unroll, Place("vector", f"{position} < {self.depth}", others=others)
-        )
+        place = self._place._replace(wanted=f"live && {position} < {self.depth}", others=others)
+        return self._batch(scope, self.schedule.unroll, place)
 
     def _position(self) -> str:
         return f"{'mine' if self.schedule.resident else 'next'} + u * blockDim.y"
@@ -56,10 +64,10 @@ class ColumnEmitter(ReductionEmitter):
             out.line(f"{computed_type(operand.dtype)} {name}[{self.width}][{batch.unroll}];")
         mask = out.fresh("mask")
         out.line(f"unsigned {mask} = 0;")
-        with batch.computing(list(columns), later) as (_, values):
+        with self.computing(batch, level, later) as lanes:
             out.line(f"{mask} |= unsigned({self._position()} < {self.depth}) << u;")
-            for name, lanes in zip(columns.values(), values, strict=True):
-                out.line(f"EACH(l, {self.width}) {name}[l][u] = {lanes}[l];")
+            for operand, name in columns.items():
+                out.line(f"EACH(l, {self.width}) {name}[l][u] = {lanes[operand]}[l];")
         with out.block(f"if ({mask}) EACH(l, {self.width})"):
             for reduction in self.phases.levels[level]:
                 taken = ", ".join(f"{columns[operand]}[l]" for operand in reduction.operands)
@@ -73,9 +81,7 @@ class ColumnEmitter(ReductionEmitter):
     def publish_part(self, level: int) -> None:
         partial = self.parts_of(level, f"vectors * {self.width}")
         state = f"{partial}[(blockIdx.y * vectors + vector) * {self.width} + l]"
-        self.out.line(
-            f"if (threadIdx.y == 0 && vector < vectors) EACH(l, {self.width}) {state} = level{level}[l];"
-        )
+        self.out.line(f"if (threadIdx.y == 0 && live) EACH(l, {self.width}) {state} = level{level}[l];")
 
     def gather_parts(self, level: int) -> None:
         partial = self.parts_of(level, f"vectors * {self.width}")
@@ -92,9 +98,9 @@ class ColumnEmitter(ReductionEmitter):
 
     def emit_stores(self) -> None:
         self.out.comment("The results.")
-        if self.phases.full_stores:
+        if self.phases.last_stores:
             with self.sweep(len(self.phases.levels)) as batch:
-                batch.store(self.phases.full_stores)
+                batch.store(self.phases.last_stores)
         if self.phases.row_stores:
             with self.out.block("if (mine == 0)"):
-                self._batch(self.scope.inner(), 1, Place("vector")).store(self.phases.row_stores)
+                self._batch(self.scope.inner(), 1, self._place).store(self.phases.row_stores)

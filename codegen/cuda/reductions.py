@@ -30,7 +30,7 @@ class ReductionEmitter(ABC):
 
     def __init__(self, scope: Scope, schedule: ReductionSchedule) -> None:
         self.scope, self.out, self.schedule = scope, scope.out, schedule
-        self.phases = Phases(schedule.nest)
+        self.phases = Phases(schedule.nest, not schedule.resident)
         self.members = {r: f"{r.kind}{k}" for level in self.phases.levels for k, r in enumerate(level)}
         self._held: Batch | None = None
 
@@ -68,6 +68,16 @@ class ReductionEmitter(ABC):
         with self.out.block(f"for ({header})"):
             self.out.line("const Index next = mine + k * step;")
             yield self.stream(self.batch(self.scope.inner()), number)
+
+    @contextmanager
+    def computing(self, batch: Batch, level: int, later: list[Expr]) -> Iterator[dict[Expr, str]]:
+        """A loop over the vectors that does a pass's stores, and gives the lanes of its operands."""
+        roots = self.phases.computed(level)
+        with batch.computing(roots, later) as (vector, values):
+            lanes = dict(zip(roots, values, strict=True))
+            for store in self.phases.early_stores(level):
+                vector.store(store, lanes[store.value])
+            yield lanes
 
     def stream(self, batch: Batch, number: int) -> Batch:
         return batch

@@ -81,7 +81,7 @@ class RowEmitter(ReductionEmitter):
             f"if (next * {batch.how.width} >= {self.scope.size(self.vector_axis.size)} + peel) continue;"
         )
         if number == 0 and self._stashed:
-            batch.fetch(Lanes(self.vector_axis).sources([*self.phases.operands(0), *self._stashed]))
+            batch.fetch(Lanes(self.vector_axis).sources(self.phases.computed(0)))
         for source in self._stashed:
             start = f"{states_bytes(self.phases)} + rounds * blockDim.x * {unroll * before}"
             cell = f"shared_memory() + ({start}), (k * {unroll} + u) * blockDim.x + threadIdx.x"
@@ -95,9 +95,7 @@ class RowEmitter(ReductionEmitter):
         return batch
 
     def take(self, level: int, batch: Batch, later: list[Expr]) -> None:
-        operands = self.phases.operands(level)
-        with batch.computing(operands, later) as (_, values):
-            lanes = dict(zip(operands, values, strict=True))
+        with self.computing(batch, level, later) as lanes:
             for reduction in self.phases.levels[level]:
                 taken = ", ".join(lanes[operand] for operand in reduction.operands)
                 self.out.line(f"take(level{level}.{self.members[reduction]}, v, {taken});")
@@ -124,8 +122,8 @@ class RowEmitter(ReductionEmitter):
     def emit_stores(self) -> None:
         self.release_peers()
         self.out.comment("The results.")
-        if self.phases.swept_stores:
-            self.scope.hoist([store.value for store in self.phases.swept_stores], [self.vector_axis])
+        if last := self.phases.computed(len(self.phases.levels)):
+            self.scope.hoist(last, [self.vector_axis])
             self._store_vectors()
         if self.phases.row_stores:
             with self.out.block("if (live && mine == 0)"):
@@ -151,10 +149,10 @@ class RowEmitter(ReductionEmitter):
                 values,
             ),
         ):
-            for store, lanes in zip(phases.full_stores, values, strict=False):
+            for store, lanes in zip(phases.last_stores, values, strict=False):
                 address = f"{runs[store]}.copy, threadIdx.y * {length} + v.at" if store in runs else ""
                 vector.store(store, lanes, address)
-            self.add_to_sums(values[len(phases.full_stores) :])
+            self.add_to_sums(values[len(phases.last_stores) :])
         if runs:
             out.line("__syncthreads();")
             count = f"least<Index>(blockDim.y, {self.rows} - (team - threadIdx.y)) * {length}"

@@ -14,6 +14,7 @@ struct Span {
   DEVICE bool has(int lane) const { return first <= lane && lane <= last; }
   DEVICE bool whole() const { return last - first == V - 1; }
   DEVICE unsigned mask() const { return (2u << last) - (1u << first); }
+  DEVICE Span after(Index start) const { return {start + at, first, last, inside, live}; }
   // What may be read through the address of lane `first`: no other lane, if the address jumps within the vector.
   DEVICE Span readable(bool steady) const { return {at, first, steady ? last : first, inside, live}; }
 };

@@ -24,8 +24,8 @@ class ColumnSchedule(ReductionSchedule):
 
 
 class _Form:
-    def __init__(self, nest: Nest) -> None:
-        self.phases = phases = Phases(nest)
+    def __init__(self, nest: Nest, streamed: bool) -> None:
+        self.phases = phases = Phases(nest, streamed)
         self.vectorizer = Vectorizer(phases.kept, phases.swept(), nest.stores)
         self.registers_per_lane = phases.registers_per_lane(self.vectorizer.sources)
 
@@ -39,19 +39,22 @@ class _Form:
 
 class ColumnScheduler:
     def __init__(self, plain: Nest, online: Nest) -> None:
-        self.plain, self.online = _Form(plain), _Form(online)
+        self.plain, self.online = _Form(plain, streamed=False), _Form(online, streamed=True)
 
     def launches(self, occasion: Occasion) -> list[Launch]:
         layout = self.layout(occasion)
         form = self.plain if layout.resident else self.online
-        vectors = ceil_div(occasion.value(form.phases.kept.size), layout.width)
+        how = form.vectorizer.narrowed(layout.width).choose_by_segments(occasion)
+        columns = occasion.value(form.phases.kept.size)
+        segment = occasion.value(how.segment) if how.segment else columns
+        vectors = columns // segment * ceil_div(segment, layout.width)
         rounds = ceil_div(
             occasion.value(form.phases.reduced.size), layout.parts * layout.block[1] * layout.unroll
         )
         threads = layout.block[0] * layout.block[1]
         schedule = ColumnSchedule(
             nest=form.phases.nest,
-            vectorization=form.vectorizer.narrowed(layout.width).choose(occasion),
+            vectorization=how,
             unroll=layout.unroll,
             resident=layout.resident,
             sharing=layout.sharing,
@@ -85,7 +88,8 @@ class ColumnScheduler:
         form, widest = self.plain, self.plain.vectorizer.width
         columns, depth = occasion.value(form.phases.kept.size), occasion.value(form.phases.reduced.size)
         is_one_pass = self.online.phases.passes == 1
-        widths = [widest] if is_one_pass else [w for w in self._widths(occasion) if widest <= 4 * w]
+        regular = self._widths(occasion)
+        widths = regular[:1] if is_one_pass else [w for w in regular if widest <= 4 * w]
         if not widths:
             return None
         for width in [w for w in widths if w < widest] or widths:
@@ -93,10 +97,15 @@ class ColumnScheduler:
             down = power_of_two(ceil_div(depth, unroll))
             if down <= 16:
                 break
-        narrowest = min(power_of_two(ceil_div(columns, width)), _NARROWEST * widest // width)
+        # Runs that start within a sector share it with another block, so they had better be long.
+        run = _NARROWEST * widest // width * (1 if regular[0] == widest else 2)
+        narrowest = min(power_of_two(ceil_div(columns, width)), run)
         if down * narrowest > form.most_threads(width) or (is_one_pass and down > 8):
             return None
-        block = max(min(128, form.most_threads(width)) // down, narrowest), down
+        block = (
+            max(min(128 if regular[0] == widest else 256, form.most_threads(width)) // down, narrowest),
+            down,
+        )
         return Layout(block=block, width=width, unroll=few_unrolls(ceil_div(depth, down)), resident=True)
 
     def _streamed(self, occasion: Occasion) -> Layout:
@@ -111,12 +120,17 @@ class ColumnScheduler:
         # Narrow blocks may fill the GPU without a split, which costs a launch and another trip to memory.
         narrowest = _NARROWEST * widest // width
         across = min(clamp(narrowest, power_of_two(vectors // processors + 1) // 2, WARP), most)
-        if vectors // across >= processors // 3 and (not is_one_pass or depth * narrowest <= 16 * most):
+        is_small = not form.phases.full_stores and depth * narrowest <= 16 * most
+        if vectors // across >= processors // 3 and (is_small or not is_one_pass):
             down = min(most // across, power_of_two(ceil_div(steps, 2 if is_one_pass else 5)))
+            if is_one_pass:  # More threads than fill the GPU would only have more to merge.
+                down = min(down, power_of_two(ceil_div(occasion.resident_threads, vectors)))
             return replace(streamed, block=(max(across, min(128, most) // down), down))
-        across = min(power_of_two(vectors), WARP, most)
+        across = min(power_of_two(vectors), WARP * min(widest // width, 4), most)
         down = min(most // across, power_of_two(ceil_div(steps, 8)))
         room = occasion.resident_threads // (across * down * ceil_div(vectors, across))
         parts = clamp(1, min(room, steps // (2 * down)), MOST_PARTS)
         sharing = Sharing.SPLIT if parts > 1 else Sharing.BLOCK
-        return replace(streamed, block=(max(across, WARP // down), down), sharing=sharing, parts=parts)
+        return replace(
+            streamed, block=(max(across, min(128, most) // down), down), sharing=sharing, parts=parts
+        )

@@ -25,7 +25,7 @@ class MixedSchedule(RowSchedule):
 
 class MixedScheduler:
     def __init__(self, nest: Nest) -> None:
-        self.form = RowForm(nest)
+        self.form = RowForm(nest, streamed=False)
 
     def cut(self, occasion: Occasion) -> Cut:
         # A team's lanes must keep their columns from row to row, and so its rows must share their phase.

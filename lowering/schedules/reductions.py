@@ -43,10 +43,12 @@ class ReductionSchedule:
         return f"{held}, {self.sharing.value}{stage}, {vectors} for each thread"
 
     def terms(self) -> list[Term]:
-        phases = Phases(self.nest)
-        if self.stage is None or self.stage == len(phases.levels):
+        phases = Phases(self.nest, not self.resident)
+        if self.stage is None:
             return list(self.nest.stores)
-        return list(phases.operands(self.stage))
+        if self.stage == len(phases.levels):
+            return [*phases.last_stores, *phases.row_stores]
+        return [*phases.early_stores(self.stage), *phases.operands(self.stage)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -78,7 +80,7 @@ def few_unrolls(at_least: int) -> int:
 def staged(launch: Launch, phases: Phases, states: int, finish: Launch) -> list[Launch]:
     """The launches of a split with `states` results. `finish` serves a last stage that makes no pass."""
     parts, levels = launch.grid[1], len(phases.levels)
-    stages = [launch] * levels + [launch if phases.full_stores else finish]
+    stages = [launch] * levels + [launch if phases.last_stores else finish]
     scratch_bytes = levels * parts * states * phases.state_bytes
     found = []
     for stage, plain in enumerate(stages):

@@ -71,9 +71,14 @@ class Cut(NamedTuple):
     unroll: int
     """How many a thread has registers for."""
 
+    @property
+    def is_short_and_ragged(self) -> bool:
+        return self.how.ragged and self.vectors <= _LONGEST_GATHERED
+
     def held(self) -> Layout:
         """The narrowest team that holds a row, though one wide enough to move 64 bytes at a time."""
-        threads = max(ceil_div(self.vectors, self.unroll), min(self.vectors, max(4, self.unroll)))
+        fewest = 1 if self.is_short_and_ragged else min(self.vectors, max(4, self.unroll))
+        threads = max(ceil_div(self.vectors, self.unroll), fewest)
         threads = power_of_two(threads) if threads <= WARP else round_up(threads, WARP)
         unroll = few_unrolls(ceil_div(self.vectors, threads))
         return Layout(
@@ -102,15 +107,12 @@ class Cut(NamedTuple):
 class RowForm:
     """One form of a reduction, analysed for vectors along its rows."""
 
-    def __init__(self, nest: Nest) -> None:
-        self.phases = phases = Phases(nest)
+    def __init__(self, nest: Nest, streamed: bool) -> None:
+        self.phases = phases = Phases(nest, streamed)
         self.vectorizer = Vectorizer(phases.reduced, phases.swept(), phases.full_stores)
         self.registers_per_lane = phases.registers_per_lane(self.vectorizer.sources)
         lanes = Lanes(phases.reduced)
-        first, later = (
-            lanes.sources(phases.operands(0) if phases.levels else []),
-            lanes.sources(phases.swept(1)),
-        )
+        first, later = lanes.sources(phases.computed(0)), lanes.sources(phases.swept(1))
         reread = [x for x in first if x in later and isinstance(x, Load) and phases.is_fresh(x)]
         self.reread = tuple(sorted(reread, key=lambda load: -load.dtype.itemsize))
         """What the first pass reads and a later one needs again. Widest first, which keeps all aligned."""
@@ -141,7 +143,7 @@ class RowForm:
 
     def launch(self, cut: Cut, layout: Layout, kind: type[RowSchedule] = RowSchedule) -> Launch:
         cluster = layout.parts if layout.sharing is Sharing.CLUSTER else 1
-        gathers = kind is RowSchedule and cut.how.ragged and cut.vectors <= _LONGEST_GATHERED
+        gathers = kind is RowSchedule and layout.resident and cut.is_short_and_ragged
         schedule = kind(
             nest=self.phases.nest,
             vectorization=cut.how,
@@ -165,7 +167,7 @@ class RowForm:
 
 class RowScheduler:
     def __init__(self, plain: Nest, online: Nest) -> None:
-        self.plain, self.online = RowForm(plain), RowForm(online)
+        self.plain, self.online = RowForm(plain, streamed=False), RowForm(online, streamed=True)
 
     def launches(self, occasion: Occasion) -> list[Launch]:
         layout = self.layout(occasion)

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ...shapes.dims import Dim
 from ...shapes.signature import ALIGNMENT
 from ..ir import Axis, Expr, Index, Load, Quotient, Store, Variable
 from ..lanes import Fetch, Lanes
@@ -23,6 +24,8 @@ class Vectorization:
     anchor: Access | None = None
     """Each row starts with a partial vector, so that this access is aligned in the rest."""
     unaligned: frozenset[Access] = frozenset()
+    segment: Dim | None = None
+    """Vectors start anew at each multiple of this, where the breaks are."""
 
     @property
     def splits_stores(self) -> bool:
@@ -33,6 +36,7 @@ class Vectorization:
         notes = [
             ("peeled", self.anchor),
             ("ragged", self.ragged and not self.anchor),
+            ("in segments", self.segment),
             ("checked for breaks", not self.steady),
             (f"{len(self.unaligned)} unaligned", self.unaligned),
         ]
@@ -87,6 +91,20 @@ class Vectorizer:
             or (not anchor and all(self._is_between(occasion, b) for b in self._breaks)),
             anchor=anchor,
             unaligned=frozenset(a for a in self._accesses if self._residues(occasion, a) != start),
+        )
+
+    def choose_by_segments(self, occasion: Occasion) -> Vectorization:
+        """Give up alignment, which breaks have mostly spoilt already, to have no break within a vector."""
+        how, position = self.choose(occasion), Index.at(self.axis)
+        divisors = [b.divisor for b in self._breaks if isinstance(b, Quotient) and b.numerator is position]
+        if how.steady or len(divisors) < len(self._breaks):
+            return how
+        segment = min(divisors, key=occasion.value)
+        length = occasion.value(segment)
+        if any(occasion.value(size) % length for size in (*divisors, self.axis.size)):
+            return how
+        return Vectorization(
+            width=self.width, ragged=True, segment=segment, unaligned=frozenset(self._accesses)
         )
 
     def is_regular(self, occasion: Occasion) -> bool:
