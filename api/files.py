@@ -17,9 +17,8 @@ from onnx import TensorProto, serialization
 from dimfuse.shapes.dtypes import BFLOAT16, Array
 from dimfuse.shapes.errors import DimfuseError, InputError
 from dimfuse.shapes.from_onnx import MissingDataError, ModelFile
-from dimfuse.shapes.from_onnx.tensors import external_bytes, external_place, is_external, store_at
+from dimfuse.shapes.from_onnx.tensors import ALIGNMENT, external_bytes, external_place, is_external, store_at
 
-_ALIGNMENT = 64  # Of external tensors, which runtimes map into memory.
 _RAW_16_BITS = np.dtype("V2")  # What NumPy's files make of bfloat16.
 
 
@@ -100,6 +99,6 @@ def write_data(model: Path, location: str, tensors: Sequence[TensorProto], sourc
     with replacing(model.parent / location) as file:
         for tensor in tensors:
             data = external_bytes(tensor, source) if is_external(tensor) else tensor.raw_data
-            file.write(bytes(-file.tell() % _ALIGNMENT))
+            file.write(bytes(-file.tell() % ALIGNMENT))
             store_at(tensor, location, file.tell())
             file.write(data)

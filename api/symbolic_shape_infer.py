@@ -18,7 +18,7 @@ from dimfuse.shapes.errors import DimfuseError
 from dimfuse.shapes.from_onnx import MissingDataError, ModelFile, input_dims, load
 from dimfuse.shapes.from_onnx.loading import MAX_FILE_BYTES
 from dimfuse.shapes.from_onnx.registry import OLDEST_OPSET
-from dimfuse.shapes.from_onnx.tensors import byte_count, external_bytes, external_place
+from dimfuse.shapes.from_onnx.tensors import byte_count, external_bytes, external_place, store_inside
 
 __all__ = ["SymbolicShapeInference"]
 
@@ -79,9 +79,7 @@ def _save(model: ModelFile, options: argparse.Namespace) -> None:
     for tensor in model.external_tensors:
         with suppress(MissingDataError):
             sources.add(external_place(tensor, model.path)[0])
-            tensor.raw_data = external_bytes(tensor, model.path)
-            del tensor.external_data[:]
-            tensor.ClearField("data_location")
+            store_inside(tensor, external_bytes(tensor, model.path))
     stored = [tensor for tensor in model.proto.graph.initializer if tensor.HasField("raw_data")]
     too_large = sum(map(byte_count, stored)) > MAX_FILE_BYTES * 0.99  # The rest is left for the graph.
     large = [tensor for tensor in stored if byte_count(tensor) >= options.external_data_size_threshold]

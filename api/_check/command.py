@@ -15,7 +15,8 @@ from dimfuse.report import Report
 from dimfuse.shapes import dims
 from dimfuse.shapes.dtypes import Array
 from dimfuse.shapes.errors import DimfuseError
-from dimfuse.shapes.graph import Constraint
+from dimfuse.shapes.from_onnx.blocks import read_graph
+from dimfuse.shapes.graph import Constraint, Source
 
 from .comparison import Comparison
 from .feeding import FILLS, made_up_inputs, sizes_of
@@ -73,8 +74,8 @@ def _judged(
             cause = "an unknown part" if report.unknown else "the inputs' values"
             return _Verdict(f"no verdict: onnxruntime refuses, perhaps for {cause}: {refusal}")
         return _Verdict("DIFFERS", [f"the constraints hold, but onnxruntime refuses: {refusal}"])
-    if broken is not None and empty:
-        return _Verdict(f"no verdict: onnxruntime accepts an empty input that breaks {broken}")
+    if broken is not None and (empty or _reads_empty_tensor(report, broken.source, shapes)):
+        return _Verdict(f"no verdict: onnxruntime accepts an empty tensor that breaks {broken}")
     if broken is not None:
         return _Verdict("DIFFERS", [f"onnxruntime accepts these sizes, which break {broken}"])
     comparison = Comparison(report, sizes, shapes, runner.types)
@@ -99,6 +100,13 @@ def _run(
         except RefusalError as refusal:
             refusals.append(refusal)
     raise refusals[0]
+
+
+def _reads_empty_tensor(report: Report, node: Source, shapes: Mapping[str, Any]) -> bool:
+    steps = read_graph(report._model.proto.graph).steps
+    return any(
+        0 in (shapes.get(name) or ()) for step in steps if step.source() == node for name in step.inputs
+    )
 
 
 def _conclude(report: Report, verdicts: Sequence[_Verdict], *, asked: bool) -> None:

@@ -1,6 +1,7 @@
 """A copy of a model that shows the shape of each of its results, with random weights for those it lacks."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -10,8 +11,19 @@ from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
 from dimfuse.shapes.dtypes import FLOATS
 from dimfuse.shapes.from_onnx import MissingDataError, ModelFile
-from dimfuse.shapes.from_onnx.tensors import byte_count, dtype_of, external_bytes, external_place, store_at
+from dimfuse.shapes.from_onnx.tensors import (
+    ALIGNMENT,
+    byte_count,
+    dtype_of,
+    external_bytes,
+    external_place,
+    store_at,
+    store_inside,
+)
 from dimfuse.shapes.from_onnx.walking import graphs_of
+
+_INLINE_BYTES = 1024
+"""onnxruntime cannot load a model whose shape constants lie in another file."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,25 +68,31 @@ def probed(model: ModelFile, tensors: Collection[str], containers: Collection[st
 
 def _gather_data(tensors: Sequence[TensorProto], model: Path | None, scratch: Path) -> tuple[Path, int]:
     """Make all of `tensors` refer to one folder. Gives that folder, and how many had to be made up."""
-    try:
-        places = [external_place(tensor, model) for tensor in tensors]
-    except MissingDataError:
-        places = []
-    if len({path.parent for path, _ in places}) == 1:
-        for tensor, (path, offset) in zip(tensors, places, strict=True):
-            store_at(tensor, path.name, offset)
-        return places[0][0].parent, 0
-    random, made_up = np.random.default_rng(0), 0
+    random, places = np.random.default_rng(0), []
+    for tensor in tensors:
+        with suppress(MissingDataError):
+            places.append(external_place(tensor, model))
+    folders, missing = {path.parent for path, _ in places}, len(tensors) - len(places)
+    in_place = len(folders) == 1 and not missing
+
+    def data(tensor: TensorProto) -> bytes:
+        try:
+            return external_bytes(tensor, model)
+        except MissingDataError:
+            return _random_bytes(tensor, random)
+
     with (scratch / "weights").open("wb") as file:
-        for tensor in tensors:
-            try:
-                data = external_bytes(tensor, model)
-            except MissingDataError:
-                data, made_up = _random_bytes(tensor, random), made_up + 1
-            file.write(bytes(-file.tell() % 64))
-            store_at(tensor, "weights", file.tell())
-            file.write(data)
-    return scratch, made_up
+        for position, tensor in enumerate(tensors):
+            if byte_count(tensor) <= _INLINE_BYTES:
+                store_inside(tensor, data(tensor))
+            elif in_place:
+                store_at(tensor, places[position][0].name, places[position][1])
+            else:
+                file.write(bytes(-file.tell() % ALIGNMENT))
+                offset = file.tell()
+                file.write(data(tensor))
+                store_at(tensor, "weights", offset)
+    return folders.pop() if in_place else scratch, missing
 
 
 def _random_bytes(tensor: TensorProto, random: np.random.Generator) -> bytes:

@@ -57,6 +57,8 @@ class Schema:
 @cache
 def schema_for(op: str, opset: int, domain: str = "") -> Schema | None:
     """That of a standard op, or None if the op is not in that opset."""
+    if not domain and op in ("MemcpyFromHost", "MemcpyToHost"):
+        op = "Identity"
     if not domain and op in ("LayerNormalization", "SimplifiedLayerNormalization"):
         op, opset = "LayerNormalization", max(opset, 17)  # onnxruntime's optimiser writes both at any opset.
     try:
@@ -81,14 +83,14 @@ def attributes_of(node: NodeProto, source: Source) -> dict[str, Any]:
         if attribute.ref_attr_name or not attribute.type or not isinstance(attribute.name, str):
             raise ModelError(f"{source} has a malformed attribute {attribute.name!r}")
         value = helper.get_attribute_value(attribute)
-        attributes[_snake_case(attribute.name)] = (
+        attributes[snake_case(attribute.name)] = (
             value.decode(errors="replace") if attribute.type == AttributeProto.STRING else value
         )
     return attributes
 
 
 @lru_cache(maxsize=1024)
-def _snake_case(name: str) -> str:
+def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 

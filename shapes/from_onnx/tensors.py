@@ -19,6 +19,7 @@ from ..graph import Value
 _MAX_INDEX_TABLE = 1 << 16
 """Tables of indices up to this size are read during inference, since their bounds give constraints."""
 
+ALIGNMENT = 64  # Of the external tensors that we write, since runtimes map them into memory.
 LFS_POINTER = b"version https://git-lfs"
 _POINTER_SIZES = range(100, 1025)
 _PACKED_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4": 4, "float6": 6}
@@ -119,6 +120,12 @@ def store_at(tensor: TensorProto, location: str, offset: int) -> None:
     tensor.data_location = TensorProto.EXTERNAL
     for key, value in {"location": location, "offset": offset, "length": byte_count(tensor)}.items():
         tensor.external_data.add(key=key, value=str(value))
+
+
+def store_inside(tensor: TensorProto, data: bytes) -> None:
+    del tensor.external_data[:]
+    tensor.ClearField("data_location")
+    tensor.raw_data = data
 
 
 def require_local(tensors: Iterable[TensorProto], model: Path) -> None:

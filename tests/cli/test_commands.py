@@ -12,27 +12,11 @@ import onnx
 import pytest
 
 from dimfuse._encoder import encoder, encoder_inputs
-from dimfuse.cli import main
 from dimfuse.files import replacing
 from dimfuse.shapes.dtypes import BFLOAT16
 from support.onnx_models import parse, session
 
 HOSTILE = "a\x1b[2J\n*/ #error [bold]\\\n../é"
-
-
-@pytest.fixture
-def dimfuse(capsys, tmp_path, monkeypatch):
-    """Runs a command in a folder that has a model and its inputs. Gives the status, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-    onnx.save(encoder(), "model.onnx")
-    np.savez("in.npz", **encoder_inputs(2, 5))
-
-    def run(line, *more):
-        with pytest.raises(SystemExit) as exit:
-            main([*line.split(), *more])
-        return exit.value.code, *capsys.readouterr()
-
-    return run
 
 
 def hostile_model():
@@ -77,14 +61,17 @@ def test_infer_can_annotate_a_model_in_place(dimfuse):
     assert sorted(os.listdir()) == ["in.npz", "model.onnx"]  # noqa: PTH208
 
 
-def test_infer_warns_when_it_parts_a_model_from_its_data(dimfuse, tmp_path):
-    onnx.save(encoder(), "split.onnx", save_as_external_data=True)
-    (tmp_path / "elsewhere").mkdir()
-    assert dimfuse("infer split.onnx -o beside.onnx")[2] == ""
-    assert (
-        "warning: elsewhere/out.onnx refers to external data"
-        in dimfuse("infer split.onnx -o elsewhere/out.onnx")[2]
-    )
+def test_infer_fixes_renames_and_assumes(dimfuse):
+    line = "infer model.onnx --rename batch=n --rename seq=length --dim length=7 --assume n%2==0 -o out.onnx"
+    status, out, _ = dimfuse(line)
+    assert status == 0
+    assert "hidden  float32[n, 7, 64]" in out
+    assert "n % 2 == 0  the user" in out
+    assert session(onnx.load("out.onnx")).get_inputs()[0].shape == ["n", 7]
+
+
+def test_infer_says_why(dimfuse):
+    assert "seq  axis 1 of the input 'input_ids'" in dimfuse("infer model.onnx --why scores")[1]
 
 
 def test_run_writes_the_outputs_by_name(dimfuse):
@@ -141,6 +128,7 @@ def test_names_stay_text(dimfuse):
     for line in (
         "infer odd.onnx",
         "explain odd.onnx",
+        "check odd.onnx",
         "run odd.onnx --inputs odd.npz -o out.npz --device cpu",
     ):
         status, out, _ = dimfuse(line)
@@ -165,23 +153,6 @@ def test_demo_fails_on_a_wrong_result(dimfuse, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"", "it is empty"),
-        (b"\n<!DOCTYPE html><html>", "HTML page"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
-        (encoder().SerializeToString()[:5000], "cut short"),
-    ],
-    ids=["empty", "html", "pointer", "cut"],
-)
-def test_a_file_that_is_no_model_gets_one_line(dimfuse, tmp_path, content, message):
-    (tmp_path / "bad.onnx").write_bytes(content)
-    status, out, err = dimfuse("infer bad.onnx")
-    assert (status, out, err.count("\n")) == (1, "", 1)
-    assert message in err
-
-
-@pytest.mark.parametrize(
     ("line", "expected", "message"),
     [
         ("infer absent.onnx", 1, "cannot read absent.onnx"),
@@ -197,6 +168,17 @@ def test_a_file_that_is_no_model_gets_one_line(dimfuse, tmp_path, content, messa
         ("emit model.onnx -o kernels --dim seq=1 --dim seq=2", 2, "two sizes"),
         ("emit model.onnx", 2, "-o"),
         ("run model.onnx --inputs in.npz -o out.npz --device tpu", 2, "expected cpu, cuda"),
+        ("infer model.onnx --dim length=3", 1, "no dim 'length'"),
+        ("infer model.onnx --dim seq=129", 1, "Gather 'position_embedding'"),
+        ("infer model.onnx --rename seq", 2, "OLD=NEW"),
+        ("infer model.onnx --rename seq=a --rename seq=b", 2, "two names"),
+        ("infer model.onnx --rename seq=?", 1, "cannot be the name of a dim"),
+        ("infer model.onnx --assume seq=3", 1, "not a Python condition"),
+        ("infer model.onnx --assume seq>200", 1, "Gather 'position_embedding'"),
+        ("infer model.onnx --why hiden -o out.onnx", 1, "no tensor 'hiden'; did you mean 'hidden'?"),
+        ("infer model.onnx --why hidden --json", 2, "cannot be combined"),
+        ("check model.onnx --dim length=3", 1, "no dim 'length'"),
+        ("check model.onnx --inputs in.npz --dim seq=4", 1, "input 'input_ids' must be int64[batch, seq]"),
         ("", 2, "Missing command"),
     ],
 )

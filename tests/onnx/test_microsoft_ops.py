@@ -63,6 +63,8 @@ RUN_BY_ONNXRUNTIME = [
         "y, y1 = ms.QEmbedLayerNormalization"
         '(i, "", words, places, "", g, g, m, q, q, "", q, q, z, z, "", z, z)',
     ),
+    ("float[b,h] x, float[b,h] r, float[b,one] gate", "y = ms.GatedAdd(x, r, gate)"),
+    ("float[b,h] x, float[b,k] gate, float[k,1] w", "y = ms.GatedAdd(x, x, gate, w)"),
     ("float[b,h] x, float[4] g, float[b,h] gate", "y = ms.GatedRMSNorm(x, g, gate)"),
     (f"{QKV}, int32[b] m", "y, y1 = ms.Attention<num_heads = 2>(x, w, c, m)"),
     (f"{QKV}, int32[b,s,s] m", "y = ms.Attention<num_heads = 2>(x, w, c, m)"),
@@ -194,6 +196,13 @@ DOCUMENTED = [
     ("float[b,s,8] x, float[8] c", "y = ms.BiasAdd(x, c, x)", "[b, s, 8]"),
     ("float[b,s,s] x, float[s,s] c", "y = ms.BiasSoftmax<is_inner_broadcast = 0>(x, c)", "[b, s, s]"),
     ("float[b,8] x, float[8] c", "y0, y = ms.BiasDropout(x, c, x)", "[b, 8]"),
+    (
+        "int8[b,s,8] x, int8[8,8] w, int8[8,4] down, float[8] c, float q",
+        """y0 = ms.QOrderedAttention<num_heads = 2>(x, q, q, q, q, w, w, w, q, q, q, c, c, c, q, q, q)
+        y1 = ms.QOrderedGelu(y0, q, q) y2 = ms.QOrderedLayerNormalization(y1, q, c, c, q) y3 = MemcpyToHost(y2)
+        y = ms.QOrderedMatMul<order_A = 1, order_B = 0, order_Y = 1>(y3, q, down, q, q)""",
+        "[b, s, 4]",
+    ),
     (QKV, "y = ms.GemmFastGelu(x, w, c)", "[b, s, 24]"),
     ("float[b,k] x", 'y = ms.FusedMatMulActivation<activation = "Softmax", transB = 1>(x, x)', "[b, b]"),
     ("float[b,k] x", "y = ms.GemmFloat8<transA = 1>(x, x)", "[k, k]"),

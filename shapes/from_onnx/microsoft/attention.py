@@ -61,6 +61,19 @@ def quantized_attention(
     return attention(node, node.opaque(bias.dtype, x.shape), weights, bias, mask, past, num_heads=num_heads)
 
 
+@contrib(
+    "QOrderedAttention", ignoring="order_input order_output order_weight qkv_hidden_sizes unidirectional"
+)
+def ordered_attention(node: Call, x: Value, *others: Optional, num_heads: int) -> Value:
+    """Four scales come first, and then the weights of the queries, the keys and the values."""
+    batch, length, width = node.require_rank(x, "the input", 3)
+    if len(others) < 7 or (weights := others[6]) is None:
+        raise node.ctx.error("it lacks the weights of the values")
+    node.require_shape(weights, "the weights of the values", [width, None])
+    node.divided(weights.shape[1], num_heads, "the hidden size")
+    return node.opaque(x.dtype, [batch, length, weights.shape[1]])
+
+
 @contrib("MultiHeadAttention", ignoring=_NUMERICS)
 def multi_head_attention(
     node: Call,

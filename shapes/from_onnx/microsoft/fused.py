@@ -63,6 +63,21 @@ def bias_add(node: Call, x: Value, bias: Value, skip: Value) -> Value:
     return node.narrow(node.emit("add", with_bias(node, x, bias), node.widen(skip)), x.dtype)
 
 
+@contrib("GatedAdd")
+def gated_add(node: Call, x: Value, addend: Value, gate: Value, projection: Optional = None) -> Value:
+    """``x + addend * gate``, with a gate for each row. `projection` makes that from a wider `gate`."""
+    width = 1 if projection is None else node.require_rank(projection, "the gate's weights", 2)[0]
+    node.require_shape(addend, "the addend", x.shape)
+    node.require_shape(gate, "the gate", [*x.shape[:-1], width])
+    return node.like(x)
+
+
+@contrib("MemcpyFromHost", "MemcpyToHost", domain="")
+def copy(node: Call, x: Value) -> Value:
+    """A graph that was optimised for a GPU has these around the nodes that stay on the CPU."""
+    return x
+
+
 @contrib("BiasSoftmax", ignoring="axis is_inner_broadcast")
 def bias_softmax(node: Call, x: Value, bias: Value) -> Value:
     return node.like(x)

@@ -22,6 +22,7 @@ def linear(node: Call, x: Value, scale: Value, zero: Optional = None, *, axis: i
 
 
 @contrib("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax", ignoring="alpha axis opset")
+@contrib("QOrderedGelu", "QOrderedLayerNormalization", ignoring="axis epsilon order_x order_y")
 def unary(node: Call, x: Value, *quantization: Optional) -> Value:
     return node.like(x)
 
@@ -76,6 +77,11 @@ def dynamic_matmul(node: Call, a: Value, b: Value, scale: Value, *others: Option
 @contrib("MatMulIntegerToFloat")
 def matmul_to_float(node: Call, a: Value, b: Value, scale: Value, *others: Optional) -> Value:
     return node.opaque(scale.dtype, _product_shape(node, a, b))
+
+
+@contrib("QOrderedMatMul", ignoring="order_a order_b order_y")
+def ordered_matmul(node: Call, a: Value, scale: Value, b: Value, *others: Optional) -> Value:
+    return node.opaque(a.dtype, _product_shape(node, a, b))
 
 
 @contrib("MatMulInteger16")
