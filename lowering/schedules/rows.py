@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ...shapes.dims import ONE
+from ...shapes.signature import ALIGNMENT
 from ..ir import Index, Load, Store
 from ..kernel import Nest
 from ..lanes import Lanes
@@ -113,7 +114,10 @@ class RowForm:
         self.registers_per_lane = phases.registers_per_lane(self.vectorizer.sources)
         lanes = Lanes(phases.reduced)
         first, later = lanes.sources(phases.computed(0)), lanes.sources(phases.swept(1))
-        reread = [x for x in first if x in later and isinstance(x, Load) and phases.is_fresh(x)]
+        loads = [
+            x for x in first if isinstance(x, Load) and x.dtype.itemsize * self.vectorizer.width <= ALIGNMENT
+        ]
+        reread = [load for load in loads if load in later and phases.is_fresh(load)]
         self.reread = tuple(sorted(reread, key=lambda load: -load.dtype.itemsize))
         """What the first pass reads and a later one needs again. Widest first, which keeps all aligned."""
         shared = (source for source in self.vectorizer.sources if not phases.is_fresh(source))
