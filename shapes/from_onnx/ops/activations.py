@@ -44,7 +44,8 @@ def relu(node: Call, x: Value) -> Value:
 
 @translates("PRelu")
 def prelu(node: Call, x: Value, slope: Value) -> Value:
-    return _below_zero(node, x, node.onto("mul", x, slope))
+    """onnxruntime lets `x` broadcast too."""
+    return _below_zero(node, x, node.emit("mul", x, slope))
 
 
 @translates("Gelu")

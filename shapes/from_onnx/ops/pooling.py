@@ -67,6 +67,8 @@ def _pooled_axis(node: Call, window: Window, size: Dim, *, ceil: bool) -> _Axis:
             window.shortfall(size, window.extent if node.op == "AveragePool" else window.kernel)
         )
         before = window.leading(padding)
+        if window.kernel < stride:  # Then the padding may be negative, and its half is rounded towards zero.
+            before = ctx.select(dims.ge(padding, 0), before, window.leading(dims.add(padding, 1)))
     slack = ctx.simplify(dims.sub(dims.add(size, padding), window.extent))
     ctx.require(dims.gt(slack, -2 * stride), "the window must not be two strides longer than its padded axis")
     rounded_up = dims.add(dims.ceildiv(slack, stride), 1)

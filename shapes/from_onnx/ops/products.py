@@ -41,8 +41,9 @@ def gemm(
         return wide if factor == 1 else node.emit("mul", wide, factor)
 
     total = scaled(matmul(node, oriented(a, trans_a), oriented(b, trans_b)), alpha)
-    if c is not None and beta != 0:
-        total = node.onto("add", total, scaled(c, beta))
+    if c is not None:
+        with_addend = node.onto("add", total, scaled(c, beta))  # Its shape must fit even if it is not read.
+        total = with_addend if beta != 0 else total
     return node.narrow(total, a.dtype)
 
 

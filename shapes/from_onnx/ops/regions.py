@@ -41,9 +41,8 @@ def max_roi_pool(
 def grid_sample(node: Call, x: Value, grid: Value, **sampling: Any) -> Value:
     batch, channels, *image = node.require_rank(x, "the input", 3, math.inf)
     node.require_shape(grid, "the grid", [batch, *[None] * len(image), len(image)])
-    y = node.opaque(x.dtype, [batch, channels, *grid.shape[1:-1]])
-    node.require_filled(*image, what="the image", unless_empty=y.shape)
-    return y
+    node.require_filled(*image, what="the image")
+    return node.opaque(x.dtype, [batch, channels, *grid.shape[1:-1]])
 
 
 @translates("AffineGrid")

@@ -6,6 +6,7 @@ from ... import contents, dims, idioms
 from ...dims import Dim
 from ...dtypes import BOOL, FLOATS, INT64
 from ...graph import Value
+from ...ops.numerics import widen
 from ..call import Call
 from ..registry import translates
 
@@ -76,8 +77,8 @@ def unique(node: Call, x: Value, *, axis: int | None = None, sorted: int = 1) ->
         x = node.emit("reshape", x, shape=[x.type.size]) if x.rank != 1 else x
     along = node.axis(axis or 0, x)
     length, known = x.shape[along], node.known(x)
-    if known is not None and known.dtype.kind in "biu":  # Floats have NaNs, which runtimes count differently.
-        count = dims.as_dim(np.unique(known, axis=along).shape[along])
+    if known is not None and known.size and not np.isnan(known).any():  # Runtimes count NaNs differently.
+        count = dims.as_dim(np.unique(widen(known), axis=along).shape[along])
     else:
         count = node.ctx.data_size("unique", low=dims.minimum(length, 1), high=length)
     distinct = node.opaque(x.dtype, x.type.with_dim(along, count).shape)
