@@ -8,13 +8,7 @@ from .scope import Scope
 from .spelling import computed_type
 
 
-def emit_columns(scope: Scope, schedule: ColumnSchedule) -> list[str]:
-    emitter = ColumnEmitter(scope, schedule)
-    emitter.emit()
-    return emitter.scalars
-
-
-class ColumnEmitter(ReductionEmitter):
+class ColumnEmitter(ReductionEmitter[ColumnSchedule]):
     def __init__(self, scope: Scope, schedule: ColumnSchedule) -> None:
         super().__init__(scope, schedule)
         self.vector_axis = self.phases.kept

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Generic, TypeVar
 
 from ...lowering.ir import Axis, Expr, Reduction, Result, Term, walk
 from ...lowering.lanes import Lanes
@@ -25,10 +26,17 @@ _STATES = {
 _METHODS = {"position": "position()", "shift": "shift()"}
 
 
-class ReductionEmitter(ABC):
+S = TypeVar("S", bound=ReductionSchedule)
+
+
+class ReductionEmitter(ABC, Generic[S]):
     """Level `k` has a struct `Level{k}` of all its states, so that they cross between threads together."""
 
-    def __init__(self, scope: Scope, schedule: ReductionSchedule) -> None:
+    vector_axis: Axis
+    state_extent: str
+    """What follows the name in the declaration of a thread's states."""
+
+    def __init__(self, scope: Scope, schedule: S) -> None:
         self.scope, self.out, self.schedule = scope, scope.out, schedule
         self.phases = Phases(schedule.nest, not schedule.resident)
         self.members = {r: f"{r.kind}{k}" for level in self.phases.levels for k, r in enumerate(level)}
@@ -112,20 +120,34 @@ class ReductionEmitter(ABC):
         start = f"scratch + uint64({level * self.phases.state_bytes}) * parts * {states}"
         return self.out.define("auto", "partial", f"reinterpret_cast<Level{level}*>({start})")
 
-    vector_axis: Axis
-    state_extent: str
+    @abstractmethod
+    def emit(self) -> None:
+        """The whole body: where the thread lies, and then `emit_passes`."""
 
     @abstractmethod
-    def batch(self, scope: Scope) -> Batch: ...
+    def batch(self, scope: Scope) -> Batch:
+        """The vectors that the thread has in hand."""
+
     @abstractmethod
-    def take(self, level: int, batch: Batch, later: list[Expr]) -> None: ...
+    def take(self, level: int, batch: Batch, later: list[Expr]) -> None:
+        """Feed the batch to the level's states, keeping what the `later` values need of the steps."""
+
     @abstractmethod
-    def merge(self, level: int) -> None: ...
+    def merge(self, level: int) -> None:
+        """Across the threads of a block or a cluster."""
+
     @abstractmethod
-    def publish_part(self, level: int) -> None: ...
+    def publish_part(self, level: int) -> None:
+        """Leave this block's states in scratch memory, for the next launch."""
+
     @abstractmethod
-    def gather_parts(self, level: int) -> None: ...
+    def gather_parts(self, level: int) -> None:
+        """Take this thread's share of what an earlier launch has left there."""
+
     @abstractmethod
-    def name_results(self, fields: dict[Term, str], state: str) -> None: ...
+    def name_results(self, fields: dict[Term, str], state: str) -> None:
+        """Make the results known to the code that follows."""
+
     @abstractmethod
-    def emit_stores(self) -> None: ...
+    def emit_stores(self) -> None:
+        """Those that no earlier pass has done."""

@@ -1,16 +1,13 @@
 """The body of a row reduction."""
 
-from dataclasses import replace
-
 from ...lowering.ir import Expr, Index, Term
 from ...lowering.lanes import Fetch, Lanes
-from ...lowering.schedules.mixed import MixedSchedule
 from ...lowering.schedules.reductions import Sharing
-from ...lowering.schedules.rows import SLOTS_PER_LEVEL, RowSchedule, states_bytes
+from ...lowering.schedules.row_forms import SLOTS_PER_LEVEL, RowSchedule, states_bytes
 from .batch import Batch, Place
 from .reductions import ReductionEmitter
 from .scope import Scope
-from .spelling import buffer_name, computed_type, stored_type
+from .spelling import buffer_name, stored_type
 
 _GROUP_AND_PART = {
     Sharing.BLOCK: ("blockIdx.x", "0"),
@@ -20,24 +17,14 @@ _GROUP_AND_PART = {
 _BLOCKS = {Sharing.BLOCK: "1", Sharing.CLUSTER: "cluster_blocks()", Sharing.SPLIT: "parts"}
 
 
-def emit_rows(scope: Scope, schedule: RowSchedule) -> list[str]:
-    emitter = (
-        MixedEmitter(scope, schedule) if isinstance(schedule, MixedSchedule) else RowEmitter(scope, schedule)
-    )
-    emitter.emit()
-    return emitter.scalars
-
-
-class RowEmitter(ReductionEmitter):
+class RowEmitter(ReductionEmitter[RowSchedule]):
     state_extent = ""
     shared = "shared_memory()"
 
     def __init__(self, scope: Scope, schedule: RowSchedule) -> None:
         super().__init__(scope, schedule)
         self.vector_axis = self.phases.reduced
-        self.rows = scope.size(self.phases.kept.size)
-        self._stashed, self._gathered = schedule.stashed, schedule.gathered
-        self._gathered_bytes = schedule.gathered_bytes
+        self.rows, self.length = scope.size(self.phases.kept.size), scope.size(self.phases.reduced.size)
         self.in_cluster = schedule.sharing is Sharing.CLUSTER
 
     def emit(self) -> None:
@@ -63,9 +50,10 @@ class RowEmitter(ReductionEmitter):
         how, peel = self.schedule.vectorization, "0"
         if how.anchor:
             offset = how.anchor.offset
-            start = Index.of(
-                [term for term in offset.terms if self.vector_axis not in term[0].axes], offset.constant
-            )
+            fixed = [
+                (variable, step) for variable, step in offset.terms if self.vector_axis not in variable.axes
+            ]
+            start = Index.of(fixed, offset.constant)
             peel = f"phase<{how.width}>({buffer_name(how.anchor.buffer)} + offset({scope.index(start)}))"
         self.out.line(f"[[maybe_unused]] const Index peel = {peel};")
 
@@ -77,12 +65,10 @@ class RowEmitter(ReductionEmitter):
     def stream(self, batch: Batch, number: int) -> Batch:
         """The first pass leaves the stashed sources in shared memory, where the others find them."""
         out, unroll, before = self.out, batch.unroll, 0
-        out.line(
-            f"if (next * {batch.how.width} >= {self.scope.size(self.vector_axis.size)} + peel) continue;"
-        )
-        if number == 0 and self._stashed:
+        out.line(f"if (next * {batch.how.width} >= {self.length} + peel) continue;")
+        if number == 0 and self.schedule.stashed:
             batch.fetch(Lanes(self.vector_axis).sources(self.phases.computed(0)))
-        for source in self._stashed:
+        for source in self.schedule.stashed:
             start = f"{states_bytes(self.phases)} + rounds * blockDim.x * {unroll * before}"
             cell = f"shared_memory() + ({start}), (k * {unroll} + u) * blockDim.x + threadIdx.x"
             ctype = stored_type(source.dtype)
@@ -124,7 +110,7 @@ class RowEmitter(ReductionEmitter):
         self.out.comment("The results.")
         if last := self.phases.computed(len(self.phases.levels)):
             self.scope.hoist(last, [self.vector_axis])
-            self._store_vectors()
+            self._store_vectors(last)
         if self.phases.row_stores:
             with self.out.block("if (live && mine == 0)"):
                 leader = self.scope.inner()
@@ -135,19 +121,16 @@ class RowEmitter(ReductionEmitter):
         if self.in_cluster:
             self.out.line("cluster_arrive();")
 
-    def _store_vectors(self) -> None:
+    def _store_vectors(self, roots: list[Expr]) -> None:
         out, phases, width = self.out, self.phases, self.schedule.vectorization.width
-        length, start, runs = self.scope.size(self.vector_axis.size), states_bytes(phases), {}
-        for store in self._gathered:
+        length, start, runs = self.length, states_bytes(phases), {}
+        for store in self.schedule.gathered:
             target = f"{buffer_name(store.buffer)} + offset((team - threadIdx.y) * {length})"
             runs[store] = out.define("auto", "run", f"run_of<{width}>({target}, shared_memory() + {start})")
-            start += self._gathered_bytes(store)
+            start += self.schedule.gathered_bytes(store)
         with (
             self.sweep(len(phases.levels)) as batch,
-            batch.computing(phases.swept(len(phases.levels)), (), "v.live", self._is_near) as (
-                vector,
-                values,
-            ),
+            batch.computing(roots, condition="v.live", can_wait=self._is_near) as (vector, values),
         ):
             for store, lanes in zip(phases.last_stores, values, strict=False):
                 address = f"{runs[store]}.copy, threadIdx.y * {length} + v.at" if store in runs else ""
@@ -165,43 +148,4 @@ class RowEmitter(ReductionEmitter):
         return is_small and not self.phases.is_fresh(source)
 
     def add_to_sums(self, summands: list[str]) -> None:
-        assert not summands
-
-
-class MixedEmitter(RowEmitter):
-    shared = "shared"
-
-    def emit(self) -> None:
-        out, phases, how, outer = self.out, self.phases, self.schedule.vectorization, self.scope
-        team = phases.nest.axes[2]
-        self.locate_thread()
-        self.define_peel(outer.inner({phases.kept: "team"}))
-        self._sums = [out.fresh("sums") for _ in phases.team_sums]
-        for store, name in zip(phases.team_sums, self._sums, strict=True):
-            out.line(
-                f"{computed_type(store.buffer.dtype)} {name}[{self.schedule.unroll}][{how.width}] = {{}};"
-            )
-        half = states_bytes(phases)
-        advance = f"first += {outer.size(team.size)}, turn ^= 1"
-        with out.block(f"for (Index first = team - threadIdx.y, turn = 0; first < {self.rows}; {advance})"):
-            out.line(f"const bool live = first + threadIdx.y < {self.rows};")
-            out.line("const Index row = live ? first + threadIdx.y : team;")
-            out.line(f"[[maybe_unused]] unsigned char* const shared = shared_memory() + turn * {half};")
-            self.scope = outer.inner({phases.kept: "row"})
-            self.emit_passes()
-        out.comment("The column sums of this team's rows.")
-        out.line("const bool live = true;")
-        unaligned = replace(how, unaligned=frozenset(phases.team_sums))
-        with self.batch(outer.inner({team: "team"})).each() as vector:
-            for store, name in zip(phases.team_sums, self._sums, strict=True):
-                replace(vector, how=unaligned).store(store, f"{name}[u]")
-        if self.in_cluster:
-            out.line("cluster_arrive();")
-            out.line("cluster_wait();")
-
-    def release_peers(self) -> None:
-        """The next row's barrier does it."""
-
-    def add_to_sums(self, summands: list[str]) -> None:
-        for name, lanes in zip(self._sums, summands, strict=True):
-            self.out.line(f"EACH(l, {self.schedule.vectorization.width}) {name}[u][l] += {lanes}[l];")
+        """Only a mixed kernel has any."""

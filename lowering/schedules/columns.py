@@ -13,6 +13,7 @@ from .reductions import MOST_PARTS, Layout, ReductionSchedule, Sharing, few_unro
 from .vectors import Vectorizer
 
 _MOST_SHARED_BYTES = 48 * 1024
+_FEWEST_THREADS = 128
 _NARROWEST = 4
 """Full vectors side by side: 64 bytes, the least that main memory moves at a time."""
 
@@ -29,6 +30,9 @@ class _Form:
         self.vectorizer = Vectorizer(phases.kept, phases.swept(), nest.stores)
         self.registers_per_lane = phases.registers_per_lane(self.vectorizer.sources)
 
+    def sizes(self, occasion: Occasion) -> tuple[int, int]:
+        return occasion.value(self.phases.kept.size), occasion.value(self.phases.reduced.size)
+
     def unroll(self, width: int) -> int:
         return held_vectors(width, self.vectorizer.width, self.registers_per_lane)
 
@@ -40,17 +44,16 @@ class _Form:
 class ColumnScheduler:
     def __init__(self, plain: Nest, online: Nest) -> None:
         self.plain, self.online = _Form(plain, streamed=False), _Form(online, streamed=True)
+        self._is_one_pass = self.online.phases.passes == 1
 
     def launches(self, occasion: Occasion) -> list[Launch]:
         layout = self.layout(occasion)
         form = self.plain if layout.resident else self.online
         how = form.vectorizer.narrowed(layout.width).choose_by_segments(occasion)
-        columns = occasion.value(form.phases.kept.size)
+        columns, depth = form.sizes(occasion)
         segment = occasion.value(how.segment) if how.segment else columns
         vectors = columns // segment * ceil_div(segment, layout.width)
-        rounds = ceil_div(
-            occasion.value(form.phases.reduced.size), layout.parts * layout.block[1] * layout.unroll
-        )
+        rounds = ceil_div(depth, layout.parts * layout.block[1] * layout.unroll)
         threads = layout.block[0] * layout.block[1]
         schedule = ColumnSchedule(
             nest=form.phases.nest,
@@ -84,53 +87,65 @@ class ColumnScheduler:
         return [narrow.width for narrow in narrowings if narrow.is_regular(occasion)]
 
     def _held(self, occasion: Occasion) -> Layout | None:
-        """Merges and results cost so much for each lane, so narrow vectors and many of them are cheaper."""
-        form, widest = self.plain, self.plain.vectorizer.width
-        columns, depth = occasion.value(form.phases.kept.size), occasion.value(form.phases.reduced.size)
-        is_one_pass = self.online.phases.passes == 1
-        regular = self._widths(occasion)
-        widths = regular[:1] if is_one_pass else [w for w in regular if widest <= 4 * w]
-        if not widths:
+        form, widest, regular = self.plain, self.plain.vectorizer.width, self._widths(occasion)
+        columns, depth = form.sizes(occasion)
+
+        def down(width: int) -> int:
+            return power_of_two(ceil_div(depth, form.unroll(width)))
+
+        if self._is_one_pass:
+            width = regular[0]
+        else:
+            # Merges and results are paid for by the lane, so narrow vectors and many of them are cheaper.
+            widths = [w for w in regular if widest > w >= widest / 4] or [w for w in regular if w == widest]
+            if not widths:
+                return None
+            width = next((w for w in widths if down(w) <= 16), widths[-1])
+        # Runs that start within a sector share it with another block, so they had better be twice as long.
+        stretch, most = 1 if regular[0] == widest else 2, form.most_threads(width)
+        across = min(power_of_two(ceil_div(columns, width)), stretch * _NARROWEST * widest // width)
+        if across * down(width) > most or (self._is_one_pass and down(width) > 8):
             return None
-        for width in [w for w in widths if w < widest] or widths:
-            unroll = form.unroll(width)
-            down = power_of_two(ceil_div(depth, unroll))
-            if down <= 16:
-                break
-        # Runs that start within a sector share it with another block, so they had better be long.
-        run = _NARROWEST * widest // width * (1 if regular[0] == widest else 2)
-        narrowest = min(power_of_two(ceil_div(columns, width)), run)
-        if down * narrowest > form.most_threads(width) or (is_one_pass and down > 8):
-            return None
-        block = (
-            max(min(128 if regular[0] == widest else 256, form.most_threads(width)) // down, narrowest),
-            down,
+        return Layout(
+            block=_block(across, down(width), min(stretch * _FEWEST_THREADS, most)),
+            width=width,
+            unroll=few_unrolls(ceil_div(depth, down(width))),
+            resident=True,
         )
-        return Layout(block=block, width=width, unroll=few_unrolls(ceil_div(depth, down)), resident=True)
 
     def _streamed(self, occasion: Occasion) -> Layout:
         form, widest, width = self.online, self.online.vectorizer.width, self._widths(occasion)[0]
-        columns, depth = occasion.value(form.phases.kept.size), occasion.value(form.phases.reduced.size)
-        is_one_pass = form.phases.passes == 1
-        width = width if is_one_pass else min(width, max(widest // 4, 1))
+        columns, depth = form.sizes(occasion)
+        if not self._is_one_pass:
+            width = min(width, max(widest // 4, 1))
         unroll = form.unroll(width) if depth >= 64 else min(form.unroll(width), 8)
         vectors, steps = ceil_div(columns, width), ceil_div(depth, unroll)
         most, processors = min(512, form.most_threads(width)), occasion.limits.multiprocessors
-        streamed = Layout(block=(1, 1), width=width, unroll=unroll, resident=False, most_threads=512)
-        # Narrow blocks may fill the GPU without a split, which costs a launch and another trip to memory.
-        narrowest = _NARROWEST * widest // width
+        narrowest, parts = _NARROWEST * widest // width, 1
         across = min(clamp(narrowest, power_of_two(vectors // processors + 1) // 2, WARP), most)
-        is_small = not form.phases.full_stores and depth * narrowest <= 16 * most
-        if vectors // across >= processors // 3 and (is_small or not is_one_pass):
-            down = min(most // across, power_of_two(ceil_div(steps, 2 if is_one_pass else 5)))
-            if is_one_pass:  # More threads than fill the GPU would only have more to merge.
-                down = min(down, power_of_two(ceil_div(occasion.resident_threads, vectors)))
-            return replace(streamed, block=(max(across, min(128, most) // down), down))
-        across = min(power_of_two(vectors), WARP * min(widest // width, 4), most)
-        down = min(most // across, power_of_two(ceil_div(steps, 8)))
-        room = occasion.resident_threads // (across * down * ceil_div(vectors, across))
-        parts = clamp(1, min(room, steps // (2 * down)), MOST_PARTS)
-        sharing = Sharing.SPLIT if parts > 1 else Sharing.BLOCK
-        return replace(
-            streamed, block=(max(across, min(128, most) // down), down), sharing=sharing, parts=parts
+        # Narrow blocks may fill the GPU without a split, which costs a launch and perhaps a trip to memory.
+        split_is_dear = not self._is_one_pass or (
+            not form.phases.full_stores and depth * narrowest <= 16 * most
         )
+        if split_is_dear and vectors // across >= processors // 3:
+            down = min(most // across, power_of_two(ceil_div(steps, 2 if self._is_one_pass else 5)))
+            if self._is_one_pass:  # More threads than fill the GPU would only have more to merge.
+                down = min(down, power_of_two(ceil_div(occasion.resident_threads, vectors)))
+        else:
+            across = min(power_of_two(vectors), WARP * min(widest // width, 4), most)
+            down = min(most // across, power_of_two(ceil_div(steps, 8)))
+            to_fill = occasion.resident_threads // (across * down * ceil_div(vectors, across))
+            parts = clamp(1, min(to_fill, steps // (2 * down)), MOST_PARTS)
+        return Layout(
+            block=_block(across, down, min(_FEWEST_THREADS, most)),
+            width=width,
+            unroll=unroll,
+            resident=False,
+            sharing=Sharing.SPLIT if parts > 1 else Sharing.BLOCK,
+            parts=parts,
+            most_threads=512,
+        )
+
+
+def _block(across: int, down: int, fewest_threads: int) -> tuple[int, int]:
+    return max(across, fewest_threads // down), down

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from ..kernel import Nest
 from .launch import WARP, Launch, Occasion, ceil_div, round_up
 from .reductions import Layout, Sharing
-from .rows import Cut, RowForm, RowSchedule
+from .row_forms import Cut, RowForm, RowSchedule
 
 _LARGEST_CLUSTER = 2
 """Larger ones do not tile the GPU, so some would wait for a second wave."""

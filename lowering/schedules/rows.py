@@ -4,169 +4,16 @@ Rows that fit are held in registers. Longer ones are streamed, in the form with 
 for the next pass in the shared memory of a block or a cluster. The longest are read again, partly from L2.
 """
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
-from ...shapes.dims import ONE
-from ...shapes.signature import ALIGNMENT
-from ..ir import Index, Load, Store
 from ..kernel import Nest
-from ..lanes import Lanes
-from ..phases import Phases
-from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two, round_up
-from .reductions import (
-    HELD_REGISTERS,
-    MOST_PARTS,
-    Layout,
-    ReductionSchedule,
-    Sharing,
-    few_unrolls,
-    held_vectors,
-    staged,
-)
-from .vectors import Vectorization, Vectorizer
+from .launch import Launch, Occasion, ceil_div, clamp, power_of_two
+from .reductions import HELD_REGISTERS, MOST_PARTS, Layout, Sharing, staged
+from .row_forms import Cut, RowForm
 
-SLOTS_PER_LEVEL = WARP + 1
-"""States in shared memory: one for each warp, and one for the cluster."""
-TEAM_THREADS = 128
-"""In a block of narrow teams."""
-_LONGEST_GATHERED = 20
-"""In vectors. The partial ones at the ends of a shorter row take more stores than all the others."""
-_MOST_GATHERED = 4
 _PORTABLE_CLUSTER = 8
 _STASH_BYTES = 64 * 1024
 """For a block, so that a multiprocessor has several, and some load while others compute."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RowSchedule(ReductionSchedule):
-    stashed: tuple[Load, ...] = ()
-    """What a streamed row keeps in shared memory from its first pass."""
-    gathered: tuple[Store, ...] = ()
-    """Stores of short ragged rows. They meet in shared memory, and the block writes them as one run."""
-
-    def gathered_bytes(self, store: Store) -> int:
-        """Room for the rows of one block, at any phase."""
-        return (TEAM_THREADS * self.unroll + 1) * round_up(
-            self.vectorization.width * store.buffer.dtype.itemsize, 16
-        )
-
-    def describe(self) -> str:
-        notes = ", kept in shared memory" * bool(self.stashed) + ", stored through shared memory" * bool(
-            self.gathered
-        )
-        return f"rows {ReductionSchedule.describe(self)}{notes}"
-
-
-def states_bytes(phases: Phases) -> int:
-    return round_up(len(phases.levels) * SLOTS_PER_LEVEL * phases.state_bytes, 16)
-
-
-class Cut(NamedTuple):
-    """The rows of one call, cut into vectors."""
-
-    how: Vectorization
-    rows: int
-    vectors: int
-    """In a row, at most."""
-    unroll: int
-    """How many a thread has registers for."""
-
-    @property
-    def is_short_and_ragged(self) -> bool:
-        return self.how.ragged and self.vectors <= _LONGEST_GATHERED
-
-    def held(self) -> Layout:
-        """The narrowest team that holds a row, though one wide enough to move 64 bytes at a time."""
-        fewest = 1 if self.is_short_and_ragged else min(self.vectors, max(4, self.unroll))
-        threads = max(ceil_div(self.vectors, self.unroll), fewest)
-        threads = power_of_two(threads) if threads <= WARP else round_up(threads, WARP)
-        unroll = few_unrolls(ceil_div(self.vectors, threads))
-        return Layout(
-            block=(threads, max(1, TEAM_THREADS // threads)),
-            width=self.how.width,
-            unroll=unroll,
-            resident=True,
-        )
-
-    def streamed(self, unroll: int, most_threads: int, sharing: Sharing, parts: int) -> Layout:
-        """With so many threads that the last round is as full as the others."""
-        rounds = ceil_div(self.vectors, parts * unroll * most_threads)
-        return Layout(
-            block=(round_up(ceil_div(self.vectors, parts * unroll * rounds), WARP), 1),
-            width=self.how.width,
-            unroll=unroll,
-            resident=False,
-            sharing=sharing if parts > 1 else Sharing.BLOCK,
-            parts=parts,
-        )
-
-    def rounds(self, layout: Layout) -> int:
-        return ceil_div(self.vectors, layout.parts * layout.unroll * layout.block[0])
-
-
-class RowForm:
-    """One form of a reduction, analysed for vectors along its rows."""
-
-    def __init__(self, nest: Nest, streamed: bool) -> None:
-        self.phases = phases = Phases(nest, streamed)
-        self.vectorizer = Vectorizer(phases.reduced, phases.swept(), phases.full_stores)
-        self.registers_per_lane = phases.registers_per_lane(self.vectorizer.sources)
-        lanes = Lanes(phases.reduced)
-        first, later = lanes.sources(phases.computed(0)), lanes.sources(phases.swept(1))
-        loads = [
-            x for x in first if isinstance(x, Load) and x.dtype.itemsize * self.vectorizer.width <= ALIGNMENT
-        ]
-        reread = [load for load in loads if load in later and phases.is_fresh(load)]
-        self.reread = tuple(sorted(reread, key=lambda load: -load.dtype.itemsize))
-        """What the first pass reads and a later one needs again. Widest first, which keeps all aligned."""
-        shared = (source for source in self.vectorizer.sources if not phases.is_fresh(source))
-        dense = Index.of([(phases.kept, phases.reduced.size), (phases.reduced, ONE)])
-        self.dense_stores = tuple(store for store in phases.full_stores if store.offset is dense)
-        self.reads_shared_vectors = any(map(lanes.vector_loads, shared))
-
-    def cut(self, occasion: Occasion, peel: bool = True) -> Cut:
-        """Into the widest vectors that can be stored whole, unless the row has only one or two."""
-        rows, length = occasion.value(self.phases.kept.size), occasion.value(self.phases.reduced.size)
-        widest = self.vectorizer.width
-        is_short = length < 2 * widest and not occasion.wide
-        choices = (
-            narrow.choose(occasion, peel=peel and not is_short) for narrow in self.vectorizer.narrowings()
-        )
-        how = next(how for how in choices if is_short or not how.splits_stores)
-        vectors = ceil_div(length + (how.width - 1 if how.anchor else 0), how.width)
-        return Cut(how, rows, vectors, held_vectors(how.width, widest, self.registers_per_lane))
-
-    def reread_bytes(self, cut: Cut) -> int:
-        """For each vector."""
-        return cut.how.width * sum(load.dtype.itemsize for load in self.reread)
-
-    def shared_bytes(self, cut: Cut, layout: Layout) -> int:
-        cells = cut.rounds(layout) * layout.unroll * layout.block[0] if layout.stash else 0
-        return states_bytes(self.phases) + cells * self.reread_bytes(cut)
-
-    def launch(self, cut: Cut, layout: Layout, kind: type[RowSchedule] = RowSchedule) -> Launch:
-        cluster = layout.parts if layout.sharing is Sharing.CLUSTER else 1
-        gathers = kind is RowSchedule and layout.resident and cut.is_short_and_ragged
-        schedule = kind(
-            nest=self.phases.nest,
-            vectorization=cut.how,
-            unroll=layout.unroll,
-            resident=layout.resident,
-            sharing=layout.sharing,
-            most_threads=layout.most_threads,
-            stashed=self.reread if layout.stash else (),
-            gathered=self.dense_stores[:_MOST_GATHERED] if gathers else (),
-        )
-        return Launch(
-            schedule=schedule,
-            grid=(ceil_div(cut.rows, layout.block[1]) * cluster, layout.parts // cluster),
-            block=layout.block,
-            cluster=cluster,
-            shared_bytes=self.shared_bytes(cut, layout)
-            + sum(map(schedule.gathered_bytes, schedule.gathered)),
-            scalars=() if layout.resident else (cut.rounds(layout),),
-        )
 
 
 class RowScheduler:
@@ -186,16 +33,21 @@ class RowScheduler:
         cut = self.plain.cut(occasion)
         if cut.vectors <= cut.unroll * 512:
             return cut.held()
-        form, cut, limits = self.online, self.online.cut(occasion), occasion.limits
-        to_fill = min(
-            ceil_div(occasion.resident_threads, 512 * cut.rows), cut.vectors // (512 * cut.unroll), MOST_PARTS
-        )
-        if form.phases.passes == 1:
-            threads = 512 if form.phases.state_bytes <= 16 else 256  # Large states are dear to merge.
+        cut, limits = self.online.cut(occasion), occasion.limits
+        # Blocks for each row: as many as fill the GPU, if each gets a whole round of work.
+        to_fill = ceil_div(occasion.resident_threads, 512 * cut.rows)
+        to_fill = min(to_fill, cut.vectors // (512 * cut.unroll), MOST_PARTS)
+        if self.online.phases.passes == 1:
+            threads = 512 if self.online.phases.state_bytes <= 16 else 256  # Large states are dear to merge.
             return cut.streamed(cut.unroll, threads, Sharing.SPLIT, to_fill if to_fill > 2 else 1)
         cluster = min(limits.blocks_per_cluster, _PORTABLE_CLUSTER)
         if cut.rows * cluster < limits.multiprocessors // 2 and to_fill > 2 * cluster:
             return cut.streamed(cut.unroll, 512, Sharing.SPLIT, to_fill)
+        return self._in_one_launch(cut, to_fill, cluster, limits.shared_bytes_per_block)
+
+    def _in_one_launch(self, cut: Cut, to_fill: int, cluster: int, shared_bytes: int) -> Layout:
+        """For several passes. The row stays in shared memory if that leaves some room for the L1 cache."""
+        form = self.online
         row_bytes = cut.vectors * form.reread_bytes(cut)
         parts = min(power_of_two(max(ceil_div(row_bytes, _STASH_BYTES), to_fill)), cluster)
         alone = cut.streamed(cut.unroll, 1024, Sharing.CLUSTER, parts)
@@ -207,5 +59,5 @@ class RowScheduler:
             fewer = HELD_REGISTERS // (2 * cut.how.width * form.registers_per_lane)
             layout = cut.streamed(clamp(1, fewer, cut.unroll), 512, Sharing.CLUSTER, parts)
         layout = replace(layout, stash=True)
-        fits = form.shared_bytes(cut, layout) <= limits.shared_bytes_per_block * 2 // 3
+        fits = form.shared_bytes(cut, layout) <= shared_bytes * 2 // 3
         return layout if row_bytes and fits else alone
