@@ -33,6 +33,7 @@ class Call:
     output_count: int
     model: Path | None  # Where external data is looked for.
     inputs: tuple[Value, ...] = ()  # Those that are given. `Rule.apply` fills them in.
+    shapes_only: bool = False  # Nothing will run, so a rule with a long core form may give `opaque` instead.
 
     @property
     def ctx(self) -> ShapeContext:
@@ -154,8 +155,21 @@ class Call:
         self.ctx.require_equal(x.type.size, 1, what=f"the size of {what} and 1")
         return self.sizes(x if x.rank <= 1 and x.type.size == 1 else self.scalar(x, what), what)[0]
 
+    def is_fixed(self, given: Integers | None) -> bool:
+        """Whether `integers` can give the elements: they depend neither on sizes nor on data."""
+        if not isinstance(given, Value) or given.type.size == 0:
+            return True
+        if given.type.contents is None:
+            return (producer := self.builder.producer(given)) is not None and producer.op in (
+                "constant",
+                "weight",
+            )
+        return all(self.ctx.simplify(element).is_Integer for element in given.type.contents.flat)
+
     def integers(self, given: Integers, what: str) -> list[int]:
         """The elements of an integer tensor that is the same at every size."""
+        if isinstance(given, Value) and given.type.size == 0:
+            return []
         if isinstance(given, Value) and given.type.contents is None and given.dtype in INTEGERS:
             return list(map(int, self.constant(given, what).flat))
         elements = self.sizes(given, what)

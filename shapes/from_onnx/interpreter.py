@@ -9,6 +9,7 @@ from typing import TypeAlias
 from onnx import GraphProto, TensorProto
 
 from ..builder import GraphBuilder
+from ..dims import TooLargeError
 from ..errors import ModelError, ShapeError, UnsupportedError
 from ..graph import Source, Value
 from . import flow, ops  # noqa: F401  (Importing them registers the translations.)
@@ -99,6 +100,8 @@ class Interpreter:
     ) -> Sequence[Item]:
         try:
             return self._translated(step, operands, scope, frame)
+        except TooLargeError as error:
+            return [Unknown(f"{step.source(frame.location)}: {error}")] * len(step.outputs)
         except UnsupportedError as error:
             return [Unknown(str(error))] * len(step.outputs)
         except ShapeError as error:
@@ -134,7 +137,15 @@ class Interpreter:
         attributes = attributes_of(step.proto, source)
         tensors = tuple(x for x in operands if isinstance(x, Value))
         with self.builder.at(source):
-            call = Call(self.builder, step.op, opset, len(step.outputs), self._path, tensors)
+            call = Call(
+                self.builder,
+                step.op,
+                opset,
+                len(step.outputs),
+                self._path,
+                tensors,
+                self._repeats is not None,
+            )
             if rule is not None and not others:
                 results: Sequence[Item] = rule.apply(call, operands, attributes)  # type: ignore[arg-type]
             elif flow_rule is not None:

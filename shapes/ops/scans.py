@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .. import contents, dims
 from ..context import ShapeContext
 from ..dtypes import FLOATS, INT64, NUMBERS, Array
 from ..registry import evaluation, infer_symbolic_shape
@@ -15,7 +16,10 @@ def _define_running(name: str, function: np.ufunc) -> None:
     @infer_symbolic_shape(name, kernel=False)
     def rule(ctx: ShapeContext, x: TensorType, *, axis: int) -> TensorType:
         ctx.common_dtype(x, among=FLOATS if function is np.logaddexp else NUMBERS)
-        return x.with_shape(x.shape)
+        if x.contents is None or x.dtype in FLOATS:
+            return x.with_shape(x.shape)
+        totals = map(dims.as_dim, function.accumulate(x.contents, axis=axis).flat)
+        return TensorType(x.dtype, x.shape, contents.stored(ctx, totals, x.contents.shape, x.dtype))
 
     @evaluation(name)
     @widening

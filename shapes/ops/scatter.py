@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .. import contents
 from ..context import ShapeContext
 from ..dtypes import Array
 from ..registry import evaluation, infer_symbolic_shape
@@ -32,14 +33,19 @@ def scatter(
         raise ctx.error(f"the updates must have the shape {shape_text(addressed)}, got {updates}")
     for axis, (want, got) in enumerate(zip(addressed, updates.shape, strict=True)):
         ctx.require_equal(want, got, what=f"axis {axis} of the updates and of what they replace")
-    return result
+    fixed = [array for array in map(contents.to_array, indices) if array is not None]
+    if combine is not None or x.contents is None or updates.contents is None or len(fixed) < len(indices):
+        return result
+    return TensorType(
+        x.dtype, x.shape, _scatter(x.contents, updates.contents, *fixed, combine=None, wrap=wrap)
+    )
 
 
 @evaluation("scatter")
 def _scatter(x: Array, updates: Array, *indices: Array, combine: str | None, wrap: bool) -> Array:
     result, key = widen(x).copy(), checked_key(x, indices, wrap=wrap)
     if combine is None:
-        result[key] = updates
+        result[(*key, ...)] = updates
     else:
         _COMBINATIONS[combine].at(result, key, widen(updates))
     return result.astype(x.dtype, copy=False)

@@ -1,8 +1,10 @@
 """onnx's backend node tests, and that no op of the standard lacks a rule."""
 
 import inspect
+import re
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,11 +12,15 @@ import pytest
 from onnx import defs, numpy_helper
 
 from dimfuse import UnsupportedError, compile, infer
+from dimfuse.lowering.simplify import prune
 from dimfuse.shapes import dims
 from dimfuse.shapes.dtypes import HALVES
-from dimfuse.shapes.from_onnx.flow.registry import flow_rule_for
-from dimfuse.shapes.from_onnx.registry import NEWEST_OPSET, OLDEST_OPSET, rule_for
+from dimfuse.shapes.from_onnx import load, translate
+from dimfuse.shapes.from_onnx.flow.registry import flow_rule_for, handled_ops
+from dimfuse.shapes.from_onnx.registry import NEWEST_OPSET, OLDEST_OPSET, rule_for, translated_ops
 from dimfuse.shapes.from_onnx.schemas import snake_case
+from dimfuse.shapes.registry import op_named
+from dimfuse.shapes.runnable import require_runnable
 from support.node_cases import node_cases
 
 SIZED_BY_SMALL_INPUTS = {"Compress", "Loop", "NonZero", "OneHot", "Range", "Resize", "Unique", "Upsample"}
@@ -67,7 +73,10 @@ def test_shapes_are_exact_unless_they_depend_on_unseen_values():
 
 def test_formulas_and_constraints_hold_when_every_input_dim_is_a_symbol():
     """One case for each op and form: this is the only run of a rule that onnxruntime cannot check."""
-    forms = {(node.op_type, len(node.input), *(x.name for x in node.attribute)): case for case in single_nodes() for node in case.model.graph.node}  # fmt: skip
+    forms = {}
+    for case in single_nodes():
+        (node,) = case.model.graph.node
+        forms[node.op_type, len(node.input), *(x.name for x in node.attribute)] = case
     for case in forms.values():
         model, sizes = copy_of(case), {}
         for position, info in enumerate(model.graph.input):
@@ -120,3 +129,22 @@ def test_every_schema_has_a_rule_that_takes_all_its_inputs_and_attributes():
                 )
             except TypeError as error:
                 pytest.fail(f"{schema.name} at opset {opset}: {error}")
+
+
+def test_the_manual_lists_every_op_and_where_it_runs():
+    page = (Path(__file__).resolve().parents[2] / "docs" / "onnx-ops.md").read_text()
+    rows = re.findall(r"^\| ((?:GPU|CPU|Neither|Only)[^|]*) \| (.+) \|$", page, re.MULTILINE)
+    listed = {op: place for place, ops in rows for op in ops.split()}
+    ruled = {op for domain, op in (*translated_ops(), *handled_ops()) if not domain.startswith("com.")}
+    assert listed.keys() == ruled
+    for op, case in {case.model.graph.node[0].op_type: case for case in single_nodes()}.items():
+        if listed[op].startswith(("GPU", "CPU")):
+            with suppress(UnsupportedError):  # Some forms have a shape rule only.
+                graph = prune(translate(load(case.model)).graph)
+                require_runnable(graph, as_kernels=lambda: False)
+                assert all(op_named(node.op).kernel for node in graph.nodes) == listed[op].startswith(
+                    "GPU"
+                ), op
+        elif listed[op].startswith("Neither"):
+            with pytest.raises(UnsupportedError, match="cannot compile"):
+                compile(case.model, "cpu")

@@ -1,10 +1,13 @@
 """Scattering, scanning, selecting, signals and text, at random attributes and sizes."""
 
 import numpy as np
+import pytest
 from onnx import TensorProto
 
-from support.onnx_models import Fixed, ints
-from support.onnx_verdicts import drawn, fixed
+from dimfuse import compile, infer
+from dimfuse.shapes import dims
+from support.onnx_models import Computed, Fixed, ints, parse
+from support.onnx_verdicts import assert_same_verdict, drawn, fixed
 
 
 @drawn()
@@ -212,3 +215,47 @@ def test_parameters_that_broadcast(draw):
     draw.check("Trilu", x, draw.known(draw.integer(-2, 2)), upper=draw(0, 1))
     depth = draw.known(draw.integer(0, 3))
     draw.check("OneHot", draw.whole(shape, -3, 3), depth, draw.floats([2]), axis=draw.axis(len(shape) + 1))
+
+
+@drawn(0.15)
+def test_slice_with_a_computed_step(draw):
+    x, (start, stop) = draw.floats([draw.integer(0, 7)]), draw.integers(2, -8, 8)
+    draw.check("Slice", x, ints([start]), ints([stop]), ints([0]), Computed([draw.integer(-3, 3)]))
+
+
+def test_the_rank_survives_axes_that_are_data():
+    x, axis = np.zeros((2, 3), np.float32), np.int64([1])
+    assert_same_verdict("Slice", x, ints([1]), ints([2]), axis)
+    assert_same_verdict("Unsqueeze", x, axis, static=True)
+    assert_same_verdict("Pad", x, ints([1, 2]), None, axis)
+
+
+@pytest.mark.parametrize(
+    ("body", "shape"),
+    [
+        ("t = CumSum(s, zero) y = ConstantOfShape(t)", "n, m + n"),
+        ("u = Gather(s, first) t = ScatterElements(s, second, u) y = ConstantOfShape(t)", "n, n"),
+        ("t = ConstantOfShape<value = int64[1] {1}>(s) y = NonZero(t)", "2, m*n"),
+        (
+            "a = IsNaN(x) b = Transpose(a) c = NonZero(a) d = NonZero(b) y = Concat<axis = 1>(c, d)",
+            "2, 2*nonzero_0",
+        ),
+        (
+            "a = IsNaN(x) z = Neg(x) b = IsNaN(z) c = NonZero(a) d = NonZero(b) y = Concat<axis = 1>(c, d)",
+            "2, nonzero_0 + nonzero_1",
+        ),
+    ],
+)
+def test_sizes_are_followed_through_values(body, shape):
+    constants = "<int64 zero = {0}, int64[1] first = {0}, int64[1] second = {1}>"
+    report = infer(parse(f"(float[n, m] x) => (float[] y) {constants} {{ s = Shape(x) {body} }}"))
+    assert ", ".join(map(dims.to_text, report["y"].shape)) == shape
+
+
+def test_a_slice_whose_step_is_a_size_runs():
+    constants = "<int64[1] zero = {0}, int64[1] end = {99}>"
+    body = "step = Shape(z) y = Slice(x, zero, end, zero, step)"
+    model = compile(parse(f"(float[n] x, float[k] z) => (float[] y) {constants} {{ {body} }}"), "cpu")
+    for length, step in [(7, 3), (6, 3), (0, 2), (2, 5)]:
+        x = np.arange(length, dtype=np.float32)
+        np.testing.assert_array_equal(model(x=x, z=np.zeros(step, np.float32))["y"], x[::step])

@@ -136,9 +136,9 @@ def test_resize_to_sizes(draw):
     draw.check("Resize", x, None, None, sizes, axes=[2, 3], tolerance=tolerance, **attributes)
 
 
-@drawn()
+@drawn(0.1)
 def test_resize_in_proportion(draw):
-    x, sizes = draw.floats([1, 1, *draw.integers(2, 1, 40)]), draw.known(draw.integers(2, 1, 40))
+    x, sizes = draw.floats([1, 1, *draw.integers(2, 1, 40)]), ints(draw.integers(2, 1, 40))
     draw.check(
         "Resize",
         x,

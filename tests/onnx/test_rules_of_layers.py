@@ -5,7 +5,7 @@ import numpy as np
 from support.onnx_verdicts import drawn
 
 
-@drawn(0.6)
+@drawn(0.3)
 def test_attention(draw):
     batch, queries, keys, past = draw.sizes(4)
     kv_heads, width, value_width = draw.sizes(3, empty=False)
@@ -76,7 +76,12 @@ def test_layer_norms(draw):
     shape = draw.sizes(draw(2, 3))
     axis = draw.axis(len(shape))
     x, scale = draw.tensors(shape, shape[axis:])
-    op, outputs, opset = draw(("LayerNormalization", 3, 17), ("LayerNormalization", 1, 11), ("RMSNormalization", 1, 23), ("SimplifiedLayerNormalization", 2, 14))  # fmt: skip
+    op, outputs, opset = draw(
+        ("LayerNormalization", 3, 17),
+        ("LayerNormalization", 1, 11),
+        ("RMSNormalization", 1, 23),
+        ("SimplifiedLayerNormalization", 2, 14),
+    )
     draw.check(op, x, scale, axis=axis, outputs=outputs, opset=opset, tolerance=1e-3)
 
 

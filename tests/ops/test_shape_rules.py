@@ -1,6 +1,7 @@
 """Each core op's shape rule, on symbolic dims, against what NumPy does at random sizes."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -125,7 +126,8 @@ NORMALIZATIONS = {
     ),
 }
 TESTED_SINGLY = """not where cast narrow argmax argmin matmul reshape transpose broadcast_to slice
-    concat gather constant weight from_dims iota"""
+    concat gather constant weight from_dims iota
+    scatter cumsum cumprod logcumsumexp argsort conv conv_transpose pool_max pool_sum"""
 
 
 def test_every_core_op_is_tested():
@@ -285,3 +287,59 @@ def test_core_ops_never_promote():
         run(node("add"), [np.ones(2, np.float32), np.ones(2, np.int64)])
     with pytest.raises(ShapeError, match="narrow"):
         run(node("narrow", dtype=np.float16), [np.ones(2, np.float64)])
+
+
+@few
+@given(arrays(1), st.data())
+def test_along_one_axis(x, data):
+    axis = data.draw(st.integers(0, x.ndim - 1))
+    check(node("cumsum", axis=axis), lambda x: x.cumsum(axis), x)
+    check(node("cumprod", axis=axis), lambda x: x.cumprod(axis), x)
+    check(node("logcumsumexp", axis=axis), lambda x: np.log(np.exp(x).cumsum(axis)), x)
+    for sign in (1, -1):
+        check(
+            node("argsort", axis=axis, descending=sign < 0),
+            lambda x, sign=sign: np.argsort(sign * x, axis, stable=True),
+            x,
+        )
+
+
+@few
+@given(arrays(1), st.lists(st.integers(-3, 3), max_size=4))
+def test_scatter(x, places):
+    def oracle(x, updates, indices):
+        result = x.copy()
+        for index, update in zip(indices, updates, strict=True):
+            result[index] += update
+        return result
+
+    updates = np.ones((len(places), *x.shape[1:]), np.float32)
+    check(node("scatter", combine="add", wrap=True), oracle, x, updates, np.array(places, np.int64))
+
+
+@few
+@given(*(st.integers(low, 3) for low in (0, 1, 1, 1, -1, 0)))
+def test_windows(length, kernel, stride, dilation, offset, count):
+    """`meets[i, j, p]` is 1 where tap `j` of window `i` lies at `p`."""
+    random = np.random.default_rng(0)
+    x, y, weight = (
+        random.integers(-4, 4, shape).astype(np.float32)
+        for shape in ((2, 2, length), (2, 3, count), (3, 2, kernel))
+    )
+    i, j, p = np.ogrid[:count, :kernel, :length]
+    meets = (i * stride + j * dilation - offset == p).astype(np.float32)
+    window = {"strides": (stride,), "dilations": (dilation,), "offsets": (offset,)}
+    check(node("conv", shape=[count], **window), partial(np.einsum, "ijp,bcp,mcj->bmi", meets), x, weight)
+    check(
+        node("conv_transpose", shape=[length], **window),
+        partial(np.einsum, "ijp,bmi,mcj->bcp", meets),
+        y,
+        weight,
+    )
+    window |= {"shape": [count], "kernel": (kernel,)}
+    check(node("pool_sum", **window), partial(np.einsum, "ijp,bcp->bci", meets), x)
+    check(
+        node("pool_max", **window),
+        lambda x: np.where(meets.any(1), x[:, :, None], -np.inf).max(-1, initial=-np.inf),
+        x,
+    )

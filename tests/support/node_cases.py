@@ -20,7 +20,7 @@ class NodeCase(NamedTuple):
 
 @cache
 def node_cases():
-    """The cases whose outputs are all tensors, without output shapes, and with small integers as constants."""
+    """The cases whose outputs are all tensors, without output shapes, with small integers as constants."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         from onnx.backend.test.case.node import collect_testcases

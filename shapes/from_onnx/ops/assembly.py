@@ -49,6 +49,8 @@ def pad(
     *,
     mode: str = "constant",
 ) -> Value:
+    if not node.is_fixed(axes):
+        return node.opaque(x.dtype, [node.ctx.data_size("pad") for _ in x.shape])
     padded = range(x.rank) if axes is None else [node.axis(k, x) for k in node.integers(axes, "the axes")]
     amounts = node.sizes(pads, "the pads")
     if len(amounts) != 2 * len(set(padded)) or len(amounts) != 2 * len(padded):

@@ -20,15 +20,39 @@ def slice_(
     steps: Value | None = None,
 ) -> Value:
     firsts, stops = node.sizes(starts, "the starts"), node.sizes(ends, "the ends")
-    listed = range(len(firsts)) if axes is None else node.integers(axes, "the axes")
-    sliced = [node.axis(axis, x) for axis in listed]
-    strides = [1] * len(firsts) if steps is None else node.integers(steps, "the steps")
-    if not len(firsts) == len(stops) == len(strides) == len(sliced) == len(set(sliced)):
-        raise node.ctx.error("there must be one start, end and step for each axis, and no axis twice")
+    if not node.is_fixed(axes):
+        return node.opaque(x.dtype, [node.ctx.data_size("slice", high=size) for size in x.shape])
+    sliced = node.axes(range(len(firsts)) if axes is None else axes, x)
+    strides = node.sizes([1] * len(firsts) if steps is None else steps, "the steps")
+    if not len(firsts) == len(stops) == len(strides) == len(sliced):
+        raise node.ctx.error("there must be one start, end and step for each axis")
     for axis, first, stop, step in zip(sliced, firsts, stops, strides, strict=True):
-        start = first if step > 0 else _start_of_reversal(node, first, x.shape[axis])
-        x = idioms.slice_axis(node.builder, x, axis, start, None if stop in _OPEN_ENDS else stop, step)
+        if step.is_Integer:
+            x = _sliced(node, x, axis, first, stop, int(step))
+        else:
+            x = _sliced_by_formula(node, x, axis, first, stop, step)
     return x
+
+
+def _sliced(node: Call, x: Value, axis: int, first: Dim, stop: Dim, step: int) -> Value:
+    start = first if step > 0 else _start_of_reversal(node, first, x.shape[axis])
+    return idioms.slice_axis(node.builder, x, axis, start, None if stop in _OPEN_ENDS else stop, step)
+
+
+def _sliced_by_formula(node: Call, x: Value, axis: int, first: Dim, stop: Dim, step: Dim) -> Value:
+    """The core op has a fixed step, so this takes the whole span and gathers from it."""
+    node.ctx.require(dims.ne(step, 0), "the step must not be 0")
+    forwards = _sliced(node, x, axis, first, stop, 1)
+    if node.ctx.proves(dims.gt(step, 0)):
+        count = dims.ceildiv(forwards.shape[axis], step)
+        # Through `minimum`, since the prover may not see that the last multiple lies in the span.
+        places = node.emit("mul", idioms.arange(node.builder, 0, count), step)
+        return idioms.take(
+            node.builder, forwards, node.emit("minimum", places, forwards.shape[axis] - 1), axis
+        )
+    spans = forwards.shape[axis], -_sliced(node, x, axis, first, stop, -1).shape[axis]
+    size = node.ctx.select(dims.gt(step, 0), *(dims.ceildiv(span, step) for span in spans))
+    return node.opaque(x.dtype, x.type.with_dim(axis, size).shape)
 
 
 def _start_of_reversal(node: Call, start: Dim, length: Dim) -> Dim:

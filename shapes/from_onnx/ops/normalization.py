@@ -158,7 +158,7 @@ def batch_norm(
         parameters = _per_channel(node, images, parameters)
     for parameter in () if spatial else parameters:
         node.require_shape(parameter, "a parameter", images.shape[1:])
-    if training_mode or node.output_count > 1:
+    if training_mode or (node.opset < 14 and node.output_count > 1):
         return [node.like(x), *(node.like(mean) for _ in range(node.output_count - 1))]
     wide = node.widen(images)
     scale, bias, mean, variance = (node.cast(parameter, wide.dtype) for parameter in parameters)

@@ -28,13 +28,9 @@ def reduce(
     node: Call, x: Value, axes: Integers | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Value:
     before, combine, after = _STEPS[node.op]
-    if isinstance(axes, Value) and axes.type.size != 0 and node.known(axes) is None:
+    if isinstance(axes, Value) and not node.is_fixed(axes):
         return _over_unseen_axes(node, x, axes, bool(keepdims))
-    listed = (
-        []
-        if axes is None or (isinstance(axes, Value) and axes.type.size == 0)
-        else node.integers(axes, "the axes")
-    )
+    listed = [] if axes is None else node.integers(axes, "the axes")
     reduced = {node.axis(axis, x) for axis in listed} if listed or noop_with_empty_axes else range(x.rank)
     needs_floats = after is not None or combine in ("mean", "logsumexp")
     result = node.cast(x, FLOAT64) if needs_floats and x.dtype not in FLOATS else node.widen(x)

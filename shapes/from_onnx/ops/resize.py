@@ -156,7 +156,8 @@ def _resampled(
 ) -> Value:
     """`x` with `sizes`. The scales, if there are any, are in the same order."""
     weighs = sampling.mode != "nearest"
-    if sampling.filtered or sampling.placing == "tf_crop_and_resize" or (weighs and x.dtype not in FLOATS):
+    has_core_form = not sampling.filtered and sampling.placing != "tf_crop_and_resize"
+    if node.shapes_only or not has_core_form or (weighs and x.dtype not in FLOATS):
         return node.opaque(x.dtype, _shape_with(x, sizes))
     y = node.widen(x) if weighs else x
     for position, (axis, size) in enumerate(sizes.items()):

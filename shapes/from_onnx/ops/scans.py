@@ -11,7 +11,8 @@ from ..registry import translates
 @translates("CumSum", "CumProd")
 def running(node: Call, x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
     node.require_rank(x, "the input", 1, math.inf)
-    if node.known(node.scalar(axis, "the axis")) is None:
+    node.require_shape(axis, "the axis", [1] * min(axis.rank, 1))
+    if not node.is_fixed(axis):
         return node.like(x)
     along = node.axis(node.integers(axis, "the axis")[0], x)
 

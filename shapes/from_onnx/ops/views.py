@@ -54,6 +54,9 @@ def squeeze(node: Call, x: Value, axes: Integers | None = None) -> Value:
 
 @translates("Unsqueeze")
 def unsqueeze(node: Call, x: Value, axes: Integers) -> Value:
+    if not node.is_fixed(axes):
+        rank = x.rank + len(node.sizes(axes, "the axes"))
+        return node.opaque(x.dtype, [node.ctx.data_size("unsqueeze") for _ in range(rank)])
     return idioms.unsqueeze(node.builder, x, node.integers(axes, "the axes"))
 
 
