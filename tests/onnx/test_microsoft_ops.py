@@ -64,7 +64,6 @@ RUN_BY_ONNXRUNTIME = [
         '(i, "", words, places, "", g, g, m, q, q, "", q, q, z, z, "", z, z)',
     ),
     ("float[b,h] x, float[b,h] r, float[b,one] gate", "y = ms.GatedAdd(x, r, gate)"),
-    ("float[b,h] x, float[b,k] gate, float[k,1] w", "y = ms.GatedAdd(x, x, gate, w)"),
     ("float[b,h] x, float[4] g, float[b,h] gate", "y = ms.GatedRMSNorm(x, g, gate)"),
     (f"{QKV}, int32[b] m", "y, y1 = ms.Attention<num_heads = 2>(x, w, c, m)"),
     (f"{QKV}, int32[b,s,s] m", "y = ms.Attention<num_heads = 2>(x, w, c, m)"),
@@ -111,6 +110,27 @@ RUN_BY_ONNXRUNTIME = [
         "float[b,s,128] x, int64[b,s] mask, int64[b,s] at, float[10,8] cos",
         f"{LENGTHS} y, y1, y2 = ms.GroupQueryAttention<{HEADS}, do_rotary = 1>"
         '(x, "", "", "", "", last, total, cos, cos, at)',
+    ),
+    (
+        "float[b,s,128] x, float[b,2,p,16] pk, int64[b,s] mask",
+        f"{LENGTHS} y, y1, y2 = ms.GroupQueryAttention<{HEADS}, sliding_window_cache = 1,"
+        ' local_window_size = 4>(x, "", "", pk, pk, last, total)',
+    ),
+    (
+        "float[b,s,2,h] x, float[b,s,4,k] v, float[b,s,4] d, float[b,4,k,h] state",
+        'y, y1 = ms.GatedDeltaNet(x, x, v, "", d, d, state)',
+    ),
+    (
+        "float[h,2,8] x, float[h,2] d, float[b,2,8,8] state",
+        'y, y1 = ms.GatedDeltaNet(x, x, x, "", d, d, state)',
+    ),
+    (
+        "float[b,s,56] x, float[b,s,4] d, float[b,4,6,8] state",
+        'y, y1 = ms.GatedDeltaNet(x, "", "", "", d, d, state)',
+    ),
+    (
+        "float[b,s,h] x, float[h,1,3] w, float[b,2,h] state",
+        'y, y1 = ms.CausalConvWithState<channels_last = 1, state_window = 0>(x, w, "", state)',
     ),
     ("float[b,s,16] x, int64[b,s] at, float[6,4] cos", "y = ms.RotaryEmbedding(x, at, cos, cos)"),
     (
@@ -199,9 +219,26 @@ DOCUMENTED = [
     (
         "int8[b,s,8] x, int8[8,8] w, int8[8,4] down, float[8] c, float q",
         """y0 = ms.QOrderedAttention<num_heads = 2>(x, q, q, q, q, w, w, w, q, q, q, c, c, c, q, q, q)
-        y1 = ms.QOrderedGelu(y0, q, q) y2 = ms.QOrderedLayerNormalization(y1, q, c, c, q) y3 = MemcpyToHost(y2)
+        y1 = ms.QOrderedGelu(y0, q, q) y2 = ms.QOrderedLayerNormalization(y1, q, c, c, q)
+        y3 = MemcpyToHost(y2)
         y = ms.QOrderedMatMul<order_A = 1, order_B = 0, order_Y = 1>(y3, q, down, q, q)""",
         "[b, s, 4]",
+    ),
+    ("float[b,h] x, float[b,k] gate, float[k,1] w", "y = ms.GatedAdd(x, x, gate, w)", "[b, h]"),
+    (
+        "float[b,h,s] x, float[h,1,4] w",
+        "y0, y = ms.CausalConvWithState<state_window = 2>(x, w)",
+        "[2, b, h, 3]",
+    ),
+    (
+        "float[t,8] x, float[8,1,4] w, int32[k] starts, float[b,8,p] state",
+        'y0, y = ms.VarlenCausalConvWithState(x, w, starts, "", state)',
+        "[k - 1, 8, 3]",
+    ),
+    (
+        "float16[b,k] x, uint8[6,8] w, float8e4m3fn[4,6] v, float q",
+        "y0 = ms.MatMulBlockQuantizedFp4Weight(x, w, w, q) y = ms.MatMulBlockQuantizedFp8Weight(y0, v, q)",
+        "[b, 4]",
     ),
     (QKV, "y = ms.GemmFastGelu(x, w, c)", "[b, s, 24]"),
     ("float[b,k] x", 'y = ms.FusedMatMulActivation<activation = "Softmax", transB = 1>(x, x)', "[b, b]"),
@@ -374,6 +411,11 @@ def test_the_fusions_of_diffusion_models_have_the_values_of_their_formulas():
         np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5)
 
 
+def test_an_output_of_unknown_type_does_not_cost_the_others():
+    report = infer(model_of(QKV, "y, y1, y2, y3 = ms.MultiHeadAttention<num_heads = 2>(x, x, x)"))
+    assert (str(report["y2"]), list(report.unknown)) == ("float32[b, 2, s, 4]", ["y3"])
+
+
 def test_every_rule_has_a_case():
     tested = {op for case in (*RUN_BY_ONNXRUNTIME, *DOCUMENTED) for op in re.findall(r"ms\.(\w+)", case[1])}
     assert tested == {op for domain, op in translated_ops() if domain == "com.microsoft"}
@@ -385,6 +427,8 @@ def test_every_rule_has_a_case():
         ('y = ms.Attention<num_heads = 2>(x, "")', ModelError, "lacks a valid 'weights'"),
         ('y = ms.Attention<num_heads = "2">(x, w)', ModelError, "lacks a valid 'num_heads'"),
         ("y = ms.Attention<num_heads = 2, qkv_hidden_sizes = 8>(x, w)", ModelError, "qkv_hidden_sizes"),
+        ("y = ms.NhwcMaxPool<kernel_shape = 2>(x)", ModelError, "lacks a valid 'kernel_shape'"),
+        ("y = ms.NhwcMaxPool(x)", ModelError, "lacks a valid 'kernel_shape'"),
         ("y = ms.Attention<num_heads = 0>(x, w)", ShapeError, "cannot be divided by 0"),
         ("y = ms.Attention<num_heads = 3>(x, w)", ShapeError, "multiple of 3"),
         ("y = ms.Attention<num_heads = 2>(w, w)", ShapeError, "must have rank 3"),

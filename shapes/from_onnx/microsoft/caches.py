@@ -8,7 +8,7 @@ from .attention import require_attention_bias
 from .contrib import Optional, contrib, number, require_among
 
 _NUMERICS = """
-    causal is_causal k_norm_epsilon k_quant_type local_window_size q_norm_epsilon qk_norm_epsilon qk_output
+    causal is_causal k_norm_epsilon k_quant_type q_norm_epsilon qk_norm_epsilon qk_output
     rotary_interleaved rotary_offset scale smooth_softmax softcap sparse_block_size v_quant_type
 """
 
@@ -38,11 +38,10 @@ def group_query_attention(
     do_rotary: int = 0,
     kv_cache_bit_width: int = 0,
     sliding_window_cache: int = 0,
+    local_window_size: int = -1,
 ) -> list[Value]:
-    """The cache either grows by the new keys, or is a buffer that has room for them already."""
+    """The cache grows by the new keys, or is a buffer: with room for all keys, or for a sliding window."""
     ctx = node.ctx
-    if sliding_window_cache:
-        raise ctx.unsupported("a cache that holds only a sliding window is not supported")
     batch, length, _ = node.require_rank(query, "the query", 3)
     head = _head_size(node, query, key, value, num_heads, kv_num_heads)
     new, stored_head = length if key is None else key.shape[1], head
@@ -57,10 +56,13 @@ def group_query_attention(
     ctx.require_equal(last_positions.type.size, batch, what="the size of seqlens_k and the batch")
     ctx.require(dims.ge(batch, 1), "the batch must not be empty")
     ctx.require(dims.ge(length, 1), "there must be a new token")
-    ctx.require(
-        ctx.either(dims.eq(total, dims.add(past, new)), dims.le(total, past)),
-        "the total length must be that of the past and the new keys, or fit into the cache",
-    )
+    if sliding_window_cache:
+        ctx.require(dims.ge(past, local_window_size), "the cache must hold the whole window")
+    else:
+        ctx.require(
+            ctx.either(dims.eq(total, dims.add(past, new)), dims.le(total, past)),
+            "the total length must be that of the past and the new keys, or fit into the cache",
+        )
     ctx.require(dims.ge(total, length), "the total length must include the new tokens")
     ctx.require(
         ctx.either(dims.eq(batch, 1), dims.eq(length, 1), dims.eq(length, total)),
@@ -72,7 +74,8 @@ def group_query_attention(
         ctx.require(dims.ge(position_ids.shape[1], length), "each new token must have a position")
     require_attention_bias(node, attention_bias, [batch, num_heads, length, total])
     node.require_shape(head_sink, "the head sink", [num_heads])
-    cache = (past_key or query).dtype, [batch, kv_num_heads, dims.maximum(past, total), stored_head]
+    capacity = past if sliding_window_cache else dims.maximum(past, total)
+    cache = (past_key or query).dtype, [batch, kv_num_heads, capacity, stored_head]
     return [
         node.opaque(query.dtype, [batch, length, dims.mul(num_heads, head)]),
         node.opaque(*cache),
@@ -113,7 +116,7 @@ def sparse_attention(
     return [result, node.like(past_key), node.like(past_value)]
 
 
-@contrib("PagedAttention", ignoring=f"{_NUMERICS} do_rotary k_cache_dtype v_cache_dtype")
+@contrib("PagedAttention", ignoring=f"{_NUMERICS} do_rotary local_window_size k_cache_dtype v_cache_dtype")
 def paged_attention(
     node: Call,
     query: Value,

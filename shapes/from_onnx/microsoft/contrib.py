@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar, get_args, get_origin
 
+from onnx import AttributeProto
+
 from ... import dims
 from ...dims import Dim, DimLike
 from ...dtypes import FLOAT32
@@ -12,11 +14,20 @@ from ...errors import ModelError
 from ...graph import Value
 from ..call import Call
 from ..registry import Translate, rule_for, translates
+from ..schemas import schema_for
 
 Optional: TypeAlias = Value | None
 _Function = TypeVar("_Function", bound=Translate)
 
 _STANDARD_OPSET = 22
+_ATTRIBUTE_TYPES: dict[int, Any] = {
+    AttributeProto.INT: int,
+    AttributeProto.FLOAT: float,
+    AttributeProto.STRING: str,
+    AttributeProto.INTS: Sequence[int],
+    AttributeProto.FLOATS: Sequence[float],
+    AttributeProto.STRINGS: Sequence[bytes | str],
+}
 
 
 def contrib(*ops: str, ignoring: str = "", domain: str = "com.microsoft") -> Callable[[_Function], _Function]:
@@ -55,9 +66,14 @@ def _fit(values: Sequence[Any], annotation: Any) -> bool:
 
 
 def standard_outputs(node: Call, op: str, /, *inputs: Optional, **attributes: Any) -> Sequence[Value]:
-    """The results of a standard op, as a part of `node`."""
-    rule = rule_for("", op, _STANDARD_OPSET)
-    assert rule is not None
+    """The results of a standard op, as a part of `node`. The attributes are held to that op's schema."""
+    rule, schema = rule_for("", op, _STANDARD_OPSET), schema_for(op, _STANDARD_OPSET)
+    assert rule is not None and schema is not None
+    given = {name.replace("_", ""): value for name, value in attributes.items()}
+    for name, kind in schema.attribute_types.items():
+        value = given.get(name.replace("_", "").lower())
+        if name in schema.required if value is None else not _fit([value], _ATTRIBUTE_TYPES[kind]):
+            raise ModelError(f"{node.ctx.source} lacks a valid {name!r}")
     return rule.apply(replace(node, op=op, opset=_STANDARD_OPSET), inputs, attributes)
 
 

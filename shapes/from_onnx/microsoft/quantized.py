@@ -105,6 +105,15 @@ def matmul_bnb4(
     return matmul_blocks(node, a, packed, k=k if trans_b else n, n=n if trans_b else k)
 
 
+@contrib("MatMulBlockQuantizedFp4Weight", "MatMulBlockQuantizedFp8Weight", ignoring="block_size")
+def matmul_small_floats(node: Call, a: Value, weights: Value, *quantization: Optional) -> Value:
+    """The weights are ``[n, k]``, with two of 4 bits in each byte."""
+    n, stored = node.require_rank(weights, "the weights", 2)
+    k = dims.mul(stored, 2 if "Fp4" in node.op else 1)
+    node.ctx.require_equal(a.shape[node.axis(-1, a)], k, what="the widths of the input and the weights")
+    return node.opaque(a.dtype, [*a.shape[:-1], n])
+
+
 @contrib("GemmFloat8", ignoring="activation alpha beta")
 def gemm_float8(
     node: Call, a: Value, b: Value, *others: Optional, dtype: int = 1, trans_a: int = 0, trans_b: int = 0
