@@ -31,7 +31,7 @@ Scope: TypeAlias = dict[str, Item | None]
 _MAX_SCALES = 16
 """No shape depends on a larger constant of floats: Resize has a scale, or two limits, for each axis."""
 _FLOAT_TYPES = frozenset({TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE})
-_VISITS_PER_NODE, _SPARE_VISITS = 32, 20_000
+_VISITS_PER_NODE, _SPARE_VISITS = 32, 2_000
 """A loop's body is translated several times, and nested loops multiply that. These bound the total."""
 
 
@@ -155,7 +155,10 @@ class Interpreter:
             else:
                 raise UnsupportedError(f"{source}: only tensors are supported as its inputs")
         if any(step.outputs[len(results) :]):
-            raise UnsupportedError(f"{source}: only the first {len(results)} of its outputs are supported")
+            reason = f"{source}: only the first {len(results)} of its outputs are supported"
+            # Asking for more outputs can change what a standard op computes.
+            kept = results if domain else ()
+            return [*kept, *[Unknown(reason)] * (len(step.outputs) - len(kept))]
         return results
 
     def _entered(self, body: Block, outer: Scope, frame: Frame, arguments: Sequence[Item]) -> list[Item]:
