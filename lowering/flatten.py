@@ -10,7 +10,7 @@ from dataclasses import replace
 from ..shapes import dims
 from .formula import Workspace
 from .indexing import axes_of, extent, linearize
-from .ir import Axis, Index, Load, Quotient, Store, loads_in, walk
+from .ir import Axis, Index, Quotient, Store, loads_in, walk
 from .kernel import Nest
 from .loops import Loop
 
@@ -24,7 +24,7 @@ def tidy(space: Workspace, loop: Loop) -> Loop:
         narrow = any(not store.offset.axes & loop.reduced for store in loop.stores)
         if not (wide and narrow):
             loop = replace(loop, axes=loop.axes if wide else loop.rows, reduced=frozenset())
-    leader = max(_accesses(loop), key=lambda access: len(access.offset.axes)).offset
+    leader = max(loop.accesses, key=lambda access: len(access.offset.axes)).offset
     strides = {axis: space.case.typical(leader.coefficient(axis)) or float("inf") for axis in loop.axes}
     return replace(loop, axes=tuple(sorted(loop.axes, key=lambda axis: -strides[axis])))
 
@@ -47,10 +47,6 @@ def _split_an_axis(space: Workspace, loop: Loop) -> Loop | None:
     return None
 
 
-def _accesses(loop: Loop) -> list[Load | Store]:
-    return [*loop.stores, *loads_in(loop.stores)]
-
-
 def flatten(space: Workspace, loop: Loop, groups: Sequence[Sequence[Axis]]) -> Nest:
     """`loop` over one axis for each of `groups`."""
     axes = axes_of(map(extent, groups))
@@ -64,7 +60,7 @@ def flatten(space: Workspace, loop: Loop, groups: Sequence[Sequence[Axis]]) -> N
 
 def is_columnar(loop: Loop) -> bool:
     """Whether most of a reduction's traffic is contiguous along an axis that it keeps."""
-    accesses = [access for access in _accesses(loop) if access.offset.axes & loop.reduced]
+    accesses = [access for access in loop.accesses if access.offset.axes & loop.reduced]
     rank = max((len(access.offset.axes) for access in accesses), default=0)
     votes = 0
     for access in accesses:

@@ -14,8 +14,10 @@ from .ir import Axis, Buffer, Constant, Expr, Index, Load, Position, Reduction, 
 from .loops import Loop, Memory, Work
 from .scalar_rules import rounded
 
+MOST_PARAMETERS = 4000
+"""For one kernel. At 8 bytes each, they leave a few for its schedule in the 32 KiB that CUDA allows."""
 MOST_BUFFERS = 256
-"""For one kernel: with their sizes, this many stay within the 32 KiB that CUDA allows for parameters."""
+"""For a kernel whose parameters are not counted, since each buffer brings its sizes."""
 
 
 @dataclass(frozen=True, slots=True)

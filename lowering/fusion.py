@@ -96,8 +96,7 @@ class Fusion:
 
     def _stride_in(self, loop: Loop, buffer: Buffer | None) -> Callable[[Axis], int]:
         """A key that sorts axes from the outermost in `buffer` to the innermost."""
-        accesses: list[Load | Store] = [*loop.stores, *loads_in(loop.stores)]
-        offset = next((access.offset for access in accesses if access.buffer is buffer), None)
+        offset = next((access.offset for access in loop.accesses if access.buffer is buffer), None)
         return lambda axis: -self._space.case.typical(offset.coefficient(axis)) if offset else 0
 
     def _drawback(self, both: Loop, second: Loop) -> str:

@@ -1,15 +1,18 @@
 """Put loops that could not be merged into one launch all the same."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 from ..shapes.dtypes import FLOATS
 from .agenda import Agenda
-from .flatten import is_columnar, transposed_groups
-from .formula import MOST_BUFFERS, Workspace
+from .flatten import flatten, is_columnar, transposed_groups
+from .formula import MOST_PARAMETERS, Workspace
 from .fusion import forward, shares_full_load
 from .indexing import extent
 from .ir import Buffer, Expr, Reduction, walk
+from .kernel import Family, abstract
 from .loops import Loop, Work
 
 _MOST_TEAM_SUMS = 4
@@ -22,6 +25,8 @@ class Group:
     members: tuple[Work, ...]
     summands: dict[Reduction, Expr] | None = None
     """What each column sum adds up, in the axes of the row reduction."""
+    parameters: frozenset[Hashable] = frozenset()
+    """Those of its kernel, if it is pointwise and others may join it."""
 
     @cached_property
     def reads(self) -> frozenset[Buffer]:
@@ -31,15 +36,11 @@ class Group:
     def writes(self) -> frozenset[Buffer]:
         return frozenset().union(*(member.writes for member in self.members))
 
-    @cached_property
-    def is_flat(self) -> bool:
-        return all(isinstance(m, Loop) and not m.reduced and not transposed_groups(m) for m in self.members)
-
 
 def group(space: Workspace, work: list[Work]) -> Agenda[Group]:
     agenda: Agenda[Group] = Agenda()
     for task in work:
-        single = Group((task,))
+        single = Group((task,), parameters=_pointwise_parameters(space, task))
         agenda.tasks.append(single)
         for other in agenda.partners(single):
             if (
@@ -52,12 +53,20 @@ def group(space: Workspace, work: list[Work]) -> Agenda[Group]:
     return agenda
 
 
+def _pointwise_parameters(space: Workspace, task: Work) -> frozenset[Hashable]:
+    """Its buffers and sizes, two constants for each divisor, and itself for the number of its first block."""
+    if not isinstance(task, Loop) or task.reduced or transposed_groups(task):
+        return frozenset()
+    kernel, buffers, sizes = abstract(Family.POINTWISE, [flatten(space, task, [task.axes])], ())
+    divisors = [size for name, size in zip(kernel.parameters, sizes, strict=True) if name in kernel.divisors]
+    return frozenset({*buffers, *sizes, *product(divisors, ("multiplier", "shift")), task})
+
+
 def _side_by_side(first: Group, second: Group) -> Group | None:
-    both = Group(first.members + second.members)
-    fits = len(both.reads | both.writes) <= MOST_BUFFERS
-    return (
-        both if first.is_flat and second.is_flat and first.writes.isdisjoint(second.reads) and fits else None
-    )
+    if not (first.parameters and second.parameters and first.writes.isdisjoint(second.reads)):
+        return None
+    both = Group(first.members + second.members, parameters=first.parameters | second.parameters)
+    return both if len(both.parameters) <= MOST_PARAMETERS else None
 
 
 def _mixed(space: Workspace, row_group: Group, column_group: Group) -> Group | None:

@@ -53,7 +53,7 @@ class Term(metaclass=_Interning):
 
     @cached_property
     def forks(self) -> int:
-        """Its branches and quotients, once for each path to them. Each view that is composed can double it."""
+        """Its branches and quotients, once for each path to them. Each composed view can double it."""
         parts = frozenset().union(*(child._forking_parts for child in self.children))
         return sum(part.forks for part in parts) + isinstance(self, Branch | Quotient)
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from ..shapes.dims import Dim
 from ..shapes.dtypes import Array, DType
 from ..shapes.graph import Node
-from .ir import Axis, Buffer, Store, loads_in
+from .ir import Axis, Buffer, Load, Store, loads_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +28,12 @@ class Loop:
         return tuple(axis for axis in self.axes if axis in self.reduced)
 
     @cached_property
+    def accesses(self) -> tuple[Load | Store, ...]:
+        return *self.stores, *loads_in(self.stores)
+
+    @cached_property
     def reads(self) -> frozenset[Buffer]:
-        return frozenset(load.buffer for load in loads_in(self.stores))
+        return frozenset(access.buffer for access in self.accesses if isinstance(access, Load))
 
     @cached_property
     def writes(self) -> frozenset[Buffer]:

@@ -11,9 +11,9 @@ from ..shapes.dtypes import BOOL, INT64
 from ..shapes.errors import InputError
 from ..shapes.graph import Node
 from . import scalar_rules
-from .formula import MOST_BUFFERS, Formula, Workspace
+from .formula import MOST_PARAMETERS, Formula, Workspace
 from .indexing import axes_of, coordinates, dense_strides, linearize
-from .ir import ORIGIN, Apply, Constant, Expr, Index, Lookup, Position, walk
+from .ir import ORIGIN, Apply, Buffer, Constant, Expr, Index, Lookup, Position, Quotient, walk
 from .matmul import lower_matmul
 
 Rule = Callable[[Workspace, Node, list[Formula]], Formula]
@@ -91,8 +91,8 @@ def _concat(space: Workspace, node: Node, operands: list[Formula]) -> Formula:
 
 
 def _join(space: Workspace, parts: list[Formula], axis: int) -> Formula:
-    """The parts joined; if one kernel cannot name so many buffers, each half is stored first."""
-    if len(parts) > 1 and len(set().union(*(part.buffers for part in parts))) > MOST_BUFFERS:
+    """The parts joined; if one kernel cannot take so many parameters, each half is stored first."""
+    if len(parts) > 1 and sum(map(_parameters, parts)) > MOST_PARAMETERS:
         middle = len(parts) // 2
         parts = [space.store(_join(space, half, axis)) for half in (parts[:middle], parts[middle:])]
     shape = parts[0].shape
@@ -104,6 +104,14 @@ def _join(space: Workspace, parts: list[Formula], axis: int) -> Formula:
         pieces.append((start, space.read(part, index)))
         start = dims.add(start, part.shape[axis])
     return Formula(shape, _choose(space, here[axis], pieces), frozenset().union(*(p.nodes for p in parts)))
+
+
+def _parameters(part: Formula) -> int:
+    """A generous count: its buffers, and a stride for each axis of each index and of its test."""
+    terms = list(walk([part.body]))
+    indices = 1 + sum(isinstance(term, Index) for term in terms)
+    divisors = sum(isinstance(term, Quotient) for term in terms)
+    return sum(isinstance(term, Buffer) for term in terms) + indices * (len(part.shape) + 1) + 3 * divisors
 
 
 def _choose(space: Workspace, position: Index, pieces: Sequence[tuple[Dim, Expr]]) -> Expr:

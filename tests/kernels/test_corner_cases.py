@@ -54,6 +54,11 @@ def test_half_precision_is_rounded_before_an_op_that_can_tell(kernel_device, dty
     assert_agrees(jit(program, device=kernel_device)(x, y), program(x, y))
 
 
+def test_long_row_of_a_wide_type_that_is_read_lane_by_lane(kernel_device):
+    run = Checked(lambda x: ops.softmax(x.astype(np.float16)), kernel_device)
+    run(sample((3, 35001), np.float32)[:, ::-1])
+
+
 @pytest.mark.parametrize("step", [2**31, 2**62, -(2**63) + 1])
 def test_slice_with_a_huge_step(kernel_device, step):
     Checked(lambda x: x[::step] + 1, kernel_device)(sample((6, 10)))

@@ -1,10 +1,13 @@
 """Every schedule against NumPy in float64. Sizes are searched for, so no test knows a threshold."""
 
+import re
+
 import numpy as np
 import pytest
 
 from dimfuse import InputError, jit, ops
 from dimfuse.codegen import recorder
+from dimfuse.lowering import op_formulas
 from dimfuse.shapes.dtypes import BFLOAT16
 from support.kernels import Checked, Planned, dense, limited, sample
 
@@ -212,6 +215,43 @@ def test_rows_too_long_for_shared_memory(kernel_device, cluster):
     assert "shared memory" not in schedule
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_short_ragged_rows_stored_through_shared_memory(kernel_device, dtype):
+    run = Checked(lambda x: (ops.softmax(x), x - x.min(1, keepdims=True), x.max(1)), kernel_device)
+    examples = (sample((301, length), dtype) for length in range(3, 64, 2))
+    staged = [x for x in examples if "through shared memory" in run.schedules(x)[0]]
+    for x in staged[0], staged[-1], staged[-1][:-2]:
+        run(x)
+
+
+@pytest.mark.parametrize("axes", [0, (0, 2)], ids=["columns", "rows"])
+def test_vectors_narrow_where_they_cannot_be_stored_whole(kernel_device, axes):
+    run = Checked(lambda x: x - x.max(axes, keepdims=True), kernel_device)
+    schedules = [run(sample((3, 7, length), np.float16))[0] for length in (264, 268, 266, 267)]
+    assert len({re.search(r"vectors of (\d+)", schedule)[1] for schedule in schedules}) > 1
+
+
+@pytest.mark.parametrize("function", [totals, ops.logsumexp])
+def test_columns_in_segments(kernel_device, function):
+    run = Checked(lambda x: function(x, 1), limited(kernel_device, multiprocessors=8))
+    schedules = [run(sample(shape))[0] for shape in [(3, 9, 67), (5, 300, 49), (2, 3001, 37)]]
+    assert any("in segments" in schedule for schedule in schedules)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(("sharing", "multiprocessors"), [(BLOCK, 1), (SPLIT, 16)])
+def test_stores_in_early_passes(kernel_device, axis, sharing, multiprocessors):
+    def program(x):
+        distance = np.abs(x * 2 - (x * 2).max(axis, keepdims=True))
+        return x * 2, distance, distance.sum(axis)
+
+    def shape_at(size):
+        return (2, size) if axis else (size // 4, 36 if sharing == SPLIT else 600)
+
+    device = limited(kernel_device, multiprocessors=multiprocessors, blocks_per_cluster=1)
+    run_as(program, device, shape_at, STREAMED, sharing)
+
+
 def test_device_without_clusters_gets_none(kernel_device):
     run = Checked(ops.softmax, limited(kernel_device, blocks_per_cluster=1))
     for rows in 1, 3, 1000:
@@ -306,16 +346,25 @@ def test_concat_and_pad_inside_a_reduction(kernel_device):
     assert family(run(sample((5, 37)), sample((5, 6), seed=1))) == "rows"
 
 
-@pytest.mark.parametrize(("count", "most_launches"), [(40, 1), (300, 3)])
-def test_concat_of_many_parts(kernel_device, count, most_launches):
+def test_concat_of_many_parts(kernel_device):
     run = Checked(lambda *parts: np.concatenate(parts, 1), kernel_device)
-    assert len(run(*(sample((3, 2 + k % 7), seed=k) for k in range(count)))) <= most_launches
+    assert len(run(*(sample((3, 2 + k % 7), seed=k) for k in range(300)))) == 1
 
 
-@pytest.mark.parametrize(("count", "most_launches"), [(40, 1), (300, 2)])
-def test_split_into_many_parts(kernel_device, count, most_launches):
-    run = Checked(lambda x: np.split(x, count, 1), kernel_device)
-    assert len(run(sample((3, 5 * count)))) <= most_launches
+def test_split_into_many_parts(kernel_device):
+    assert len(Checked(lambda x: np.split(x, 300, 1), kernel_device)(sample((3, 1500)))) == 1
+
+
+def test_concat_of_more_parts_than_one_kernel_can_take(kernel_device, monkeypatch):
+    monkeypatch.setattr(op_formulas, "MOST_PARAMETERS", 40)
+    run = Checked(lambda *parts: np.concatenate(parts, 1), kernel_device)
+    assert len(run(*(sample((3, 2 + k % 7), seed=k) for k in range(17)))) > 1
+
+
+def test_many_loops_of_a_few_kinds_side_by_side(kernel_device):
+    run = Checked(lambda scale, *arrays: [x[::-1] * scale for x in arrays] + [arrays[0] > 0], kernel_device)
+    arrays = (sample((2 + k, 5 + 37 * k), ["float32", "float16"][k % 2], k, skip=1) for k in range(18))
+    assert len(run(0.5, *arrays)) == 1
 
 
 def test_strided_copy_of_high_rank(kernel_device):

@@ -11,6 +11,7 @@ from dimfuse import ops
 from dimfuse.codegen.cuda.prelude import translation_unit
 from dimfuse.codegen.host_python import HostPrinter
 from dimfuse.codegen.planner import Planner
+from dimfuse.lowering import grouping, op_formulas
 from dimfuse.lowering.limits import H100
 from dimfuse.shapes import dims
 from dimfuse.shapes.builder import GraphBuilder
@@ -54,6 +55,23 @@ def test_softmax_needs_few_variants_for_all_sizes(dtype):
     shapes = [(rows, length) for rows in (1, 2, 7, 64, 1000, 16384, 2**20) for length in lengths]
     sources = {step.source for shape in shapes for step in planned.plan(dense(*shape, dtype=dtype)).steps}
     assert len(sources) <= 40
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: [x[k:, ::-1, k:] for k in range(12)],
+        lambda x: np.concatenate([x[:, k:] * k for k in range(12)], 1),
+    ],
+    ids=["side by side", "concat"],
+)
+def test_no_kernel_has_more_parameters_than_allowed(monkeypatch, function):
+    for module in grouping, op_formulas:
+        monkeypatch.setattr(module, "MOST_PARAMETERS", 50)
+    x = dense(20, 20, 20)._replace(strides=(2000, 50, 1))
+    steps = Planned(function, x).plan(x).steps
+    assert all(len(step.slots) + len(step.scalars) <= 50 for step in steps)
+    assert 1 < len(steps) <= 9
 
 
 @pytest.mark.parametrize(

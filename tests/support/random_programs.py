@@ -7,6 +7,7 @@ import math
 import re
 import warnings
 from dataclasses import dataclass
+from random import Random
 from typing import NamedTuple
 
 import ml_dtypes
@@ -113,7 +114,12 @@ def random_program(random, calls=3):
         own = np.dtype(dtype if random.random() < 0.7 else random.choice(_INPUT_TYPES))
         shapes = [[1 if k and random.random() < 0.1 else size[axis] for axis in axes] for size in sizes]
         if max(map(math.prod, shapes)) <= _MOST_ELEMENTS:
-            arrays = [_laid_out(random, sample(shape, own, random.randrange(100))) for shape in shapes]
+            # Calls with one layout share a lowered program, unless one of its guards says otherwise.
+            layouts = random.choices(range(10**6), k=random.choice([1, 1, 1, 2]))
+            arrays = [
+                _laid_out(Random(random.choice(layouts)), sample(shape, own, random.randrange(100)))
+                for shape in shapes
+            ]
             wide = [x.astype(float) if own in FLOATS else x for x in arrays]
             values.append(Value(f"v{len(values)}", "", wide, _epsilon(own), exact=True))
             arguments.append(arrays)
