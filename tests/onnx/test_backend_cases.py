@@ -148,3 +148,26 @@ def test_the_manual_lists_every_op_and_where_it_runs():
         elif listed[op].startswith("Neither"):
             with pytest.raises(UnsupportedError, match="cannot compile"):
                 compile(case.model, "cpu")
+
+
+@pytest.mark.parametrize("element_type", ["string", "complex64", "float8e4m3fn", "int4"])
+def test_types_that_we_cannot_compute_in_pass_through(element_type):
+    """Every op that may take the type as its first input, against onnx's own inference."""
+    code, tried = onnx.TensorProto.DataType.Value(element_type.upper()), 0
+    for case in {case.model.graph.node[0].op_type: case for case in single_nodes()}.values():
+        model = copy_of(case)
+        types = [info.type.tensor_type for info in model.graph.input if info.type.HasField("tensor_type")]
+        for same in [x for x in types if x.elem_type == types[0].elem_type]:
+            same.elem_type = code
+        for info in model.graph.output:
+            info.ClearField("type")
+        try:
+            outputs = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True).graph.output
+        except onnx.shape_inference.InferenceError:
+            continue
+        report, tried = infer(model), tried + bool(types)
+        for info in outputs:
+            assert len(report[info.name].shape) == case.expected[info.name].ndim, case.name
+            if expected := info.type.tensor_type.elem_type:
+                assert report[info.name].dtype == onnx.helper.tensor_dtype_to_np_dtype(expected), case.name
+    assert tried > 5

@@ -190,7 +190,8 @@ def test_reductions(draw):
     axes = draw.maybe(ints(draw.order(range(x.ndim))[: draw.integer(0, x.ndim)]))
     attributes = {"keepdims": draw(0, 1), "tolerance": 1e-4 if x.size else None}
     draw.check(op, x, axes, noop_with_empty_axes=draw(0, 1), **attributes)
-    draw.check(draw("ArgMax", "ArgMin"), x, axis=draw.axis(x.ndim), **attributes)
+    if x.shape.count(0) < 2:  # onnxruntime accepts an empty axis beside some others.
+        draw.check(draw("ArgMax", "ArgMin"), x, axis=draw.axis(x.ndim), **attributes)
 
 
 @drawn()

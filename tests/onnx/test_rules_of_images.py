@@ -179,3 +179,9 @@ def test_center_crop_pad(draw):
     x = draw.floats(draw.sizes(3, empty=False))
     axes = draw.order(range(3))[: draw(1, 2, 3)]
     draw.check("CenterCropPad", x, draw.known(draw.integers(len(axes), 1, 7)), axes=axes)
+
+
+@drawn(0.1)
+def test_a_resize_that_keeps_the_shape_copies(draw):
+    x = draw.floats([1, 1, *draw.integers(2, 1, 9)])
+    draw.check("Resize", x, None, fixed([1, 1, 1.1, 1]), **resampling(draw))

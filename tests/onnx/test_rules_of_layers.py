@@ -48,7 +48,8 @@ def test_rotary_embedding(draw):
         "num_heads": heads if len(x) == 3 else None,
     }
     operands = *map(draw.floats, (x, cos, sin)), draw.whole(positions, 0, cos[0] - 1)
-    draw.check("RotaryEmbedding", *operands, opset=23, **attributes)
+    whole_pairs = x[-1] // (attributes["num_heads"] or 1) % 2 == 0  # Otherwise the values are not defined.
+    draw.check("RotaryEmbedding", *operands, opset=23, tolerance=1e-4 if whole_pairs else None, **attributes)
 
 
 @drawn(0.4)

@@ -141,6 +141,8 @@ def quantized_matmul(
     scale: Value,
     zero: Value,
 ) -> Value:
+    if not {a.dtype, b.dtype} <= INTEGERS:  # An 8-bit float may meet an integer.
+        a, b = node.cast(a, FLOAT32), node.cast(b, FLOAT32)
     product = integer_matmul(node, a, b, a_zero, b_zero)
     factors = (
         _per_row(node, a_scale, a) or a_scale,

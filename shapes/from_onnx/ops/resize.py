@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ... import dims, idioms, reals
+from ... import contents, dims, idioms, reals
 from ...dims import Dim
-from ...dtypes import FLOAT32, FLOATS, INT64
+from ...dtypes import BOOL, FLOAT32, FLOATS, INT64
 from ...graph import Value
 from ..call import Call
 from ..registry import translates
@@ -160,6 +160,10 @@ def _resampled(
     if node.shapes_only or not has_core_form or (weighs and x.dtype not in FLOATS):
         return node.opaque(x.dtype, _shape_with(x, sizes))
     y = node.widen(x) if weighs else x
+    # onnxruntime copies a tensor whose shape stays the same, whatever the scales are.
+    copied = contents.flag(
+        node.ctx, dims.all_of(*(dims.eq(x.shape[axis], size) for axis, size in sizes.items()))
+    )
     for position, (axis, size) in enumerate(sizes.items()):
         if node.ctx.proves_equal(size, x.shape[axis]) and (scales is None or _is_one(scales, position)):
             continue
@@ -168,7 +172,10 @@ def _resampled(
             scale = node.emit("div", new, old)
         else:
             scale = node.emit("slice", scales, axis=0, start=position, step=1, size=1)
-        places = _places(node, node.emit("iota", size=size, dtype=FLOAT32), old, new, scale, sampling.placing)
+        index = node.emit("iota", size=size, dtype=FLOAT32)
+        places = _places(node, index, old, new, scale, sampling.placing)
+        if copied != 0:
+            places = node.emit("where", idioms.scalar(node.builder, copied, BOOL), index, places)
         y = (
             _weighed(node, y, axis, places, sampling)
             if weighs
