@@ -90,9 +90,13 @@ class ReductionEmitter(ABC, Generic[S]):
     def stream(self, batch: Batch, number: int) -> Batch:
         return batch
 
+    def preload(self, batch: Batch) -> None:
+        """Give a resident `batch` the sources that it should not fetch by itself."""
+
     def _hold(self) -> Batch:
         """Start every load from main memory at once. What many rows share can wait, since it is cached."""
         batch, phases = self.batch(self.scope), self.phases
+        self.preload(batch)
         sources = Lanes(self.vector_axis).sources(phases.swept())
         batch.fetch([source for source in sources if not source.level and phases.is_fresh(source)])
         return batch

@@ -4,10 +4,11 @@ from ...lowering.ir import Expr, Index, Term
 from ...lowering.lanes import Fetch, Lanes
 from ...lowering.schedules.reductions import Sharing
 from ...lowering.schedules.row_forms import SLOTS_PER_LEVEL, RowSchedule, states_bytes
+from ...lowering.schedules.vectors import Vectorization
 from .batch import Batch, Place
 from .reductions import ReductionEmitter
 from .scope import Scope
-from .spelling import buffer_name, stored_type
+from .spelling import buffer_name, computed_type, stored_type
 
 _GROUP_AND_PART = {
     Sharing.BLOCK: ("blockIdx.x", "0"),
@@ -61,6 +62,31 @@ class RowEmitter(ReductionEmitter[RowSchedule]):
         schedule = self.schedule
         place = Place(f"{'mine' if schedule.resident else 'next'} + u * blockDim.x", "live", "peel")
         return Batch(scope, self.vector_axis, schedule.vectorization, schedule.unroll, place)
+
+    def preload(self, batch: Batch) -> None:
+        """Transposed operands: neighbouring threads load neighbouring rows, and swap in a tile."""
+        if not self.schedule.crossed:
+            return
+        out, count = self.out, batch.unroll * batch.how.width
+        out.line("const Index flat = threadIdx.y * blockDim.x + threadIdx.x;")
+        out.line("const Index across = flat % blockDim.y, along = flat / blockDim.y;")
+        out.line(f"const Index pitch = ({count} * blockDim.x + {count} * blockDim.x / 32) | 1;")
+        position = "along + u * blockDim.x"
+        others = {self.vector_axis: f"least<Index>({position}, {self.length} - 1)"}
+        place = Place("team - threadIdx.y + across", others=others)
+        loads = Batch(self.scope, self.phases.kept, Vectorization(width=1), count, place)
+        loads.fetch(self.schedule.crossed)
+        start, tiles = f"shared_memory() + {states_bytes(self.phases)}", {}
+        for source in self.schedule.crossed:
+            tile = out.define("auto", "tile", f"reinterpret_cast<{computed_type(source.dtype)}*>({start})")
+            tiles[source], start = tile, f"{tile} + blockDim.y * pitch"
+            cell = f"{tile}[across * pitch + padded({position})]"
+            out.line(f"EACH(u, {count}) {cell} = {loads.arrays[source]}[u][0];")
+        out.line("__syncthreads();")
+        arrays = {batch.declare(source, "x"): tile for source, tile in tiles.items()}
+        with batch.each(), out.block(f"EACH(l, {batch.how.width})"):
+            for array, tile in arrays.items():
+                out.line(f"{array}[u][l] = {tile}[threadIdx.y * pitch + padded(v.nearest(l))];")
 
     def stream(self, batch: Batch, number: int) -> Batch:
         """The first pass leaves the stashed sources in shared memory, where the others find them."""

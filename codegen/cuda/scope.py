@@ -49,16 +49,14 @@ class Scope:
             found = self.names[term] = self._compute(term)
         return found
 
-    def hoist(self, roots: Iterable[Term], moving: Collection[Axis], below_level: int | None = None) -> None:
+    def hoist(self, roots: Iterable[Term], moving: Collection[Axis]) -> None:
         """Compute here whatever in `roots` stays the same while `moving` axes move."""
 
         def is_fixed(term: Term) -> bool:
-            is_ready = below_level is None or term.level < below_level
-            return is_ready and isinstance(term, Expr | Quotient | Lookup) and term.axes.isdisjoint(moving)
+            return isinstance(term, Expr | Quotient | Lookup) and term.axes.isdisjoint(moving)
 
         def enter(term: Term) -> bool:
-            is_done = isinstance(term, Result) and below_level is None
-            return not (is_fixed(term) or is_done or isinstance(term, Branch))
+            return not (is_fixed(term) or isinstance(term, Result | Branch))
 
         for term in filter(is_fixed, walk(roots, enter)):
             self.value(term)

@@ -68,19 +68,26 @@ DEVICE Chunk<V * sizeof(T)> pack(const Wide (&lanes)[V]) {
   return chunk;
 }
 
-// In loads and stores, `p[i]` is the element of lane `v.first`.
+// In loads and stores, `p[i]` is the element of lane `v.first`. The width suits the types that make up most of
+// the traffic, so a vector of another may be too long for one access.
+
+template <int V, class Wide, class T, class Index>
+DEVICE void load_by_lane(Wide (&lanes)[V], const T* p, Index i, Span<V, Index> v) {
+  EACH(l, V) lanes[l] = widen(p[offset(i + v.nearest(l) - v.at)]);
+}
 
 template <int V, class Wide, class T, class Index>
 DEVICE void load(Wide (&lanes)[V], const T* p, Index i, Span<V, Index> v) {
-  unpack<T>(lanes, load_chunk<V * sizeof(T)>(p + offset(i - v.first)));
+  if constexpr (V * sizeof(T) > 16) load_by_lane(lanes, p, i, v);
+  else unpack<T>(lanes, load_chunk<V * sizeof(T)>(p + offset(i - v.first)));
 }
 
 // For a vector at any address: load the aligned chunks that hold its two ends, and shift them into place.
 template <int V, class Wide, class T, class Index>
 DEVICE void load_shifted(Wide (&lanes)[V], const T* p, Index i, Span<V, Index> v) {
   constexpr int Bytes = V * sizeof(T), Words = Bytes / 4;
-  if constexpr (Bytes < 4) {
-    EACH(l, V) lanes[l] = widen(p[offset(i + v.nearest(l) - v.at)]);
+  if constexpr (Bytes < 4 || Bytes > 16) {
+    load_by_lane(lanes, p, i, v);
   } else {
     const int ahead = (phase<V>(p) + unsigned(i)) % V, reach = (ahead + v.last - v.first) & V;
     const Chunk<Bytes> low = load_chunk<Bytes>(p + offset(i - ahead));
@@ -101,8 +108,16 @@ template <bool Aligned, int V, class Wide, class T, class Index>
 DEVICE void store(T* p, Index i, const Wide (&lanes)[V], Span<V, Index> v) {
   if (!v.live) return;
   p += offset(i - v.first);
-  if (v.whole() && (Aligned || phase<V>(p) == 0)) return store_chunk(p, pack<T>(lanes));
-  EACH(l, V) if (v.has(l)) p[l] = narrow<T>(lanes[l]);
+  constexpr int N = V * sizeof(T) > 16 ? 16 / sizeof(T) : V;
+  if (v.whole() && (Aligned || phase<N>(p) == 0)) {
+    EACH(k, V / N) {
+      Wide part[N];
+      EACH(l, N) part[l] = lanes[k * N + l];
+      store_chunk(p + k * N, pack<T>(part));
+    }
+  } else {
+    EACH(l, V) if (v.has(l)) p[l] = narrow<T>(lanes[l]);
+  }
 }
 
 // `lanes[lane] = x` in a loop that is not unrolled, where that would move the lanes out of registers.
@@ -110,6 +125,9 @@ template <int V, class T>
 DEVICE void set_lane(T (&lanes)[V], int lane, T x) {
   EACH(l, V) lanes[l] = l == lane ? x : lanes[l];
 }
+
+// Skips a place after every 32, so that the same lane of neighbouring vectors lies in different banks.
+DEVICE unsigned padded(unsigned position) { return position + position / 32; }
 
 // A thread's own copy of a vector in shared memory, for a later pass.
 template <class T, int V, class Wide>

@@ -6,6 +6,7 @@ the reduced axis.
 
 from dataclasses import dataclass, replace
 
+from ...shapes.signature import ALIGNMENT
 from ..kernel import Nest
 from ..phases import Phases
 from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two
@@ -13,7 +14,10 @@ from .reductions import MOST_PARTS, Layout, ReductionSchedule, Sharing, few_unro
 from .vectors import Vectorizer
 
 _MOST_SHARED_BYTES = 48 * 1024
+_MOST_STATE_BYTES = 128
 _FEWEST_THREADS = 128
+_LONG_STREAM = 256 * 1024
+"""Bytes for a block. Streaming more takes longer than the launch that a split adds."""
 _NARROWEST = 4
 """Full vectors side by side: 64 bytes, the least that main memory moves at a time."""
 
@@ -27,11 +31,20 @@ class ColumnSchedule(ReductionSchedule):
 class _Form:
     def __init__(self, nest: Nest, streamed: bool) -> None:
         self.phases = phases = Phases(nest, streamed)
-        self.vectorizer = Vectorizer(phases.kept, phases.swept(), nest.stores)
+        every = Vectorizer(phases.kept, phases.swept(), nest.stores)
+        # A wide result, such as an index, need not narrow the loads, if the lanes' states fit in registers.
+        swept = Vectorizer(phases.kept, phases.swept(), phases.full_stores).width
+        affordable = power_of_two(_MOST_STATE_BYTES // max(phases.state_bytes, 1) + 1) // 2
+        self.vectorizer = every.resized(max(every.width, min(swept, affordable)))
         self.registers_per_lane = phases.registers_per_lane(self.vectorizer.sources)
 
     def sizes(self, occasion: Occasion) -> tuple[int, int]:
         return occasion.value(self.phases.kept.size), occasion.value(self.phases.reduced.size)
+
+    def widths(self, occasion: Occasion) -> list[int]:
+        """Columns cannot be peeled, so only narrower vectors keep the stores of a large result whole."""
+        narrowings = self.vectorizer.narrowings()
+        return [n.width for n in narrowings if not self.phases.full_stores or n.is_regular(occasion)]
 
     def unroll(self, width: int) -> int:
         return held_vectors(width, self.vectorizer.width, self.registers_per_lane)
@@ -49,7 +62,7 @@ class ColumnScheduler:
     def launches(self, occasion: Occasion) -> list[Launch]:
         layout = self.layout(occasion)
         form = self.plain if layout.resident else self.online
-        how = form.vectorizer.narrowed(layout.width).choose_by_segments(occasion)
+        how = form.vectorizer.resized(layout.width).choose_by_segments(occasion)
         columns, depth = form.sizes(occasion)
         segment = occasion.value(how.segment) if how.segment else columns
         vectors = columns // segment * ceil_div(segment, layout.width)
@@ -79,15 +92,8 @@ class ColumnScheduler:
     def layout(self, occasion: Occasion) -> Layout:
         return self._held(occasion) or self._streamed(occasion)
 
-    def _widths(self, occasion: Occasion) -> list[int]:
-        """Columns cannot be peeled, so only narrower vectors keep the stores of a large result whole."""
-        narrowings = self.plain.vectorizer.narrowings()
-        if not self.plain.phases.full_stores:
-            return [narrow.width for narrow in narrowings]
-        return [narrow.width for narrow in narrowings if narrow.is_regular(occasion)]
-
     def _held(self, occasion: Occasion) -> Layout | None:
-        form, widest, regular = self.plain, self.plain.vectorizer.width, self._widths(occasion)
+        form, widest, regular = self.plain, self.plain.vectorizer.width, self.plain.widths(occasion)
         columns, depth = form.sizes(occasion)
 
         def down(width: int) -> int:
@@ -114,7 +120,7 @@ class ColumnScheduler:
         )
 
     def _streamed(self, occasion: Occasion) -> Layout:
-        form, widest, width = self.online, self.online.vectorizer.width, self._widths(occasion)[0]
+        form, widest, width = self.online, self.online.vectorizer.width, self.online.widths(occasion)[0]
         columns, depth = form.sizes(occasion)
         if not self._is_one_pass:
             width = min(width, max(widest // 4, 1))
@@ -127,7 +133,8 @@ class ColumnScheduler:
         split_is_dear = not self._is_one_pass or (
             not form.phases.full_stores and depth * narrowest <= 16 * most
         )
-        if split_is_dear and vectors // across >= processors // 3:
+        is_long = depth * across * ALIGNMENT * width // widest > _LONG_STREAM
+        if split_is_dear and vectors // across >= (processors * 9 // 10 if is_long else processors // 3):
             down = min(most // across, power_of_two(ceil_div(steps, 2 if self._is_one_pass else 5)))
             if self._is_one_pass:  # More threads than fill the GPU would only have more to merge.
                 down = min(down, power_of_two(ceil_div(occasion.resident_threads, vectors)))

@@ -11,6 +11,8 @@ from ..kernel import Nest
 from .launch import Launch, Occasion, ceil_div, clamp
 from .vectors import Vectorization, Vectorizer
 
+_THREADS = 128
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PointwiseSchedule:
@@ -34,6 +36,9 @@ class PointwiseScheduler:
     def __init__(self, nests: Sequence[Nest]) -> None:
         self._nests = tuple(nests)
         self._vectorizers = [Vectorizer(nest.axes[0], (), nest.stores) for nest in nests]
+        # Enough vectors that a thread has 16 bytes in flight, however narrow the sources are.
+        loaded = min(v.width * sum(source.dtype.itemsize for source in v.sources) for v in self._vectorizers)
+        self._unroll = clamp(1, ALIGNMENT // max(loaded, 1), 4)
         position = Index.at(nests[0].axes[0])
         self._quotients = [
             (load, variable)
@@ -43,7 +48,7 @@ class PointwiseScheduler:
         ]
 
     def launches(self, occasion: Occasion) -> list[Launch]:
-        threads, unroll = self.shape(occasion)
+        threads, unroll = _THREADS, self._unroll
         vectorizations = tuple(vectorizer.choose(occasion) for vectorizer in self._vectorizers)
         blocks = [
             ceil_div(occasion.value(v.axis.size), v.width * unroll * threads) for v in self._vectorizers
@@ -55,13 +60,6 @@ class PointwiseScheduler:
             nests=self._nests, vectorizations=vectorizations, threads=threads, unroll=unroll
         )
         return [Launch(schedule=schedule, grid=grid, block=(threads, 1), scalars=tuple(starts))]
-
-    def shape(self, occasion: Occasion) -> tuple[int, int]:
-        """Threads in a block, and vectors for each."""
-        fewest_bytes = min(
-            v.width * sum(source.dtype.itemsize for source in v.sources) for v in self._vectorizers
-        )
-        return 128, clamp(1, ALIGNMENT // max(fewest_bytes, 1), 4)
 
     def _period(self, occasion: Occasion) -> int:
         """After how many points the loads of a large broadcast operand repeat; 0 if there is none.

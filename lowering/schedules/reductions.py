@@ -65,6 +65,8 @@ class Layout:
     most_threads: int = 1024
     stash: bool = False
     """Whether a streamed row stays in shared memory."""
+    crosswise: bool = False
+    """Whether a block loads its rows of transposed operands across, through shared memory."""
 
 
 def held_vectors(width: int, widest: int, registers_per_lane: int) -> int:
@@ -81,7 +83,7 @@ def staged(launch: Launch, phases: Phases, states: int, finish: Launch) -> list[
     """The launches of a split with `states` results. `finish` serves a last stage that makes no pass."""
     parts, levels = launch.grid[1], len(phases.levels)
     stages = [launch] * levels + [launch if phases.last_stores else finish]
-    scratch_bytes = levels * parts * states * phases.state_bytes
+    scratch_bytes = max(levels * parts * states * phases.state_bytes, 1)  # Every stage takes the parameter.
     found = []
     for stage, plain in enumerate(stages):
         assert isinstance(plain.schedule, ReductionSchedule)

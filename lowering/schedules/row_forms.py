@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...shapes.dims import ONE
+from ...shapes.dtypes import widened
 from ...shapes.signature import ALIGNMENT
 from ..ir import Index, Load, Store
 from ..kernel import Nest
-from ..lanes import Lanes
+from ..lanes import Fetch, Lanes
 from ..phases import Phases
 from .launch import WARP, Launch, Occasion, ceil_div, power_of_two, round_up
 from .reductions import (
@@ -34,6 +35,8 @@ class RowSchedule(ReductionSchedule):
     """What a streamed row keeps in shared memory from its first pass."""
     gathered: tuple[Store, ...] = ()
     """Stores of short ragged rows. They meet in shared memory, and the block writes them as one run."""
+    crossed: tuple[Load, ...] = ()
+    """Transposed operands. The block loads them across its rows, into tiles in shared memory."""
 
     def gathered_bytes(self, store: Store) -> int:
         """Room for the rows of one block, at any phase."""
@@ -42,10 +45,14 @@ class RowSchedule(ReductionSchedule):
         )
 
     def describe(self) -> str:
-        notes = ", kept in shared memory" * bool(self.stashed) + ", stored through shared memory" * bool(
-            self.gathered
+        notes = [
+            ("kept in shared memory", self.stashed),
+            ("stored through shared memory", self.gathered),
+            ("transposed in shared memory", self.crossed),
+        ]
+        return ", ".join(
+            [f"rows {ReductionSchedule.describe(self)}", *(note for note, used in notes if used)]
         )
-        return f"rows {ReductionSchedule.describe(self)}{notes}"
 
 
 def states_bytes(phases: Phases) -> int:
@@ -110,6 +117,15 @@ class RowForm:
         reread = [load for load in loads if load in later and phases.is_fresh(load)]
         self.reread = tuple(sorted(reread, key=lambda load: -load.dtype.itemsize))
         """What the first pass reads and a later one needs again. Widest first, which keeps all aligned."""
+        across = [
+            x
+            for x in self.vectorizer.sources
+            if isinstance(x, Load) and x.offset.coefficient(phases.kept) == 1
+        ]
+        crossed = [
+            x for x in across if lanes.fetch(x) is Fetch.SCATTERED and phases.is_fresh(x) and not x.level
+        ]
+        self.crossed = tuple(sorted(crossed, key=lambda load: -load.dtype.itemsize))
         shared = (source for source in self.vectorizer.sources if not phases.is_fresh(source))
         dense = Index.of([(phases.kept, phases.reduced.size), (phases.reduced, ONE)])
         self.dense_stores = tuple(store for store in phases.full_stores if store.offset is dense)
@@ -133,11 +149,14 @@ class RowForm:
 
     def shared_bytes(self, cut: Cut, layout: Layout) -> int:
         cells = cut.rounds(layout) * layout.unroll * layout.block[0] if layout.stash else 0
-        return states_bytes(self.phases) + cells * self.reread_bytes(cut)
+        capacity = layout.block[0] * layout.unroll * layout.width
+        tile = layout.block[1] * (capacity + capacity // WARP | 1) if layout.crosswise else 0
+        tiles = tile * sum(widened(load.dtype).itemsize for load in self.crossed)
+        return states_bytes(self.phases) + cells * self.reread_bytes(cut) + tiles
 
     def launch(self, cut: Cut, layout: Layout, kind: type[RowSchedule] = RowSchedule) -> Launch:
         cluster = layout.parts if layout.sharing is Sharing.CLUSTER else 1
-        gathers = kind is RowSchedule and layout.resident and cut.is_short_and_ragged
+        gathers = kind is RowSchedule and layout.resident and cut.is_short_and_ragged and not layout.crosswise
         schedule = kind(
             nest=self.phases.nest,
             vectorization=cut.how,
@@ -147,6 +166,7 @@ class RowForm:
             most_threads=layout.most_threads,
             stashed=self.reread if layout.stash else (),
             gathered=self.dense_stores[:_MOST_GATHERED] if gathers else (),
+            crossed=self.crossed if layout.crosswise else (),
         )
         return Launch(
             schedule=schedule,

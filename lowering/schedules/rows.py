@@ -32,7 +32,7 @@ class RowScheduler:
     def layout(self, occasion: Occasion) -> Layout:
         cut = self.plain.cut(occasion)
         if cut.vectors <= cut.unroll * 512:
-            return cut.held()
+            return self._crosswise(cut, occasion) or cut.held()
         cut, limits = self.online.cut(occasion), occasion.limits
         # Blocks for each row: as many as fill the GPU, if each gets a whole round of work.
         to_fill = ceil_div(occasion.resident_threads, 512 * cut.rows)
@@ -41,9 +41,22 @@ class RowScheduler:
             threads = 512 if self.online.phases.state_bytes <= 16 else 256  # Large states are dear to merge.
             return cut.streamed(cut.unroll, threads, Sharing.SPLIT, to_fill if to_fill > 2 else 1)
         cluster = min(limits.blocks_per_cluster, _PORTABLE_CLUSTER)
-        if cut.rows * cluster < limits.multiprocessors // 2 and to_fill > 2 * cluster:
+        whole = self._in_one_launch(cut, to_fill, cluster, limits.shared_bytes_per_block)
+        # A split reads the row twice, so it must gain more over a layout that reads it once.
+        too_few = limits.multiprocessors // 2 if whole.stash else 2 * limits.multiprocessors
+        if cut.rows * cluster < too_few and to_fill > (2 * cluster if whole.stash else cluster):
             return cut.streamed(cut.unroll, 512, Sharing.SPLIT, to_fill)
-        return self._in_one_launch(cut, to_fill, cluster, limits.shared_bytes_per_block)
+        return whole
+
+    def _crosswise(self, cut: Cut, occasion: Occasion) -> Layout | None:
+        """With enough rows in a block to fill the sectors of a transposed operand, if it has one."""
+        held = cut.held()
+        for rows in (16, 8) if self.plain.crossed else ():
+            layout = replace(held, block=(held.block[0], max(rows, held.block[1])), crosswise=True)
+            fits = self.plain.shared_bytes(cut, layout) <= occasion.limits.shared_bytes_per_block
+            if fits and rows <= cut.rows and held.block[0] * rows <= 1024:
+                return layout
+        return None
 
     def _in_one_launch(self, cut: Cut, to_fill: int, cluster: int, shared_bytes: int) -> Layout:
         """For several passes. The row stays in shared memory if that leaves some room for the L1 cache."""

@@ -62,17 +62,18 @@ class Vectorizer:
         self._breaks = list(dict.fromkeys(found for root in roots for found in lanes.breaks(root)))
         plain = [s for s in self.sources if isinstance(s, Load) and lanes.fetch(s) is Fetch.CONTIGUOUS]
         anchors: list[Access] = [*vector_stores, *plain]
+        anchors = [access for access in anchors if not access.offset.level]  # The peel precedes all passes.
         self.anchor = max(anchors, key=lambda access: len(access.offset.axes), default=None)
         self.width = ALIGNMENT // max((a.buffer.dtype.itemsize for a in self._accesses), default=ALIGNMENT)
 
-    def narrowed(self, width: int) -> "Vectorizer":
-        narrow = copy.copy(self)
-        narrow.width = width
-        return narrow
+    def resized(self, width: int) -> "Vectorizer":
+        other = copy.copy(self)
+        other.width = width
+        return other
 
     def narrowings(self) -> Iterator["Vectorizer"]:
         """From the widest vectors down to single elements, which are always regular."""
-        return (self.narrowed(self.width >> halvings) for halvings in range(self.width.bit_length()))
+        return (self.resized(self.width >> halvings) for halvings in range(self.width.bit_length()))
 
     def choose(self, occasion: Occasion, *, peel: bool = False) -> Vectorization:
         """With `peel`, rows may start with a partial vector if that aligns the anchor."""

@@ -37,7 +37,7 @@ class ImitationDevice:
         """The outputs of `plan`, as NumPy arrays."""
         launches = [step for step in plan.steps if isinstance(step, KernelStep)]
         for step in launches:
-            _check_launch(step, self.limits)
+            check_launch(step, self.limits)
         build_all(step.source for step in launches)
         if os.environ.get("DIMFUSE_TEST_NVRTC"):  # g++ accepts some code that CUDA's compilers refuse.
             compile_kernels(
@@ -80,7 +80,7 @@ def _multiply(step, memory):
         out[...] = operand(step.left, step.m, step.k) @ operand(step.right, step.k, step.n)
 
 
-def _check_launch(step, limits):
+def check_launch(step, limits):
     name, threads = step.source.name, math.prod(step.block)
     bounds = re.search(r"__launch_bounds__\(\s*(\d+)\s*[,)]", step.source.text)
     most_threads = min(limits.threads_per_block, int(bounds[1])) if bounds else limits.threads_per_block
