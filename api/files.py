@@ -17,8 +17,17 @@ from onnx import TensorProto, serialization
 from dimfuse.shapes.dtypes import BFLOAT16, Array
 from dimfuse.shapes.errors import DimfuseError, InputError
 from dimfuse.shapes.from_onnx import MissingDataError, ModelFile
-from dimfuse.shapes.from_onnx.tensors import ALIGNMENT, external_bytes, external_place, is_external, store_at
+from dimfuse.shapes.from_onnx.tensors import (
+    ALIGNMENT,
+    external_bytes,
+    external_place,
+    is_external,
+    store_at,
+    store_inside,
+)
 
+_SHAPE_ELEMENTS = 16
+"""A vector this short may be a shape, which onnxruntime and the checker cannot read from another file."""
 _RAW_16_BITS = np.dtype("V2")  # What NumPy's files make of bfloat16.
 
 
@@ -79,6 +88,10 @@ def read_arrays(path: Path) -> dict[str, Array]:
 
 def write_model(path: Path, model: ModelFile) -> None:
     """In the format that `path`'s extension names. External data follows the model into another folder."""
+    for tensor in model.external_tensors if model.path else ():
+        if len(tensor.dims) <= 1 and sum(tensor.dims) <= _SHAPE_ELEMENTS:
+            with suppress(MissingDataError):
+                store_inside(tensor, external_bytes(tensor, model.path))
     if model.path is not None and path.parent.resolve() != model.path.parent.resolve():
         try:
             write_data(path, f"{path.name}.data", model.external_tensors, model.path)

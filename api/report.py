@@ -123,8 +123,9 @@ class Report(Mapping[str, TensorReport]):
     def why(self, tensor: str) -> str:
         """Where each dynamic dim of a tensor comes from, node by node back to the inputs."""
         if tensor not in self:
-            close = "".join(f"; did you mean {name!r}?" for name in get_close_matches(tensor, self, 1))
-            raise InputError(f"the model has no tensor {tensor!r}{close}")
+            close = get_close_matches(tensor, self, 1)
+            hint = f"did you mean {close[0]!r}?" if close else f"its outputs are {list(self.outputs)}"
+            raise InputError(f"the model has no tensor {tensor!r}; {hint}")
         x, lineage = self[tensor], Lineage(self._model, self._translation)
         heading = printable(f"{tensor}  {x}" + (f", because of {x.why_unknown}" if x.why_unknown else ""))
         axes = [axis for axis, dim in enumerate(x.shape or ()) if not dim.is_Integer]

@@ -182,13 +182,21 @@ def test_absent_weights_cost_no_shape(dimfuse, split, fault):
     assert [path.name for path in Path("elsewhere").iterdir()] == ["out.onnx"]
 
 
+def test_a_shape_in_external_data_moves_inside_where_onnxruntime_can_read_it(dimfuse):
+    model = parse("(float[n] x) => (float[] y) { y = Reshape(x, shape) }")
+    model.graph.initializer.append(numpy_helper.from_array(np.array([-1, 2]), "shape"))
+    onnx.save(model, "split.onnx", save_as_external_data=True, size_threshold=0)
+    assert dimfuse("infer split.onnx -o out.onnx")[::2] == (0, "")
+    assert run_checked("out.onnx", x=np.ones(6, np.float32)).shape == (3, 2)
+
+
 def test_packed_weights_are_copied_at_their_packed_size(dimfuse):
     model = parse("(float scale) => (float[] y) { y = DequantizeLinear(w, scale) }", 21)
-    model.graph.initializer.append(helper.make_tensor("w", TensorProto.UINT4, [3], b"\x21\x03", raw=True))
+    model.graph.initializer.append(helper.make_tensor("w", TensorProto.UINT4, [1, 3], b"\x21\x03", raw=True))
     Path("source").mkdir()
     onnx.save(model, "source/packed.onnx", save_as_external_data=True, size_threshold=0)
     assert dimfuse("infer source/packed.onnx -o out.onnx")[::2] == (0, "")
-    assert run_checked("out.onnx", scale=np.array(2, np.float32)).tolist() == [2, 4, 6]
+    assert run_checked("out.onnx", scale=np.array(2, np.float32)).tolist() == [[2, 4, 6]]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs sparse files and /proc")
