@@ -106,7 +106,7 @@ class Report(Mapping[str, TensorReport]):
         known = named_sizes(symbols, sizes)
         if missing := [name for name in self.dims if name not in sizes]:
             raise InputError(f"give a size for each of {missing} too")
-        bounds = [Constraint(bound, x.source) for x in self.data_sizes.values() for bound in bounds_of(x)]
+        bounds = [Constraint(bound, x.source) for x in self.data_sizes.values() for bound in x.bounds]
         for verb, conditions in (
             ("assumes", (*self.assumptions, *self.data_assumptions)),
             ("requires", (*self.constraints, *self.data_constraints, *bounds)),
@@ -174,7 +174,7 @@ class Report(Mapping[str, TensorReport]):
         for size in reversed(sizes):
             if size.symbol in symbols or size.symbol.name in words:
                 kept.append(size)
-                symbols.update(*map(dims.symbols_of, bounds_of(size)))
+                symbols.update(*map(dims.symbols_of, size.bounds))
         return {size.symbol.name: size for size in reversed(kept)}
 
 
@@ -193,11 +193,6 @@ def infer(
         file = redeclared(file, changes)
     texts = [assume] if isinstance(assume, str) else assume
     return Report(file, [parse_condition(text, input_dims(file.proto)) for text in texts])
-
-
-def bounds_of(size: DataSize) -> list[Condition]:
-    pairs = (size.low, size.symbol), (size.symbol, size.high)
-    return [dims.le(a, b) for a, b in pairs if a is not None and b is not None]
 
 
 def _parted(conditions: Sequence[Constraint]) -> tuple[tuple[Constraint, ...], tuple[Constraint, ...]]:

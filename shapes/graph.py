@@ -59,6 +59,11 @@ class DataSize:
     high: Dim | None
     source: Source
 
+    @property
+    def bounds(self) -> list[Condition]:
+        pairs = (self.low, self.symbol), (self.symbol, self.high)
+        return [dims.le(a, b) for a, b in pairs if a is not None and b is not None]
+
     def __str__(self) -> str:
         parts = (self.low, self.symbol, self.high)
         return " <= ".join(dims.to_text(part) for part in parts if part is not None)

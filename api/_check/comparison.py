@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from onnx import TensorProto, helper
 from sympy import Symbol
 
-from dimfuse.report import Report, bounds_of
+from dimfuse.report import Report
 from dimfuse.shapes import dims
 from dimfuse.shapes.dims import Condition, Dim
 from dimfuse.shapes.from_onnx.values import Absent, CommonShape, MapValue, OptionalValue, SequenceValue
@@ -49,7 +49,7 @@ class Comparison:
         for name in filter(self._faults.__contains__, self._order):
             yield f"{name!r} is inferred as {report[name]}, but onnxruntime has {self._faults[name]}"
         for size in report.data_sizes.values():
-            if any(map(self.refutes, bounds_of(size))):
+            if any(map(self.refutes, size.bounds)):
                 yield f"the run breaks {size}, from {size.source}"
         for constraint in report.data_constraints:
             if self.refutes(constraint.condition):

@@ -13,6 +13,7 @@ _SMALL = (2, 3, 5, 7, 4, 6)  # Unlike each other, so that a formula with the wro
 _MEDIUM = (3, 13, 22, 17, 10, 19)
 _LARGE = 101
 _DIMS_VARIED = 6
+_CONSTRAINTS_BROKEN = 24  # A cache whose dims have no names gives hundreds, all alike.
 _MAX_BYTES = 2 << 30
 """A run keeps all of its results. Sizes that nobody asked for must not exhaust the machine."""
 
@@ -53,7 +54,7 @@ class _Search:
 
     def at_the_edges(self) -> Iterator[Sizes | None]:
         """For each constraint: each way to meet it, sizes that break it, and the closest ones that do not."""
-        for position, condition in enumerate(self._required):
+        for position, condition in enumerate(self._required[:_CONSTRAINTS_BROKEN]):
             for alternative in condition.args if isinstance(condition, dims.AnyOf) else ():
                 others = (dims.negate(other) for other in condition.args if other != alternative)
                 yield self._near(self.small, *self.valid, *self.positive, alternative, *others)
