@@ -42,6 +42,9 @@ def run_check(report: Report, given: Mapping[str, int], arrays: Mapping[str, Arr
     results = {name for node in report._model.proto.graph.node for name in node.output}
     tensors = [name for name, x in report.items() if name in results and x.shape is not None]
     containers = [name for name, x in report.items() if name in results and x.container is not None]
+    if not tensors and not containers:
+        cause = next(iter(report.unknown.values()), "the model has no nodes")
+        raise DimfuseError(f"there is no shape to compare: {cause}")
     labels, verdicts = list(map(_label, trials)), []
     with TemporaryDirectory(prefix="dimfuse-") as scratch:
         model = probed(report._model, tensors, containers, Path(scratch))

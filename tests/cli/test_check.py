@@ -125,10 +125,17 @@ def test_false_reports_fail(model, falsify, message, capsys):
     assert message in capsys.readouterr().out
 
 
-def test_a_model_that_onnxruntime_cannot_load_gets_one_line(dimfuse):
-    onnx.save(parse("(float[n] x) => (float[] y) { y = custom.Odd(x) }"), "odd.onnx")
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("z = Relu(x) y = custom.Odd(z)", "onnxruntime cannot load"),
+        ("y = custom.Odd(x)", "no shape to compare"),
+    ],
+)
+def test_a_model_that_cannot_be_compared_gets_one_line(dimfuse, nodes, message):
+    onnx.save(parse(f"(float[n] x) => (float[] y) {{ {nodes} }}"), "odd.onnx")
     status, out, err = dimfuse("check odd.onnx")
-    assert (status, out, err.count("\n"), "onnxruntime cannot load" in err) == (1, "", 1, True)
+    assert (status, out, err.count("\n"), message in err) == (1, "", 1, True)
 
 
 def test_the_death_of_onnxruntime_costs_one_run(tmp_path):
