@@ -11,7 +11,7 @@ from sympy import Symbol
 
 from . import contents, dims
 from .context import ShapeContext
-from .dims import Condition, Facts
+from .dims import Condition, Dim, Facts
 from .dtypes import BOOL, FLOATS, INTEGERS, Array
 from .folding import folded
 from .graph import Graph, Node, Source, Value
@@ -39,12 +39,17 @@ class GraphBuilder:
         """Append one node. Attributes may hold integers for dims, lists for tuples, and negative axes."""
         definition = op_named(op)
         types = [operand.type for operand in operands]
-        with self.at(self._source or Source(op)) as source:
+        ctx, outer = self.context, self.context.source
+        source = ctx.source = self._source or Source(op)
+        try:
             attributes = self._canonical({**definition.defaults, **attributes}, types)
-            result = self._simplified(definition.infer(self.context, *types, **attributes))
-            if result.contents is None:
-                result = replace(result, contents=folded(self.context, definition, types, attributes, result))
-        value = Value(self._with_bounds(result))
+            result = self._simplified(definition.infer(ctx, *types, **attributes))
+            elements = result.contents
+            if elements is None:
+                elements = folded(ctx, definition, types, attributes, result)
+        finally:
+            ctx.source = outer
+        value = Value(result if elements is None else _with_contents(result, elements))
         self._producers[value] = Node(op, operands, attributes, (value,), source)
         return value
 
@@ -104,12 +109,11 @@ class GraphBuilder:
 
     def _with_named_elements(self, value: Value, node: Node | None) -> TensorType:
         ctx = self.context
-        if node is not None:  # Without the bounds of the new contents, the rule asks for nothing new.
-            result = op_named(node.op).infer(
-                ctx, *map(self._named.__getitem__, node.inputs), **node.attributes
-            )
+        if node is not None:  # The new contents come without bounds, so the rule requires nothing new.
+            operands = [self._named[x] for x in node.inputs]
+            result = op_named(node.op).infer(ctx, *operands, **node.attributes)
             if result.contents is not None:
-                return result
+                return self._simplified(result)
         low, high = (0, 1) if value.dtype == BOOL else value.type.bounds or (None, None)
         symbols = [ctx.data_size("value", low=low, high=high) for _ in range(int(value.type.size))]
         return replace(value.type, contents=contents.pack(symbols, tuple(map(int, value.shape))))
@@ -149,22 +153,28 @@ class GraphBuilder:
         return attributes
 
     def _simplified(self, tensor: TensorType) -> TensorType:
-        simplify = self.context.simplify
         elements, bounds = tensor.contents, tensor.bounds
         if elements is not None and tensor.dtype not in FLOATS:
-            elements = contents.pack(map(simplify, elements.flat), elements.shape)
+            elements = contents.pack(map(self._formula, elements.flat), elements.shape)
         if bounds is not None:
-            bounds = simplify(bounds[0]), simplify(bounds[1])
-        return TensorType(tensor.dtype, tuple(map(simplify, tensor.shape)), elements, bounds)
+            bounds = self._formula(bounds[0]), self._formula(bounds[1])
+        return TensorType(tensor.dtype, tuple(map(self._formula, tensor.shape)), elements, bounds)
 
-    def _with_bounds(self, tensor: TensorType) -> TensorType:
-        """Read bounds off contents that are constant or all alike."""
-        if tensor.contents is None or tensor.dtype not in INTEGERS or not tensor.contents.size:
-            return tensor
-        distinct = set(tensor.contents.flat)
-        if len(distinct) > 1 and not all(element.is_Integer for element in distinct):
-            return tensor
-        return replace(tensor, bounds=(min(distinct), max(distinct)))
+    def _formula(self, dim: Dim) -> Dim:
+        dims.require_manageable(dim := dims.as_dim(dim))
+        return dim if dim.is_Integer else self.context.facts.simplify(dim)
+
+
+def _with_contents(tensor: TensorType, elements: Array) -> TensorType:
+    """Bounds are read off contents that are constant or all alike."""
+    bounds = tensor.bounds
+    if tensor.dtype in INTEGERS:
+        distinct = set(elements.flat)
+        if len(distinct) == 1:
+            bounds = (*distinct, *distinct)
+        elif distinct and all(element.is_Integer for element in distinct):
+            bounds = min(distinct, key=int), max(distinct, key=int)
+    return TensorType(tensor.dtype, tensor.shape, elements, bounds)
 
 
 def _is_small_integer(value: Value) -> bool:

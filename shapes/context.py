@@ -126,17 +126,14 @@ class ShapeContext:
         The bounds must hold at every run. With no `low`, the number may be negative.
         """
         least, most = (None if bound is None else self.simplify(bound) for bound in (low, high))
-        if least is not None and most is not None and self.proves_equal(least, most):
+        if least is not None and least == most:
             return least
         while (name := f"{stem}_{self._stems[stem]}") in self.reserved_names:
             self._stems[stem] += 1
         self._stems[stem] += 1
         symbol = dims.data_symbol(name, signed=least is None or not self.proves(dims.ge(least, 0)))
         self.data_sizes.append(DataSize(symbol, least, most, self.source))
-        if least is not None:
-            self.facts.assume(dims.ge(symbol, least))
-        if most is not None:
-            self.facts.assume(dims.le(symbol, most))
+        self.facts.define(symbol, least, most)
         return symbol
 
     @property
@@ -195,7 +192,11 @@ class ShapeContext:
         verdict = self.facts.proves(condition)
         if verdict is not None:
             return verdict
-        constraint = Constraint(self.facts.simplify(condition), self.source, reason)
+        # A trace records many guards, and nobody reads them.
+        short = (
+            dims.plainest(self.facts, condition) if self.example is None else self.facts.simplify(condition)
+        )
+        constraint = Constraint(short, self.source, reason)
         if self.example is not None and not dims.holds(constraint.condition, self.example):
             raise InputError(constraint.explain_failure(self.example))
         try:

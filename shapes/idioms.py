@@ -111,17 +111,20 @@ def slice_axis(
     length = ctx.simplify(x.shape[ctx.normalize_axis(axis, x.rank)])
     low, high = (dims.ZERO, length) if step > 0 else (dims.as_dim(-1), dims.sub(length, 1))
 
-    def clamped(given: DimLike | None, default: Dim) -> Dim:
+    def position(given: DimLike | None, default: Dim, *, floor: bool = True, ceiling: bool = True) -> Dim:
         if given is None:
             return default
         bound = ctx.simplify(given)
         if bound.is_Integer and abs(bound) >= BEYOND_ANY_SIZE:
             return high if bound > 0 else low
-        from_end, from_start = dims.maximum(dims.add(length, bound), low), dims.minimum(bound, high)
+        from_end = dims.maximum(dims.add(length, bound), low) if floor else dims.add(length, bound)
+        from_start = dims.minimum(bound, high) if ceiling else bound
         return ctx.simplify(ctx.select(dims.ge(bound, 0), from_start, from_end))
 
-    first, last = clamped(start, low if step > 0 else high), clamped(stop, high if step > 0 else low)
-    span = ctx.simplify(dims.maximum(dims.sub(last, first) if step > 0 else dims.sub(first, last), 0))
+    # A lower end beyond the top, or an upper end below the bottom, gives an empty slice even unclamped.
+    lower, upper = (start, stop) if step > 0 else (stop, start)
+    span = dims.sub(position(upper, high, floor=False), position(lower, low, ceiling=False))
+    span, first = ctx.simplify(dims.maximum(span, 0)), position(start, low if step > 0 else high)
     # One longer step reaches as little, and keeps index arithmetic inside int64.
     size = dims.minimum(span, 1) if abs(step) >= BEYOND_ANY_SIZE else dims.ceildiv(span, abs(step))
     stride = 1 if abs(step) >= BEYOND_ANY_SIZE else int(step)

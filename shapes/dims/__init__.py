@@ -20,6 +20,7 @@ from .evaluation import evaluate, holds, resolve, substitute
 from .extrema import maximum, minimum
 from .facts import Facts
 from .learning import ContradictionError
+from .limits import TooLargeError, require_manageable
 from .nodes import (
     FALSE,
     TRUE,
@@ -43,6 +44,7 @@ from .nodes import (
     symbols_of,
 )
 from .printing import to_python, to_text
+from .rewording import plainest
 
 __all__ = [
     "FALSE",
@@ -66,6 +68,7 @@ __all__ = [
     "NonZero",
     "Select",
     "Symbol",
+    "TooLargeError",
     "add",
     "all_of",
     "any_of",
@@ -91,6 +94,8 @@ __all__ = [
     "ne",
     "neg",
     "negate",
+    "plainest",
+    "require_manageable",
     "resolve",
     "select",
     "signed_symbol",

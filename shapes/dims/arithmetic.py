@@ -5,6 +5,7 @@ from functools import reduce
 
 import sympy
 
+from .limits import MAX_NUMBER, TooLargeError
 from .nodes import DataSymbol, Dim, DimLike, Symbol, memoized
 from .polynomials import Polynomial, polynomial
 
@@ -51,7 +52,10 @@ def neg(a: DimLike) -> Dim:
 
 @memoized
 def mul(*xs: DimLike) -> Dim:
-    return reduce(operator.mul, map(polynomial, xs), Polynomial.term(1)).dim
+    product = reduce(operator.mul, map(polynomial, xs), Polynomial.term(1))
+    if any(abs(coefficient) > MAX_NUMBER for coefficient in product.terms.values()):
+        raise TooLargeError
+    return product.dim
 
 
 @memoized

@@ -9,7 +9,7 @@ from itertools import islice, product
 
 from .conditions import as_condition, eq, gt, le, lt, negate
 from .evaluation import holds
-from .inequalities import is_small_choice
+from .inequalities import Inequalities, is_small_choice
 from .knowledge import Knowledge, topics
 from .learning import learn
 from .nodes import (
@@ -43,8 +43,9 @@ def decide_by_cases(known: Knowledge, question: Condition) -> bool | None:
     if not any(map(_has_cases, [*premises, question])):
         return None
     seen = _sampled_answers(premises, question)
+    blank = Knowledge(inequalities=Inequalities(known.inequalities.definitions))
     for verdict, opposite in (True, negate(question)), (False, question):
-        if (not verdict) not in seen and _refutes(Knowledge(), [*premises, opposite], iter(range(MAX_CASES))):
+        if (not verdict) not in seen and _refutes(blank, [*premises, opposite], iter(range(MAX_CASES))):
             return verdict
     return None
 
@@ -62,7 +63,7 @@ def _premises(known: Knowledge, question: Condition) -> list[Condition]:
     symbols = topics(question)
     premises: dict[Condition, None] = {}
     for _ in range(2):
-        near = [c for c in reversed(known.conditions) if not symbols.isdisjoint(topics(c))]
+        near = [c for c in known.recent() if not symbols.isdisjoint(topics(c))]
         premises |= dict.fromkeys(islice(filter(_is_manageable, near), MAX_PREMISES))
         symbols = symbols.union(*map(topics, premises))
     return list(premises)[:MAX_PREMISES][::-1]

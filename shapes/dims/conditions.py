@@ -284,7 +284,8 @@ def _solved(subject: Polynomial, condition: Condition) -> Condition:
         ends += [-subject + int(high)] if high < whole.high else []
         return [NonNegative.verbatim(end.dim) for end in ends]
 
-    if runs and all(after.low - before.high == 2 for before, after in pairwise(runs)):
+    is_list = len(runs) > 1 and all(run.low == run.high for run in runs)  # Such as 1 or 3.
+    if runs and not is_list and all(after.low - before.high == 2 for before, after in pairwise(runs)):
         holes = [NonZero.verbatim((subject - int(run.high + 1)).dim) for run in runs[:-1]]
         return _verbatim(AllOf, within(runs[0].low, runs[-1].high) + holes)
     return _verbatim(AnyOf, (_verbatim(AllOf, within(*run)) for run in runs))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from .arithmetic import add, neg, sub
 from .intervals import ALWAYS, Bounds, floor_ratio
-from .nodes import Dim, DimLike, FloorDiv, Mod, builds, memoized
+from .nodes import Dim, DimLike, Extremum, FloorDiv, Mod, builds, memoized
 from .polynomials import Polynomial, polynomial
 
 
@@ -70,6 +70,10 @@ def _quotient_by_number(x: Polynomial, d: int, known: Bounds) -> Polynomial:
         return -_quotient_by_number(-x + (d - 1), d, known)
     for factor, high, _ in _digits(x, divisor, known):  # (f*y + z)//(f*e) == y//e, if 0 <= z < f
         return _quotient_by_number(high, d // factor.constant, known)
+    if isinstance(clamp := x.lone_atom, Extremum) and x.terms[clamp,] == 1 and _is_clamp(clamp):
+        # (max(y, k) + c)//d == max((y + c)//d, (k + c)//d), and likewise for min
+        options = (_quotient_by_number(polynomial(y) + x.constant, d, known).dim for y in clamp.options)
+        return polynomial(type(clamp).build(*options))
     inner = [atom for atom in x.atoms if isinstance(atom, FloorDiv)]
     if len(inner) == 1 and (linear := x.linear_in(inner[0])) and linear[0] == 1:
         y, e = map(polynomial, inner[0].args)
@@ -151,6 +155,10 @@ def _only_period(x: Polynomial, d: Polynomial, known: Bounds) -> int | None:
             return None
     fits = (k for k in (0, -1) if known.positive(d * (k + 1) - x) and known.nonnegative(x - d * k))
     return next(fits, None)
+
+
+def _is_clamp(extremum: Extremum) -> bool:
+    return len(extremum.options) == 2 and any(option.is_Integer for option in extremum.options)
 
 
 def _all_negative(p: Polynomial) -> bool:

@@ -1,13 +1,16 @@
 """What is known about the sizes, and what follows from it."""
 
+from math import inf
 from typing import Any, overload
 
 from .arithmetic import as_dim
 from .cases import decide_by_cases
 from .conditions import as_condition
+from .inequalities import Limits
+from .intervals import Interval
 from .knowledge import Knowledge
 from .learning import ContradictionError, declare, learn
-from .nodes import TRUE, Condition, Dim, DimLike, Truth
+from .nodes import TRUE, Condition, Dim, DimLike, Symbol, Truth
 from .polynomials import polynomial
 from .simplification import Simplifier
 
@@ -35,6 +38,13 @@ class Facts:
         for dim in dims:
             declare(known, as_dim(dim))
         self._adopt(known)
+
+    def define(self, symbol: Symbol, low: Dim | None, high: Dim | None) -> None:
+        """Bound a symbol that is new to these facts and to all of their copies. It takes constant time."""
+        signs = self._known.inequalities
+        least = -inf if low is None else signs.interval(polynomial(low)).low
+        most = inf if high is None else signs.interval(polynomial(high)).high
+        signs.definitions[symbol] = Limits(Interval(least, most), low, high)
 
     def assume(self, condition: Condition) -> None:
         """Take a condition to hold. If it provably cannot, raise `ContradictionError` and change nothing."""

@@ -10,10 +10,10 @@ import math
 from collections.abc import Iterator
 from itertools import count
 from math import inf
-from typing import TypeGuard
+from typing import NamedTuple, TypeAlias, TypeGuard
 
 from .intervals import Bounds, Corner, Interval, floor_ratio
-from .nodes import Choice, Dim, Extremum, FloorDiv, Mod, functions_in, order, symbols_of
+from .nodes import Choice, Dim, Extremum, FloorDiv, Mod, depends_on_data, functions_in, order, symbols_of
 from .polynomials import Monomial, Polynomial, monomial_quotient, polynomial
 
 MAX_GOALS = 48
@@ -22,6 +22,8 @@ QUICK_GOALS = 4
 MAX_CORNERS = 6
 MAX_OPTIONS = 4
 """Choices with more options than this are not taken apart."""
+MAX_FACTS = 32
+"""About one atom. Older ones are forgotten, so that a proof costs the same however much is known."""
 MAX_PROPAGATIONS = 64
 """Contradictory facts could raise each other's bounds for ever."""
 
@@ -35,10 +37,23 @@ def is_small_choice(atom: Dim) -> TypeGuard[Choice]:
     return isinstance(atom, Choice) and len(atom.options) <= MAX_OPTIONS
 
 
+class Limits(NamedTuple):
+    """What is known of a symbol from its birth."""
+
+    interval: Interval
+    low: Dim | None
+    high: Dim | None
+
+
+Definitions: TypeAlias = dict[Dim, Limits]
+"""These are looked at only in proofs about their symbols, so any number of them slows no other proof."""
+
+
 class Inequalities(Bounds):
     """Polynomials that are known to be non-negative, and the ranges that they give their atoms."""
 
-    def __init__(self) -> None:
+    def __init__(self, definitions: Definitions | None = None) -> None:
+        self.definitions = {} if definitions is None else definitions  # Shared by all copies.
         self._facts: dict[Dim, tuple[Polynomial, ...]] = {}  # Each is listed under all of its atoms.
         self._ranges: dict[Dim, Interval] = {}
         self._forget()
@@ -49,7 +64,7 @@ class Inequalities(Bounds):
         self._proved: dict[Polynomial, bool] = {}
 
     def copy(self) -> "Inequalities":
-        other = Inequalities()
+        other = Inequalities(self.definitions)
         other._facts, other._ranges = self._facts.copy(), self._ranges.copy()
         return other
 
@@ -66,7 +81,7 @@ class Inequalities(Bounds):
             if p.lone_atom is None:
                 for atom in p.atoms:
                     if p not in (listed := self._facts.get(atom, ())):
-                        self._facts[atom] = (*listed, p)
+                        self._facts[atom] = (*listed, p)[-MAX_FACTS:]
         for _ in range(MAX_PROPAGATIONS + len(pending)):
             if not pending:
                 break
@@ -103,6 +118,8 @@ class Inequalities(Bounds):
     def of_atom(self, atom: Dim) -> Interval:
         if (known := self._intervals.get((atom,))) is None:
             known = self.from_definition(atom).meet(self._ranges.get(atom, Interval()))
+            if atom in self.definitions:
+                known = known.meet(self.definitions[atom].interval)
             self._intervals[atom,] = known
         return known
 
@@ -136,12 +153,14 @@ class Inequalities(Bounds):
         """Steps for a search. Most proofs are short, so before a long one, look for a counterexample."""
         yield from range(QUICK_GOALS)
         symbols = sorted(symbols_of(goal.dim), key=order)[:MAX_CORNERS]
-        corners = (Corner(self, far) for far in (None, *symbols))
-        if not any(corner.interval(goal).high < 0 and self._admits(corner) for corner in corners):
+        choices = [(), *([symbol] for symbol in symbols), *([symbols] if len(symbols) > 1 else [])]
+        corners = (Corner(self, far) for far in choices)
+        if not any(corner.interval(goal).high < 0 and self._admits(corner, symbols) for corner in corners):
             yield from range(MAX_GOALS)
 
-    def _admits(self, corner: Corner) -> bool:
+    def _admits(self, corner: Corner, symbols: list[Dim]) -> bool:
         facts = {fact for listed in self._facts.values() for fact in listed}
+        facts.update(lemma for symbol in symbols for lemma in self._lemmas_of(symbol))
         return all(map(corner.nonnegative, facts)) and all(
             known.meet(value := corner.of_atom(atom)) == value for atom, known in self._ranges.items()
         )
@@ -182,6 +201,10 @@ class Inequalities(Bounds):
         """Polynomials of which any one, if non-negative, shows that `goal` is."""
         functions = dict.fromkeys(function for atom in goal.atoms for function in functions_in(atom))
         lemmas = [lemma for function in functions for lemma in self._lemmas_of(function)]
+        for atom in filter(depends_on_data, goal.atoms if self.definitions else ()):
+            lemmas += [
+                lemma for symbol in sorted(symbols_of(atom), key=order) for lemma in self._lemmas_of(symbol)
+            ]
         for atom in functions:
             if (
                 isinstance(atom, FloorDiv)
@@ -258,7 +281,10 @@ class Inequalities(Bounds):
     def _definition(self, atom: Dim) -> Iterator[Polynomial]:
         """Polynomials that are non-negative because of what `atom` means."""
         value = polynomial(atom)
-        if isinstance(atom, Extremum):
+        if (limits := self.definitions.get(atom)) is not None:
+            ends = (limits.low, 1), (limits.high, -1)
+            yield from ((value - polynomial(end)) * sign for end, sign in ends if end is not None)
+        elif isinstance(atom, Extremum):
             yield from ((value - polynomial(option)) * atom.sign for option in atom.options)
         elif isinstance(atom, FloorDiv | Mod):
             x, d = map(polynomial, atom.args)

@@ -1,6 +1,6 @@
 """Interval arithmetic: the quickest way to learn the sign of a polynomial."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from math import inf
 from typing import NamedTuple
 
@@ -121,16 +121,16 @@ class Bounds:
 
 
 class Corner(Bounds):
-    """One point: each symbol is as near to 0 as its range allows, but one may be far from it."""
+    """One point: each symbol is as near to 0 as its range allows, but some may be far from it."""
 
-    def __init__(self, ranges: Bounds, far: Dim | None) -> None:
+    def __init__(self, ranges: Bounds, far: Collection[Dim]) -> None:
         self._ranges, self._far = ranges, far
 
     def of_atom(self, atom: Dim) -> Interval:
         if not atom.is_Symbol:
             return self.from_definition(atom)
         low, high = self._ranges.of_atom(atom)
-        value = min(max(1021 if atom == self._far else 0, low), high)
+        value = min(max(1021 if atom in self._far else 0, low), high)
         return Interval(value, value)
 
 

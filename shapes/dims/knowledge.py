@@ -1,10 +1,13 @@
 """A set of conditions that hold, sorted into the forms in which they are used."""
 
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from .congruences import Congruences
 from .inequalities import Inequalities, is_small_choice
 from .nodes import Choice, Condition, Dim, Symbol, memoized
+
+MAX_RECENT = 256
 
 
 @memoized
@@ -34,6 +37,10 @@ class Knowledge:
     """Functions that are known to equal a number or a symbol."""
     inequalities: Inequalities = field(default_factory=Inequalities)
     congruences: Congruences = field(default_factory=Congruences)
+
+    def recent(self) -> list[Condition]:
+        """The conditions that a search looks through, newest first."""
+        return list(islice(reversed(self.conditions), MAX_RECENT))
 
     def copy(self) -> "Knowledge":
         return replace(

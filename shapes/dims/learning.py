@@ -111,7 +111,8 @@ def _eliminate(known: Knowledge, symbol: Symbol, value: Dim) -> list[Condition]:
     known.solved[symbol] = value
     if displaced:
         known.conditions = {c: None for c in known.conditions if symbol not in symbols_of(c)}
-        known.values, known.inequalities, known.congruences = {}, Inequalities(), Congruences()
+        known.values, known.congruences = {}, Congruences()
+        known.inequalities = Inequalities(known.inequalities.definitions)
         for condition in known.conditions:
             _index(known, condition)
     return [*reversed(displaced), ge(value, 0) if symbol.is_nonnegative else TRUE]
@@ -148,7 +149,7 @@ def _pinned_symbol(known: Knowledge) -> tuple[Symbol, Dim] | None:
 def _consequences(known: Knowledge, news: Relation, revisits: Iterator[int]) -> Iterator[Condition]:
     """What a new relation makes of the older conditions that share a symbol with it, newest first."""
     simplify = Simplifier(known)
-    for old in list(reversed(known.conditions)):
+    for old in known.recent():
         if old is news or topics(old).isdisjoint(topics(news)):
             continue
         if isinstance(old, AnyOf | NonZero) or functions_in(old):

@@ -13,6 +13,7 @@ from typing import Any
 
 import sympy
 
+from .limits import MAX_DEGREE, MAX_PARTS, TooLargeError
 from .nodes import Dim, DimLike, FloorDiv, Function, Max, Min, Mod, memoized, order
 
 Monomial = tuple[Dim, ...]
@@ -21,6 +22,8 @@ Monomial = tuple[Dim, ...]
 
 @memoized
 def monomial_product(a: Monomial, b: Monomial) -> Monomial:
+    if len(a) + len(b) > MAX_DEGREE:
+        raise TooLargeError
     return tuple(sorted(a + b, key=order))
 
 
@@ -93,6 +96,8 @@ class Polynomial:
             if other == 1:
                 return self
             return Polynomial({m: c * other for m, c in self.terms.items()} if other else {})
+        if len(self.terms) * len(other.terms) > MAX_PARTS:
+            raise TooLargeError
         return Polynomial.collect(
             (monomial_product(m, n), c * d) for m, c in self.terms.items() for n, d in other.terms.items()
         )

@@ -1,6 +1,6 @@
 """Dims and conditions as Python expressions: ``+ - * // %``, `min`, `max`, comparisons and conditionals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any, NamedTuple
@@ -29,6 +29,9 @@ from .nodes import (
 )
 from .polynomials import Monomial, Polynomial, monomial_order, polynomial
 
+_LONG = 60
+"""Past this many characters, being short matters more to a formula than being plain."""
+
 
 def to_python(formula: DimLike | Condition, name_of: Callable[[Symbol], str]) -> str:
     """An expression with the formula's value at every size. `name_of` gives each symbol's identifier."""
@@ -37,7 +40,10 @@ def to_python(formula: DimLike | Condition, name_of: Callable[[Symbol], str]) ->
 
 def to_text(formula: DimLike | Condition) -> str:
     """The formula in Python's syntax, with the symbols' own names. It is for reading, never for `eval`."""
-    return str(formula.name) if isinstance(formula, sympy.Symbol) else to_python(formula, _own_name)
+    if isinstance(formula, sympy.Symbol):
+        return str(formula.name)
+    text = to_python(formula, _own_name)
+    return text if len(text) <= _LONG else _TersePrinter(_own_name).formula(formula).text
 
 
 def to_operand_text(node: Node) -> str:
@@ -137,7 +143,8 @@ class _Printer:
             return self.relation(condition)
         if isinstance(condition, Junction):
             word, binding = (" and ", Binding.AND) if isinstance(condition, AllOf) else (" or ", Binding.OR)
-            return Code(word.join(self.condition(c).at(Binding.COMPARISON) for c in condition.args), binding)
+            operands = _in_reading_order(condition)
+            return Code(word.join(self.condition(c).at(Binding.COMPARISON) for c in operands), binding)
         return Code(str(bool(condition)), Binding.ATOM)
 
     def relation(self, relation: Relation) -> Code:
@@ -156,6 +163,40 @@ class _Printer:
         return Code(
             f"{self.sum(left).at(Binding.SUM)} {sign} {self.sum(right).at(Binding.SUM)}", Binding.COMPARISON
         )
+
+
+def _in_reading_order(junction: Junction) -> Sequence[Condition]:
+    """A list of the values of one formula ascends."""
+    operands: tuple[Condition, ...] = junction.args
+    if not all(isinstance(operand, IsZero) for operand in operands):
+        return operands
+    sides = [polynomial(operand.args[0]) for operand in operands]
+    is_list = len({side.variable_part for side in sides}) == 1
+    return sorted(operands, key=lambda x: -polynomial(x.args[0]).constant) if is_list else operands
+
+
+class _TersePrinter(_Printer):
+    """Writes a product of quotients that are rounded up as ``(-h//4)*(-w//4)``, in which the signs cancel."""
+
+    def product(self, monomial: Monomial, coefficient: int) -> Code:
+        ceilings = [k for k, atom in enumerate(monomial) if _is_ceiling(atom)]
+        if not (paired := ceilings[: len(ceilings) // 2 * 2]):
+            return super().product(monomial, coefficient)
+        factors = [] if coefficient == 1 else [str(coefficient)]
+        for k, atom in enumerate(monomial):
+            if k in paired:
+                dividend = self.sum(polynomial(atom.args[0]).variable_part).at(Binding.ATOM)
+                factors.append(f"(-{dividend}//{atom.args[1]})")
+            else:
+                factors.append(self.atom(atom).at(Binding.ATOM))
+        return Code("*".join(factors), Binding.PRODUCT)
+
+
+def _is_ceiling(atom: Dim) -> bool:
+    """Whether it is ``(x + d - 1)//d``, for a number ``d >= 2``."""
+    if not isinstance(atom, FloorDiv) or not atom.args[1].is_Integer:
+        return False
+    return polynomial(atom.args[0]).constant == int(atom.args[1]) - 1 > 0
 
 
 @dataclass(frozen=True)

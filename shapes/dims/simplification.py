@@ -170,7 +170,7 @@ class Simplifier:
         if not isinstance(condition, AnyOf):
             return False
         operands = set(condition.args)
-        return any(isinstance(c, AnyOf) and operands.issuperset(c.args) for c in self._known.conditions)
+        return any(isinstance(c, AnyOf) and operands.issuperset(c.args) for c in self._known.recent())
 
     def _relation(self, relation: Relation) -> Condition:
         p = polynomial(relation.args[0])

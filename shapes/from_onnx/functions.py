@@ -7,7 +7,7 @@ from typing import NamedTuple
 from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto
 
 from ..errors import ModelError
-from .blocks import MAX_NESTING, MAX_NODES, Block, Step, read_function, require_within
+from .blocks import MAX_NESTING, MAX_NODES, Block, Step, read_function, require_text, require_within
 from .loading import domain_of
 
 
@@ -30,6 +30,7 @@ class Frame:
         for attribute in node.attribute:
             given = self.attributes.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute
             if given is not None:
+                require_text([attribute.name])
                 copy.attribute.append(given)
                 copy.attribute[-1].name = attribute.name
         return step._replace(proto=copy)

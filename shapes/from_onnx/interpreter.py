@@ -31,8 +31,8 @@ Scope: TypeAlias = dict[str, Item | None]
 _MAX_SCALES = 16
 """No shape depends on a larger constant of floats: Resize has a scale, or two limits, for each axis."""
 _FLOAT_TYPES = frozenset({TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE})
-_VISITS_PER_NODE, _SPARE_VISITS = 32, 2_000
-"""A loop's body is translated several times, and nested loops multiply that. These bound the total."""
+_FREE_DEPTH, _VISITS_PER_NODE = 2, 16
+"""A loop's body is translated several times, and nesting multiplies that. Deeper bodies share a budget."""
 
 
 class Interpreter:
@@ -45,11 +45,11 @@ class Interpreter:
         self._functions = Functions(model.proto.functions)
         self._repeats = Repeats() if shapes_only else None
         self._weights: dict[tuple[int, ...], Value] = {}
-        self._visits_left = _SPARE_VISITS + _VISITS_PER_NODE * self._functions.expanded_size(main)
+        self._visits_left = _VISITS_PER_NODE * self._functions.expanded_size(main)
+        self._depth = 0
 
     def run(self, block: Block, scope: Scope, frame: Frame) -> None:
         """Add the block's results to `scope`, which holds its inputs and what it captures."""
-        self._visits_left -= len(block.steps)
         if block.graph is not None:
             scope.update(self._initializers(block.graph))
         repeats, read = self._repeats, scope.get
@@ -162,12 +162,18 @@ class Interpreter:
         return results
 
     def _entered(self, body: Block, outer: Scope, frame: Frame, arguments: Sequence[Item]) -> list[Item]:
-        if self._visits_left < 0:
-            raise self.builder.context.unsupported("the loops around it are nested too deeply")
+        if self._depth >= _FREE_DEPTH:
+            self._visits_left -= len(body.steps)
+            if self._visits_left < 0:
+                raise self.builder.context.unsupported("the loops around it are nested too deeply")
         scope: Scope = {name: outer[name] for name in body.captured}
         scope.update(zip(body.inputs, arguments, strict=True))
-        with self._repeats.briefly() if self._repeats else nullcontext():
-            self.run(body, scope, frame)
+        self._depth += 1
+        try:
+            with self._repeats.briefly() if self._repeats else nullcontext():
+                self.run(body, scope, frame)
+        finally:
+            self._depth -= 1
         return _outputs(body, scope)
 
     def _called(

@@ -18,10 +18,10 @@ def origins(
     def place(name: str, dim: Dim) -> str | None:
         x = scope.get(name)
         if isinstance(x, Value):
-            if dim in (shape := list(map(facts.simplify, x.shape))):
-                return f"axis {shape.index(dim)} of {name!r}"
             if x.type.contents is not None and dim in list(x.type.contents.flat):
                 return f"an element of {name!r}"
+            if dim in (shape := list(map(facts.simplify, x.shape))):
+                return f"axis {shape.index(dim)} of {name!r}"
         return None
 
     def maker(name: str) -> str:

@@ -7,7 +7,6 @@ attributes and types. The facts have only grown since then, and they hold all th
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
-from .. import contents
 from ..dtypes import BOOL, INTEGERS
 from ..graph import Value
 from .blocks import Step
@@ -65,7 +64,5 @@ def _has_hidden_integers(x: Value) -> bool:
 
 
 def _may_be_shared(x: Item) -> bool:
-    """Two masks, or two small tensors of integers, from different data must not get the same symbols."""
-    return isinstance(x, Value) and not (
-        _has_hidden_integers(x) and (x.dtype == BOOL or contents.small_shape(x.shape) is not None)
-    )
+    """Masks and integers from different data must not get the same symbols."""
+    return isinstance(x, Value) and not _has_hidden_integers(x)

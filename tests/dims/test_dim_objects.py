@@ -127,3 +127,13 @@ def test_an_open_formula_has_no_python_value():
         int(dims.floordiv(a, 2))
     with pytest.raises(TypeError, match="a condition compares dims"):
         dims.Facts().assume(a)
+
+
+def test_a_product_of_rounded_up_quotients_is_written_tersely_only_when_long():
+    height, width = dims.symbol("height"), dims.symbol("width")
+    levels = [dims.mul(dims.ceildiv(height, stride), dims.ceildiv(width, stride)) for stride in (4, 8)]
+    assert dims.to_text(levels[0]) == "((height + 3)//4)*((width + 3)//4)"
+    text = dims.to_text(total := dims.add(*levels))
+    assert text == "(-height//4)*(-width//4) + (-height//8)*(-width//8)"
+    for h, w in zip(range(20), range(3, 43, 2), strict=True):
+        assert eval(text, {"height": h, "width": w}) == dims.evaluate(total, {height: h, width: w})

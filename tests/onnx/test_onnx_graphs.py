@@ -43,19 +43,16 @@ def test_compile_refuses_an_unsupported_op_unless_no_output_needs_it():
     ("text", "opset", "reason"),
     [
         (
-            "(float[n] x, int64[2] s) => (float[] y) { y = Reshape(x, s) }",
+            "(float[n] x, int64[1] a) => (float[] y) { y = Squeeze(x, a) }",
             20,
             "not known before the model runs",
         ),
         ("(float[n, m] x) => (float[] y) { y = Squeeze(x) }", 20, "depends on whether n == 1"),
         ("(float[] x) => (float[] y) { y = Relu(x) }", 20, "no declared rank"),
-        ("(seq(float[n]) x) => (float[] y) { y = Identity(x) }", 20, "not declared as a tensor"),
         ("(float[n] x) => (float[] y) { y = Relu<slope = 2>(x) }", 20, "attribute 'slope'"),
         ("(float[n] x) => (float[] y) { y = Add(x, x) }", 6, "opset 6"),
         ("(float[n] x) => (float[] y) { y = Relu(x) }", 9999, "only up to opset"),
         ("(float[n] x) => (float[] y) { y = Gelu(x) }", 17, "not part of opset 17"),
-        ("(float[n] x) => (string[] y) { y = Cast<to = 8>(x) }", 20, "is not supported"),
-        ('() => (string[] y) { y = Constant<value_string = "a">() }', 20, "value_string"),
     ],
 )
 def test_what_cannot_be_known_is_not_guessed(text, opset, reason):
@@ -91,6 +88,22 @@ def test_a_contradiction_names_both_nodes():
     }"""
     with pytest.raises(ShapeError, match=r"(?s)MatMul 'second'.*k == 3 comes from MatMul 'first'"):
         infer(parse(text))
+
+
+def test_a_contradiction_says_where_both_dims_came_from():
+    text = """(float[n, 4] x) => (float[] y) <int64[2] rows = {-1, 2}> {
+        [split] a = Reshape(x, rows)
+        b = Relu(a)
+        c = Neg(x)
+        [sum] y = Add(b, c)
+    }"""
+    with pytest.raises(ShapeError) as error:
+        infer(parse(text))
+    assert str(error.value).splitlines() == [
+        "Add 'sum': axis 1 must broadcast between 2 and 4",
+        "  2 is axis 1 of 'b', and before that an element of 'rows', a constant",
+        "  4 is axis 1 of 'c', and before that axis 1 of 'x', an input",
+    ]
 
 
 def test_unsorted_nodes_and_false_value_info_do_no_harm():

@@ -70,7 +70,7 @@ class _Junction:
     def _taken(self) -> Condition:
         """That the first branch runs."""
         if self.condition is None:
-            return dims.eq(self.node.ctx.data_size("branch", high=1), 1)
+            return dims.ge(self.node.ctx.data_size("branch", high=1), 1)
         return self.condition
 
     def _hand_over(self, branch: ShapeContext, other: ShapeContext) -> None:

@@ -22,7 +22,7 @@ def container_input(builder: GraphBuilder, info: ValueInfoProto) -> Container:
     content = (
         _opaque(builder, inner, owner) if inner.HasField("tensor_type") else _sequence(builder, inner, owner)
     )
-    return OptionalValue(dims.eq(ctx.data_size("present", high=1), 1), content)
+    return OptionalValue(dims.ge(ctx.data_size("present", high=1), 1), content)
 
 
 def _sequence(builder: GraphBuilder, declared: TypeProto, owner: str) -> SequenceValue:

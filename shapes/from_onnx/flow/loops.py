@@ -58,7 +58,7 @@ def loop(
     if any(isinstance(x, Value) and x.rank for x in turn.scanned):
         assume_a_turn(node.ctx, count)
     _hand_over(node, turn, count)
-    return [x.at(count) for x in recurrences] + [_stacked(node, turn, x, count) for x in turn.scanned]
+    return [x.at(count, "loop") for x in recurrences] + [_stacked(node, turn, x, count) for x in turn.scanned]
 
 
 def assume_a_turn(ctx: ShapeContext, count: Dim) -> None:

@@ -18,6 +18,8 @@ from .layouts import Layout, Slot, assembled, layout_of, require_alike
 
 _TURN = dims.data_symbol("turn")
 _MAX_GUESSES = 5
+_MAX_LENGTH = 100
+"""In characters. A longer guess is seldom right, and is slow to refute."""
 _LARGE = 1 << 20
 
 
@@ -43,12 +45,12 @@ class Recurrence:
         recurrence._guess_no_change()
         return recurrence
 
-    def at(self, turn: Dim) -> Item:
-        """The state before that turn."""
+    def at(self, turn: Dim, stem: str = "state") -> Item:
+        """The state before that turn. `stem` names the symbols for what has no formula."""
         if isinstance(self.initial, Unknown):
             return self.initial
         slots = {slot: dims.substitute(tried[-1].now, {_TURN: turn}) for slot, tried in self.guesses.items()}
-        return assembled(self.node, replace(self.initial, slots=slots), "loop")
+        return assembled(self.node, replace(self.initial, slots=slots), stem)
 
     def confirm(self, body: ShapeContext, turn: Dim, result: Item) -> bool:
         """Whether `result`, which the body made of ``self.at(turn)``, is as guessed. If not, guess again."""
@@ -106,7 +108,7 @@ class Recurrence:
         movable = not (layout.is_sequence and slot.kind == "dim") and len(tried) < _MAX_GUESSES
         if seen is not None and movable and not body.is_local(seen := dims.substitute(seen, {turn: _TURN})):
             for guess in _candidates(self.node.ctx, tried, seen, is_size=slot.kind != "element"):
-                if guess not in tried:
+                if guess not in tried and len(dims.to_text(guess.now)) <= _MAX_LENGTH:
                     self.guesses[slot] = [*tried, guess]
                     return
         self.is_exact = False
@@ -129,7 +131,7 @@ def _candidates(ctx: ShapeContext, tried: list[_Guess], seen: Dim, *, is_size: b
                 far = dict.fromkeys(dims.symbols_of(step), _LARGE)
                 step = dims.resolve(step, lambda condition: dims.holds(condition, far))
             yield formula(dims.add(first, dims.mul(step, _TURN)))
-        elif not is_size or (ctx.proves(dims.ge(step, 0)) and ctx.proves(dims.ge(slope, 0))):
+        elif slope.is_Integer and (not is_size or (slope > 0 and ctx.proves(dims.ge(step, 0)))):
             pairs = dims.maximum(dims.floordiv(dims.mul(_TURN, dims.sub(_TURN, 1)), 2), 0)
             total = dims.add(first, dims.mul(step, _TURN), dims.mul(slope, pairs))
             yield _Guess(total, dims.add(total, growth))

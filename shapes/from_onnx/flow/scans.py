@@ -29,12 +29,11 @@ def scan(
     is_batched = node.opset < _FIRST_UNBATCHED_OPSET
     tensors = [x for x in operands[is_batched:] if x is not None]  # Opset 8 starts with the lengths.
     states = len(tensors) - num_scan_inputs
-    input_axes = scan_input_axes or [0] * min(num_scan_inputs, len(tensors))
+    if not 0 <= states < len(tensors):
+        raise ModelError(f"{node.ctx.source} cannot scan {num_scan_inputs} of its {len(tensors)} inputs")
+    input_axes = scan_input_axes or [0] * num_scan_inputs
     output_axes = scan_output_axes or [0] * (node.output_count - states)
-    if not 0 <= states < len(tensors) or (len(input_axes), len(output_axes)) != (
-        num_scan_inputs,
-        node.output_count - states,
-    ):
+    if (len(input_axes), len(output_axes)) != (num_scan_inputs, node.output_count - states):
         raise ModelError(f"{node.ctx.source} has attributes that do not fit its inputs and outputs")
     body.require_counts(node, len(tensors), node.output_count)
 
