@@ -20,7 +20,7 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Any:
         return program.explain(*args, **kwargs)
     if not _takes_torch_tensors(program, args, kwargs):
         return Function(program).explain(*args, **kwargs)
-    from dimfuse.torch_backend import explain_call
+    from dimfuse.torch_explanation import explain_call
 
     return explain_call(program, args, kwargs)
 
