@@ -75,15 +75,15 @@ class CudaDevice:
         self._kernels.load(list(sources))
 
     def synchronize(self) -> None:
-        """Wait for all the GPU's work, and raise the fault of any call that has returned already."""
+        """Wait for all the GPU's work, and raise the faults of every thread's earlier calls."""
         self.context.synchronize()
-        if fault := self._late_faults.take():
+        if fault := self._late_faults.take_all():
             raise earlier(fault)
 
     def _warn_of_late_fault(self) -> None:
         """The last call of a program has no later one to report its fault."""
         with contextlib.suppress(DeviceError):
-            if fault := self._late_faults.take():
+            if fault := self._late_faults.take_all():
                 warnings.warn(str(earlier(fault)), RuntimeWarning, stacklevel=1)
 
     def _runner(

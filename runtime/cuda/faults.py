@@ -5,6 +5,7 @@ A call that has no fault pays nothing on the GPU, and looking for one neither co
 
 import ctypes
 import threading
+from collections.abc import Iterable
 
 from cuda.bindings import driver
 
@@ -27,45 +28,81 @@ class _Page:
         self.address = int(checked(driver.cuMemHostGetDevicePointer(host, 0), "map pinned memory"))
         self.words = memoryview((ctypes.c_char * len(_BLANK)).from_address(host)).cast("B").cast("i")
         self.slots: list[FaultSlot] = []
+        self.announced: set[int] = set()  # Words that another thread has reported, and their own has not.
+
+    def fault(self, index: int) -> InputError:
+        return fault_error(self.slots[index], self.words[index])
+
+
+class _Own(threading.local):
+    """The words of the current thread. No later thread inherits them, so none inherits its faults."""
+
+    def __init__(self) -> None:
+        self.addresses: dict[FaultSlot, int] = {}
+        self.indices: dict[_Page, list[int]] = {}
 
 
 class Faults:
-    """A word for each distinct fault slot, shared by all the plans that have it."""
+    """A word for each thread and distinct fault slot, shared by all the plans that have that slot."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._pages: list[_Page] = []
-        self._addresses: dict[FaultSlot, int] = {}
+        self._own = _Own()
         self._lock = threading.Lock()
 
     def address(self, slot: FaultSlot) -> int:
-        with self._lock:
-            if slot not in self._addresses:
-                if len(self._addresses) % _PAGE_WORDS == 0:
-                    with self._context:
-                        self._pages.append(_Page())
-                page = self._pages[-1]
-                self._addresses[slot] = page.address + _WORD_BYTES * len(page.slots)
-                page.slots.append(slot)
-            return self._addresses[slot]
+        """Of the current thread's word for `slot`."""
+        return self._own.addresses.get(slot) or self._add(slot)
 
     def take(self) -> InputError | None:
-        """One of the faults that were written since the last was taken. All of them are cleared."""
-        for page in self._pages:
+        """The faults of the current thread's calls since it last took any. They are cleared."""
+        for page in self._own.indices:
             if not _BLANK.startswith(page.words):  # One memcmp, for every call comes through here.
-                return self._clear()
+                return _joined(self._clear_own())
         return None
 
-    def _clear(self) -> InputError | None:
+    def take_all(self) -> InputError | None:
+        """Those, and once each the faults of other threads, which stay for those threads to take too."""
+        faults = self._clear_own()
+        with self._lock:
+            for page in self._pages:
+                if not _BLANK.startswith(page.words):
+                    new = {index for index in range(len(page.slots)) if page.words[index]} - page.announced
+                    page.announced |= new
+                    faults += [InputError(f"{page.fault(index)}, in another thread") for index in sorted(new)]
+        return _joined(faults)
+
+    def _add(self, slot: FaultSlot) -> int:
+        with self._lock:
+            if not self._pages or len(self._pages[-1].slots) == _PAGE_WORDS:
+                with self._context:
+                    self._pages.append(_Page())
+            page = self._pages[-1]
+            index = len(page.slots)
+            page.slots.append(slot)
+        self._own.indices.setdefault(page, []).append(index)
+        return self._own.addresses.setdefault(slot, page.address + _WORD_BYTES * index)
+
+    def _clear_own(self) -> list[InputError]:
+        if not self._written():
+            return []
+        self._context.synchronize()  # Or the rest of the faulty call could write its word again.
         faults = []
         with self._lock:
-            self._context.synchronize()  # Or the rest of the faulty call could write its word again.
-            for page in self._pages:
-                for index, slot in enumerate(page.slots):
-                    if code := page.words[index]:
-                        page.words[index] = 0
-                        faults.append(fault_error(slot, code))
-        return faults[0] if faults else None
+            for page, index in self._written():
+                faults.append(page.fault(index))
+                page.words[index] = 0
+                page.announced.discard(index)
+        return faults
+
+    def _written(self) -> list[tuple[_Page, int]]:
+        return [(page, k) for page, indices in self._own.indices.items() for k in indices if page.words[k]]
+
+
+def _joined(faults: Iterable[InputError]) -> InputError | None:
+    messages = dict.fromkeys(map(str, faults))
+    return InputError("; ".join(messages)) if messages else None
 
 
 def earlier(fault: InputError) -> InputError:

@@ -22,7 +22,7 @@ WORKSPACE = -1
 class PlanRunner:
     """`readers` turn each argument into the eight bytes that kernels get for it.
 
-    The plan's kernels write to `faults`. A call first reports what earlier ones left in `late_faults`.
+    The plan's kernels write to `faults`. A call first reports its thread's `late_faults`.
     """
 
     def __init__(
@@ -40,12 +40,13 @@ class PlanRunner:
         self._actions = actions
         self._context = context
         self._library = library
+        self._fault_address = faults.address
         self._late_fault = late_faults.take
         self._lock = threading.Lock()  # Each action has one block of parameters.
 
         self._constants: list[Constant] = []
         self._addresses = [0] * (len(plan.slots) + 1)  # Those that every call shares.
-        self._inputs, makers = [], {}
+        self._inputs, self._fault_slots, makers = [], [], {}
         for index, slot in enumerate(plan.slots):
             match slot:
                 case InputSlot(position):
@@ -56,7 +57,7 @@ class PlanRunner:
                     self._constants.append(constants.copy_of(array))
                     self._addresses[index] = self._constants[-1].address
                 case FaultSlot():
-                    self._addresses[index] = faults.address(slot)
+                    self._fault_slots.append((index, slot))
         self._outputs = [(index, makers[index]) for index in plan.outputs]
 
         offsets, nbytes = lay_out(plan)
@@ -71,6 +72,8 @@ class PlanRunner:
         addresses = self._addresses.copy()
         for index, position, read in self._inputs:
             addresses[index] = read(arrays[position])
+        for index, slot in self._fault_slots:
+            addresses[index] = self._fault_address(slot)
         current_stream, address_of, _, out_of_memory = self._library
         with self._context:
             results = []

@@ -61,7 +61,7 @@ class Uploading:
 class Downloading:
     """Waits for `inner`, which leaves its results in pooled blocks, and hands them over on the host.
 
-    Such calls share `faults`, and each holds `turn` so as to see only its own. They share a stream anyway.
+    Such calls share a stream, so each holds `turn`, and does not upload until the one before it has run.
     """
 
     def __init__(

@@ -1,5 +1,6 @@
 """The CUDA device, on plans written by hand."""
 
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -244,6 +245,59 @@ def test_threads_share_a_runner_and_see_only_their_own_faults(gpu):
         assert list(pool.map(work, starts)) == [None if k == 5000 else k for k in starts]
 
 
+@pytest.fixture
+def late(gpu):
+    """Two calls that do not wait: one that is healthy, and one with a bad index, which then has run."""
+    from pycuda import gpuarray
+
+    with gpu.context.for_pycuda():
+        arrays = [gpuarray.to_gpu(x) for x in (X, np.arange(32), np.arange(32) + 990)]
+        runner = gpu.bind(gather(1000), arrays[:2])
+
+        def healthy():
+            runner(arrays[:2])
+            gpu.context.synchronize()
+
+        def faulty():
+            runner(arrays[::2])
+            gpu.context.synchronize()
+
+        yield healthy, faulty
+        arrays.clear()
+
+
+def test_a_late_fault_is_raised_in_its_own_thread(late):
+    healthy, faulty = late
+    with ThreadPoolExecutor(1) as other:
+        other.submit(faulty).result()
+        healthy()
+        with pytest.raises(InputError, match=r"too large \(in an earlier call"):
+            other.submit(healthy).result()
+        other.submit(healthy).result()
+
+
+def test_synchronize_reports_the_faults_of_all_threads_and_takes_none_away(late):
+    healthy, faulty = late
+    with ThreadPoolExecutor(1) as other:
+        other.submit(faulty).result()
+        faulty()
+        with pytest.raises(InputError, match="too large; an index is too large, in another thread"):
+            synchronize()
+        synchronize()
+        with pytest.raises(InputError, match=r"too large \(in an earlier call"):
+            other.submit(synchronize).result()
+        other.submit(healthy).result()
+
+
+def test_no_thread_inherits_the_fault_of_one_that_has_ended(late):
+    healthy, faulty = late
+    for call in faulty, healthy, healthy:
+        with ThreadPoolExecutor(1) as other:
+            other.submit(call).result()
+    with pytest.raises(InputError, match="too large, in another thread"):
+        synchronize()
+
+
 def test_threads_may_use_streams_of_their_own(gpu, torch):
     runner = gpu.bind(doubling(1000), [torch.zeros(1000, device="cuda")])
 
@@ -347,13 +401,17 @@ print(type(y).__name__, y.get().sum(), x.get().sum())
     assert (done.returncode, done.stdout, done.stderr) == (0, "GPUArray 2000.0 1000.0\n", "")
 
 
-def test_the_last_calls_fault_is_reported_at_exit():
-    done = run_python("""
+@pytest.mark.parametrize("call", ["work()", "ThreadPoolExecutor().submit(work).result()"])
+def test_the_last_calls_fault_is_reported_at_exit(call):
+    done = run_python(f"""
+from concurrent.futures import ThreadPoolExecutor
 import pycuda.autoprimaryctx
 from pycuda import gpuarray
 arguments = [gpuarray.to_gpu(np.ones(1000, np.float32)), gpuarray.to_gpu(np.arange(32) + 5000)]
-(y,) = open_gpu().bind(gather(1000), arguments)(arguments)
+def work():
+    return open_gpu().bind(gather(1000), arguments)(arguments)
+(y,) = {call}
 y.get()
 """)
     assert done.returncode == 0, done.stderr
-    assert "an index is too large (in an earlier call" in done.stderr
+    assert re.search(r"an index is too large.* \(in an earlier call", done.stderr)
