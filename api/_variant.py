@@ -35,6 +35,7 @@ class Variant:
     ) -> None:
         self.dispatcher = Dispatcher(self.select, device)
         self.results: dict[Graph, Skeleton] = {}
+        self._graphs: dict[tuple[bool, ...], list[Graph]] = {}  # By which inputs are Python's own floats.
         self._function = function
         self._call = call
         self._fixed = fixed
@@ -49,10 +50,13 @@ class Variant:
     def select(self, arguments: Sequence[Argument]) -> Graph:
         """The graph for these ranks and types whose guards hold, traced now if there is none."""
         with self._lock:
-            for graph in self.results:
+            # A float and a NumPy float64 are the same input to a graph, but promote differently.
+            graphs = self._graphs.setdefault(tuple(argument.weak for argument in arguments), [])
+            for graph in graphs:
                 if guards_hold(graph, arguments):
                     return graph
-            return self._trace(arguments)
+            graphs.append(self._trace(arguments))
+            return graphs[-1]
 
     def _trace(self, arguments: Sequence[Argument]) -> Graph:
         skeletons: list[Skeleton] = []

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..lowering.host import Run
-from ..lowering.ir import Buffer, Load, Store, walk
+from ..lowering.ir import Buffer, Load, Result, Store, walk
 from ..lowering.limits import DeviceLimits
+from ..lowering.schedules.reductions import ReductionSchedule
 from ..shapes.signature import Argument
 from .plan import KernelStep, MatmulStep
 from .planner import Planner
@@ -92,7 +93,10 @@ def _kernel_bytes(record: Record, elements: Sequence[int]) -> int:
     """An access touches one element for each point of its axes, and a buffer has only so many."""
     assert isinstance(record.cause, Run) and record.launch and record.occasion
     touched: dict[Buffer, int] = {}
-    for term in walk(record.launch.schedule.terms()):
+    schedule = record.launch.schedule
+    # One stage of a split finds in scratch the results of the stages before it.
+    is_stage = isinstance(schedule, ReductionSchedule) and schedule.stage is not None
+    for term in walk(schedule.terms(), enter=lambda term: not (is_stage and isinstance(term, Result))):
         if isinstance(term, Load | Store):
             points = math.prod(record.occasion.value(axis.size) for axis in term.offset.axes)
             touched[term.buffer] = touched.get(term.buffer, 0) + points

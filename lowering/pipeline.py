@@ -16,7 +16,8 @@ from .fusion import Fusion
 from .grouping import Group, group
 from .host import HostProgram
 from .layout import input_strides
-from .loops import Loop
+from .loops import Loop, Work
+from .scalar_rules import apply
 from .simplify import prune, simplify
 from .specialize import specialize
 from .steps import StepMaker
@@ -35,14 +36,18 @@ def lower(prepared: Graph, arguments: Sequence[Argument], sizes: Mapping[Symbol,
     strides, free_strides = input_strides([value.shape for value in graph.inputs], arguments, case)
     space, inputs = Workspace(case), []
     for value, argument, steps in zip(graph.inputs, arguments, strides, strict=True):
-        buffer = space.memory.allocate(value.dtype, value.type.size, argument.by_value)
+        buffer = space.memory.allocate(argument.passed_as, value.type.size, argument.by_value)
         space.memory.inputs.append(buffer)
-        inputs.append(Formula.of_buffer(buffer, value.shape, steps))
+        body = Formula.of_buffer(buffer, value.shape, steps).body
+        inputs.append(
+            Formula(value.shape, body if body.dtype == value.dtype else apply("cast", value.dtype, body))
+        )
     to_loops(graph, inputs, space)
     fusion = Fusion(space)
-    agenda = group(space, [tidy(space, task) if isinstance(task, Loop) else task for task in fusion.run()])
+    fused = {tidy(space, task) if isinstance(task, Loop) else task: task for task in fusion.run()}
+    agenda = group(space, list(fused))
     maker = StepMaker(space, graph)
-    program = tuple(maker.step(task, _why_apart(fusion, agenda, task)) for task in agenda.tasks)
+    program = tuple(maker.step(task, _why_apart(fusion, fused, agenda, task)) for task in agenda.tasks)
     return HostProgram(
         sizes=tuple(sizes),
         strides=free_strides,
@@ -54,14 +59,20 @@ def lower(prepared: Graph, arguments: Sequence[Argument], sizes: Mapping[Symbol,
     )
 
 
-def _why_apart(fusion: Fusion, agenda: Agenda[Group], task: Group) -> tuple[str, ...]:
-    """Why `task` is not part of the latest one that it reads from, or else of the one before it."""
+def _why_apart(
+    fusion: Fusion, fused: Mapping[Work, Work], agenda: Agenda[Group], task: Group
+) -> tuple[str, ...]:
+    """Why `task` is not part of the latest one that it reads from, or else of the one before it.
+
+    `fused` has each loop as `fusion` saw it, before it was tidied: its reasons hold for that form only.
+    """
     earlier = agenda.tasks[: agenda.tasks.index(task)][::-1]
     if not earlier:
         return ()
     other = next((other for other in earlier if not task.reads.isdisjoint(other.writes)), earlier[0])
     first = next((m for m in other.members if not task.reads.isdisjoint(m.writes)), other.members[0])
     second = next((m for m in task.members if not m.reads.isdisjoint(first.writes)), task.members[0])
+    first, second = fused[first], fused[second]
     if not (isinstance(first, Loop) and isinstance(second, Loop)):
         return ("cuBLAS runs matrix products by themselves",)
     if agenda.is_separated(other, task):

@@ -48,10 +48,14 @@ class _NumPy(Kind):
 
     def key(self, array: Any) -> Hashable:
         array = np.asarray(array)
+        if _is_number(array):
+            return (array.dtype,)
         return array.dtype, array.shape, array.strides, array.ctypes.data % ALIGNMENT
 
     def describe(self, array: Any) -> Argument:
         host = self.to_host(array)
+        if _is_number(host):
+            return Argument(host.dtype, (), (), by_value=True)
         return _strided(host.dtype, host.shape, host.strides, host.ctypes.data)
 
     def to_host(self, array: Any) -> Array:
@@ -68,7 +72,7 @@ class _Float(Kind):
         return self.name
 
     def describe(self, array: float) -> Argument:
-        return Argument(FLOAT64, (), (), by_value=True)
+        return Argument(FLOAT64, (), (), by_value=True, weak=True)
 
     def to_host(self, array: float) -> Array:
         return np.array(array, FLOAT64)
@@ -83,7 +87,7 @@ class _Int(Kind):
     def describe(self, array: int) -> Argument:
         if not -(2**63) <= array < 2**63:
             raise InputError(f"an integer of {array.bit_length()} bits does not fit in int64")
-        return Argument(INT64, (), (), by_value=True, integer=int(array))
+        return Argument(INT64, (), (), by_value=True, integer=int(array), weak=True)
 
     def to_host(self, array: int) -> Array:
         return np.array(array, INT64)
@@ -107,6 +111,8 @@ class _Torch(Kind):
         dtype = _DTYPE_NAMED.get(str(array.dtype).removeprefix("torch."))
         if dtype is None:
             raise InputError(f"tensors of {array.dtype} are not supported")
+        if not array.ndim and not array.is_cuda:
+            return Argument(dtype, (), (), by_value=True)
         strides = [stride * dtype.itemsize for stride in array.stride()]
         return _strided(dtype, array.shape, strides, array.data_ptr())
 
@@ -262,6 +268,10 @@ def _find_kind(cls: type) -> Kind | None:
         if issubclass(cls, getattr(sys.modules.get(module), name, ())):
             return kind
     return None
+
+
+def _is_number(array: Array) -> bool:
+    return not array.ndim and array.dtype.newbyteorder("=") in COMPUTABLE
 
 
 def _on_element_boundaries(dtype: DType, byte_strides: Sequence[int], address: int) -> bool:

@@ -1,6 +1,7 @@
 """The bytes that pass between the host and a kernel, beside the arrays."""
 
 import struct
+from typing import Any
 
 from ..codegen.plan import FaultSlot, KernelStep
 from ..shapes.errors import InputError
@@ -8,9 +9,10 @@ from ..shapes.errors import InputError
 _DOUBLE = struct.Struct("<d")
 
 
-def pack_value(value: float | int) -> int:
-    """The 64 bits that stand in for the address of an argument passed by value."""
-    return int.from_bytes(_DOUBLE.pack(value), "little") if isinstance(value, float) else value % 2**64
+def pack_value(value: Any) -> int:
+    """The 64 bits that stand in for the address of an argument passed by value: see `passed_as`."""
+    number: float | int = value if isinstance(value, (float, int)) else value.item()
+    return int.from_bytes(_DOUBLE.pack(number), "little") if isinstance(number, float) else number % 2**64
 
 
 def pack_scalars(step: KernelStep) -> bytes:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .dtypes import DType
+from .dtypes import FLOAT64, FLOATS, INT64, DType
 
 ALIGNMENT = 16
 """The widest access in bytes. Addresses matter only modulo this."""
@@ -15,8 +15,16 @@ class Argument(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # In elements; they may be zero or negative.
     misalignment: int = 0  # The address of the first element, modulo ALIGNMENT.
-    by_value: bool = False  # A 0-d float64 or int64, in no device buffer.
-    integer: int | None = None  # The value of an int64 passed by value, since it may be used as a size.
+    by_value: bool = False  # A 0-d value from the host, in no device buffer.
+    integer: int | None = None  # The value of a Python int, since it may be used as a size.
+    weak: bool = False  # A Python number, which yields its type to an array's. A NumPy scalar does not.
+
+    @property
+    def passed_as(self) -> DType:
+        """The type that kernels receive. A value travels in eight bytes, which hold any other exactly."""
+        if not self.by_value:
+            return self.dtype
+        return FLOAT64 if self.dtype in FLOATS else INT64
 
     @staticmethod
     def contiguous(dtype: DType, shape: tuple[int, ...]) -> "Argument":

@@ -38,7 +38,7 @@ def trace(
     builder.context.facts.declare(*example)
 
     def stand_in(position: int, value: Value) -> Tensor | Scalar:
-        if arguments[position].by_value:
+        if arguments[position].weak:
             return Scalar(builder, value.dtype, record=lambda: value, compute=lambda: read_float(position))
         return Tensor(builder, value, writable=False)
 

@@ -68,6 +68,14 @@ def test_floats_are_inputs():
     assert len(traces) == 1
 
 
+@pytest.mark.parametrize("scales", [(0.1, np.float64(0.1)), (np.array(0.1), 0.1)])
+def test_a_float_and_a_numpy_scalar_promote_differently(scales):
+    compiled, traces = counted(lambda x, scale: x * scale)
+    for scale in scales * 2:
+        assert_same(compiled(X, scale), X * scale)
+    assert len(traces) == 2
+
+
 def test_a_float_whose_value_is_needed_becomes_static():
     def function(x, angle, scale):
         return x * scale * math.cos(angle) if angle > 0 else x * scale

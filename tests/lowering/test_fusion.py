@@ -88,6 +88,17 @@ def test_reason_for_another_kernel(reason):
     assert f"not fused: {reason}" in str(explanation)
 
 
+def test_neighbours_are_not_said_to_be_far_apart():
+    _, second = explained(lambda x: softmax(x).T.reshape(-1), X).kernels
+    assert second.not_fused == ("an element is needed at other points than the one that computes it",)
+
+
+@pytest.mark.parametrize(("function", "passes"), [(lambda x: x.sum(1), [1, 0]), (softmax, [1, 2])])
+def test_a_stage_of_a_split_counts_only_what_it_moves_itself(function, passes):
+    kernels = explained(function, dense(8, 2**22)).kernels
+    assert [kernel.bytes_moved / 2**27 for kernel in kernels] == pytest.approx(passes, abs=0.01)
+
+
 def test_rows_and_columns_share_a_pass_over_a_large_tensor():
     x = dense(100_000, 1024)
     kernels = explained(lambda x: (x.max(1), x.sum(0)), x).kernels
