@@ -9,6 +9,7 @@ from ..shapes import dims
 from ..shapes.dims import Condition, Dim, Facts
 
 _TYPICAL_SIZE = 1 << 10
+_LONGEST_SUM = 16
 
 
 class Case:
@@ -25,6 +26,7 @@ class Case:
         self._example = dict(example)
         self._typical = dict.fromkeys(example, _TYPICAL_SIZE)
         self._replaced: dict[Symbol, Dim] = {}
+        self._abbreviations: dict[Dim, Symbol] = {}
         self.guards: list[Condition] = []
         self.definitions: dict[Symbol, Dim] = {}
         """The symbols that lowering made up, in terms of the inputs and of earlier ones."""
@@ -76,9 +78,27 @@ class Case:
         self.definitions[part] = formula
         self._replaced[symbol] = dims.mul(divisor, part)
 
+    def abbreviate(self, size: Dim) -> Dim:
+        """`size`, which is not negative, or a name for it if it is a long sum."""
+        if not size.is_Add or len(size.args) <= _LONGEST_SUM:
+            return size
+        if not all(quotient.args[1].is_Integer for quotient in size.atoms(dims.FloorDiv, dims.Mod)):
+            return size  # Names are computed before any guard has said that a divisor is not 0.
+        if size not in self._abbreviations:
+            self._abbreviations[size] = name = self.fresh("sum")
+            self.declare(name, self.example(size), self.typical(size))
+            self.definitions[name] = size
+        return self._abbreviations[size]
+
+    def absorb(self, total: Dim, term: Symbol) -> None:
+        """Name a long sum everywhere, by writing its `term` as the name less the other terms."""
+        name = self.abbreviate(total)
+        if name != total:
+            self._replaced[term] = dims.sub(name, dims.sub(total, term))
+
     def normalize(self, dim: Dim) -> Dim:
         """`dim` as it is in this case: no Min, Max, Select or Broadcast, and equal symbols merged."""
         dim = self.facts.simplify(dims.resolve(self.facts.simplify(dim), self.decide))
-        for symbol, product in self._replaced.items():
-            dim = dims.substitute(dim, {symbol: product})
+        for symbol, formula in self._replaced.items():
+            dim = dims.substitute(dim, {symbol: formula})
         return dim

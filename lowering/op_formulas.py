@@ -102,7 +102,7 @@ def _join(space: Workspace, parts: list[Formula], axis: int) -> Formula:
     for part in parts:
         index = [*here[:axis], here[axis].plus(dims.neg(start)), *here[axis + 1 :]]
         pieces.append((start, space.read(part, index)))
-        start = dims.add(start, part.shape[axis])
+        start = space.case.abbreviate(dims.add(start, part.shape[axis]))
     return Formula(shape, _choose(space, here[axis], pieces), frozenset().union(*(p.nodes for p in parts)))
 
 

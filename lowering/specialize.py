@@ -7,7 +7,7 @@ are provably the same. Here each such choice is made as the example call has it,
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sympy import Mul, Symbol
+from sympy import Add, Mul, Symbol
 
 from ..shapes import dims
 from ..shapes.dims import Dim
@@ -38,6 +38,7 @@ def specialize(graph: Graph, case: Case) -> Graph:
     for dim in every_dim:
         case.normalize(dim)  # Ask the remaining questions now, so that no answer comes too late.
     _factor_reshapes(graph, case)
+    _name_long_concats(graph, case)
     fixed = {case.normalize(dim): value for dim, value in fixed.items()}
     plain = {dim: fixed.get(normal := case.normalize(dim), normal) for dim in every_dim}
     for dim in sizes:
@@ -95,6 +96,17 @@ def _factor_reshapes(graph: Graph, case: Case) -> None:
                     ):
                         case.factor(factor, divisor)
                         break
+
+
+def _name_long_concats(graph: Graph, case: Case) -> None:
+    """A concat's length is in the index of each part, so spelling it out would take quadratic time."""
+    for node in graph.nodes:
+        if node.op == "concat":
+            shape = [case.normalize(dim) for dim in node.output.shape]
+            total = shape.pop(node.attributes["axis"])
+            others = set().union(*map(dims.symbols_of, shape))
+            if terms := [term for term in Add.make_args(total) if term.is_Symbol and term not in others]:
+                case.absorb(total, terms[-1])
 
 
 def _retype(graph: Graph, plain: dict[Dim, Dim]) -> Graph:
