@@ -22,6 +22,8 @@ QUICK_GOALS = 4
 MAX_CORNERS = 6
 MAX_OPTIONS = 4
 """Choices with more options than this are not taken apart."""
+MAX_CHOICES = 5
+"""A goal with more choices than this has too many cases for a long search to finish."""
 MAX_FACTS = 32
 """About one atom. Older ones are forgotten, so that a proof costs the same however much is known."""
 MAX_PROPAGATIONS = 64
@@ -152,6 +154,8 @@ class Inequalities(Bounds):
     def _fuel(self, goal: Polynomial) -> Iterator[int]:
         """Steps for a search. Most proofs are short, so before a long one, look for a counterexample."""
         yield from range(QUICK_GOALS)
+        if sum(map(is_small_choice, functions_in(goal.dim))) > MAX_CHOICES:
+            return
         symbols = sorted(symbols_of(goal.dim), key=order)[:MAX_CORNERS]
         choices = [(), *([symbol] for symbol in symbols), *([symbols] if len(symbols) > 1 else [])]
         corners = (Corner(self, far) for far in choices)

@@ -64,6 +64,10 @@ FORMULAS = {
         branches(LONG, "r = MatMul(x, triple)", "r = ReduceSum<keepdims = 0>(x)"),
         "[]; n <= 3",
     ),
+    "if that broadcasts in one branch": (
+        branches(LONG, "r = Identity(x)", "r = Add(x, w)"),
+        "[n if n >= 4 else (m if m != 1 else n)]; m == 1 or n == 1 or n >= 4 or m == n",
+    ),
     "if on data": (
         branches(POSITIVE, "r = Identity(x)", "r = Concat<axis = 0>(x, w)"),
         "[if_0]; n <= if_0 <= m + n",
@@ -102,6 +106,14 @@ FORMULAS = {
     "while loop on data": (
         loop(f"{POSITIVE} " + JOIN.format("triple"), goes_on="Identity(c)"),
         "[m + 3*turns_0]; min(n, 1) <= turns_0 <= n",
+    ),
+    "while loop on data with a demand": (
+        loop(f"{POSITIVE} e = MatMul(s, triple) r = Add(s, e)", goes_on="Identity(c)"),
+        "[m]; n == 0 or m == 3",
+    ),
+    "loop that broadcasts": (
+        loop("r = Add(w, s)", call="m, yes, x"),
+        "[n if m == 0 else (m if m != 1 else n)]; n == 1 or m == n or m <= 1",
     ),
     "loop that counts": (
         loop("r = Add(s, m)", call="n, yes, one", state="int64", result="count")

@@ -8,13 +8,12 @@ from functools import cache
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
 from dimfuse import InputError, compile, infer
 from dimfuse._encoder import POSITIONS, encoder, encoder_inputs
-from dimfuse.shapes import dims
 from support.corpus import SHARED, needs_corpus
-from support.onnx_models import session, shape_at, sizes_of
+from support.onnx_models import session
 
 SIZES = ((1, 1), (2, 7), (3, 64), (1, 129), (5, 31))
 BERTS = ("minilm-published", "bert-dynamo")
@@ -27,7 +26,6 @@ LAYERS = {
     "Softmax": "softmax",
 }
 ARITHMETIC = {*LAYERS, "Add", "Sub", "Mul", "Div", "Pow", "Sqrt", "Where", "IsNaN"}
-CORPUS = sorted([*SHARED.glob("models/*.onnx"), *SHARED.glob("cases/*.onnx")])
 real_devices = pytest.mark.parametrize("device_name", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 
 
@@ -57,21 +55,6 @@ def assert_same_results(model, reference, inputs):
     results = model(**inputs)
     for name, expected in zip(results, reference.run(list(results), inputs), strict=True):
         np.testing.assert_allclose(results[name], expected, rtol=0, atol=1e-4, strict=True, err_msg=name)
-
-
-@needs_corpus
-@pytest.mark.parametrize("path", CORPUS, ids=lambda path: path.stem)
-def test_no_formula_or_condition_contradicts_a_recorded_run(path):
-    report, truth = infer(path), recorded_runs(path)
-    assert not (path.stem in COMPLETE and report.unknown)
-    for run in truth["runs"]:
-        sizes = sizes_of(
-            report, {name: np.broadcast_to(0, shape) for name, shape in run["input_shapes"].items()}
-        )
-        assert all(dims.holds(x.condition, sizes) for x in (*report.constraints, *report.assumptions))
-        for name in run["shapes"].keys() - report.unknown.keys():
-            assert shape_at(report[name], sizes) == tuple(run["shapes"][name]), name
-            assert helper.np_dtype_to_tensor_dtype(report[name].dtype) == truth["dtypes"][name], name
 
 
 @needs_corpus

@@ -51,6 +51,11 @@ def condition_of(node: Call, test: Item) -> Condition | None:
     return None if test.type.contents is None else contents.truth(test.type.contents.item())
 
 
+def _has_meaning_anywhere(formula: Dim | Condition) -> bool:
+    """A `Broadcast` has one only in the branch that required its operands to agree."""
+    return not formula.has(dims.Broadcast)
+
+
 @dataclass
 class _Junction:
     """Where the two branches meet."""
@@ -81,7 +86,7 @@ class _Junction:
                 condition = constraint.condition
                 if branch.is_local(condition):
                     continue
-                if not other.proves(condition):
+                if not (_has_meaning_anywhere(condition) and other.proves(condition)):
                     skipped = dims.negate(self._taken) if branch is self.then.ctx else self._taken
                     condition = ctx.either(skipped, condition)
                 with self.node.builder.at(constraint.source):
@@ -115,9 +120,9 @@ class _Junction:
     def _number(self, slot: Slot, first: Layout, second: Layout) -> Dim | None:
         a, b, then, otherwise = first.slots[slot], second.slots[slot], self.then.ctx, self.otherwise.ctx
         if not any(ctx.is_local(dim) for ctx in (then, otherwise) for dim in (a, b)):
-            if otherwise.proves_equal(a, b):
+            if a == b or (_has_meaning_anywhere(a) and otherwise.proves_equal(a, b)):
                 return a
-            if then.proves_equal(a, b):
+            if _has_meaning_anywhere(b) and then.proves_equal(a, b):
                 return b
             if self.condition is not None:
                 return dims.select(self.condition, a, b)

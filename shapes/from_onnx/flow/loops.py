@@ -43,28 +43,29 @@ def loop(
     if node.ctx.facts.proves(enters) is False:
         return _unrolled(node, body, states, 0)
     recurrences = [Recurrence.starting_as(node, state) for state in states]
+    is_limit_hidden = trips is not None and limit is None
+    is_entry_known = starts is not None and not is_limit_hidden
     try:
         turn = _steady_turn(node, body, recurrences, enters, limit)
     except ShapeError as error:
-        if starts is None or (trips is not None and limit is None):
+        if not is_entry_known:
             raise node.ctx.unsupported(f"its body cannot run: {error}") from None
         if node.ctx.proves(enters):
             raise
         node.ctx.require(dims.negate(enters), "its body cannot run: " + str(error).partition("\n")[0])
         return _unrolled(node, body, states, 0)
-    count = _count(node.ctx, turn, starts, limit, is_limit_hidden=trips is not None and limit is None)
+    count = _count(node.ctx, turn, starts, limit, is_limit_hidden=is_limit_hidden)
     if count.is_Integer and count <= MAX_UNROLLED and not all(x.is_exact for x in recurrences):
         return _unrolled(node, body, states, int(count))
+    runs = enters if is_entry_known else dims.ge(count, 1)
     if any(isinstance(x, Value) and x.rank for x in turn.scanned):
-        assume_a_turn(node.ctx, count)
-    _hand_over(node, turn, count)
+        assume_a_turn(node.ctx, runs)
+    _hand_over(node, turn, count, runs)
     return [x.at(count, "loop") for x in recurrences] + [_stacked(node, turn, x, count) for x in turn.scanned]
 
 
-def assume_a_turn(ctx: ShapeContext, count: Dim) -> None:
-    ctx.assume(
-        dims.ge(count, 1), "there is a turn: without one, runtimes differ on the shape of a scan output"
-    )
+def assume_a_turn(ctx: ShapeContext, runs: Condition) -> None:
+    ctx.assume(runs, "there is a turn: without one, runtimes differ on the shape of a scan output")
 
 
 def _limit(node: Call, trips: Item | None) -> Dim | None:
@@ -129,7 +130,7 @@ def _turns_until_false(turn: _Turn) -> Dim | None:
     return dims.maximum(dims.add(dims.floordiv(room, pace), 2), 1)
 
 
-def _hand_over(node: Call, turn: _Turn, count: Dim) -> None:
+def _hand_over(node: Call, turn: _Turn, count: Dim, runs: Condition) -> None:
     """What any turn needs, the first and the last do. For a linear condition, that is all there is to it."""
     ctx, index, last = node.ctx, turn.index, dims.sub(count, 1)
     for records, record in ((turn.ctx.assumptions, ctx.assume), (turn.ctx.constraints, ctx.require)):
@@ -139,9 +140,9 @@ def _hand_over(node: Call, turn: _Turn, count: Dim) -> None:
                 continue
             with node.builder.at(constraint.source):
                 for end in ends:
-                    record(ctx.either(end, dims.eq(count, 0)), constraint.reason)
+                    record(ctx.either(end, dims.negate(runs)), constraint.reason)
             if records is turn.ctx.assumptions and not ctx.implies(
-                dims.lt(index, count), constraint.condition
+                dims.all_of(runs, dims.lt(index, count)), constraint.condition
             ):
                 raise ctx.unsupported(f"it is not known at every turn that {constraint.reason}")
 

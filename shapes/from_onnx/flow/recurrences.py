@@ -108,10 +108,16 @@ class Recurrence:
         movable = not (layout.is_sequence and slot.kind == "dim") and len(tried) < _MAX_GUESSES
         if seen is not None and movable and not body.is_local(seen := dims.substitute(seen, {turn: _TURN})):
             for guess in _candidates(self.node.ctx, tried, seen, is_size=slot.kind != "element"):
-                if guess not in tried and len(dims.to_text(guess.now)) <= _MAX_LENGTH:
+                if guess not in tried and _is_testable(guess.now):
                     self.guesses[slot] = [*tried, guess]
                     return
         self.is_exact = False
+
+
+def _is_testable(guess: Dim) -> bool:
+    """The prover trusts that a `Broadcast` is valid. Of one from a wrong guess, that is so only at turn 0."""
+    moving = any(_TURN in dims.symbols_of(atom) for atom in guess.atoms(dims.Broadcast))
+    return not moving and len(dims.to_text(guess)) <= _MAX_LENGTH
 
 
 def _candidates(ctx: ShapeContext, tried: list[_Guess], seen: Dim, *, is_size: bool) -> Iterator[_Guess]:

@@ -42,7 +42,7 @@ def scan(
         size, shapes = _without_axes(node, shapes, [0] * len(shapes), "the batch sizes")
         batch = (size,)
     length, shapes[states:] = _without_axes(node, shapes[states:], input_axes, "the scanned axes")
-    assume_a_turn(node.ctx, length)
+    assume_a_turn(node.ctx, dims.ge(length, 1))
     results = body.run([node.opaque(x.dtype, shape) for x, shape in zip(tensors, shapes, strict=True)])
 
     outputs: list[Item] = []
