@@ -95,14 +95,15 @@ def _join(space: Workspace, parts: list[Formula], axis: int) -> Formula:
     if len(parts) > 1 and sum(map(_parameters, parts)) > MOST_PARAMETERS:
         middle = len(parts) // 2
         parts = [space.store(_join(space, half, axis)) for half in (parts[:middle], parts[middle:])]
-    shape = parts[0].shape
-    shape = (*shape[:axis], dims.add(*(part.shape[axis] for part in parts)), *shape[axis + 1 :])
-    here = coordinates(axes_of(shape))
-    start, pieces = dims.ZERO, []
+    starts = [dims.ZERO]
     for part in parts:
+        starts.append(space.case.abbreviate(dims.add(starts[-1], part.shape[axis])))
+    shape = (*parts[0].shape[:axis], starts.pop(), *parts[0].shape[axis + 1 :])
+    here = coordinates(axes_of(shape))
+    pieces = []
+    for start, part in zip(starts, parts, strict=True):
         index = [*here[:axis], here[axis].plus(dims.neg(start)), *here[axis + 1 :]]
         pieces.append((start, space.read(part, index)))
-        start = space.case.abbreviate(dims.add(start, part.shape[axis]))
     return Formula(shape, _choose(space, here[axis], pieces), frozenset().union(*(p.nodes for p in parts)))
 
 
