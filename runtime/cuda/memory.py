@@ -9,6 +9,7 @@ from cuda.bindings import driver
 
 from ...shapes.dtypes import Array
 from ...shapes.errors import DeviceError
+from ...shapes.signature import ALIGNMENT
 from .context import Context, checked
 
 
@@ -32,7 +33,7 @@ class Pool:
             return Block(0)
         try:
             with self.context.for_pycuda():
-                allocation = self._pool.allocate(nbytes)
+                allocation = self._pool.allocate(_in_whole_vectors(nbytes))
         except pycuda.driver.MemoryError as error:
             raise DeviceError(f"the GPU is out of memory: cannot allocate {nbytes} bytes") from error
         except pycuda.driver.Error as error:
@@ -53,7 +54,9 @@ class Constant(Block):
     def __init__(self, context: Context, array: Array) -> None:
         self._array = array  # Constants are found by their array's id, which must not be reused.
         with context:
-            memory = checked(driver.cuMemAlloc(max(array.nbytes, 1)), f"allocate {array.nbytes} bytes")
+            memory = checked(
+                driver.cuMemAlloc(_in_whole_vectors(array.nbytes or 1)), f"allocate {array.nbytes} bytes"
+            )
             context.free_with(self, driver.cuMemFree, memory)
             super().__init__(int(memory))
             dense = np.asarray(array, order="C")
@@ -73,6 +76,11 @@ class Constants:
         if constant is None:
             constant = self._copies[id(array)] = Constant(self._context, array)
         return constant
+
+
+def _in_whole_vectors(nbytes: int) -> int:
+    """Kernels load the whole aligned vector that holds the last element, so let that be ours too."""
+    return nbytes + -nbytes % ALIGNMENT
 
 
 def upload(address: int, source: int, nbytes: int, stream: int) -> None:
