@@ -28,14 +28,14 @@ class Step(NamedTuple):
     proto: NodeProto
     domain: str
     op: str
-    inputs: list[str]
-    outputs: list[str]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
     bodies: Mapping[str, "Block"]  # By attribute.
 
     @property
-    def reads(self) -> list[str]:
+    def reads(self) -> tuple[str, ...]:
         """Its inputs, and what its bodies take from around them."""
-        return self.inputs + [name for body in self.bodies.values() for name in body.captured]
+        return (*self.inputs, *(name for body in self.bodies.values() for name in body.captured))
 
     def source(self, location: str = "") -> Source:
         """A node without a name goes by that of its first output."""
@@ -107,7 +107,7 @@ def _block(
     for node in nodes:
         op = node.op_type
         bodies = _bodies(node, depth + 1) if op in _OPS_WITH_BODIES else _NO_BODIES
-        step = Step(node, domain_of(node.domain), op, node.input[:], node.output[:], bodies)
+        step = Step(node, domain_of(node.domain), op, tuple(node.input[:]), tuple(node.output[:]), bodies)
         steps.append(step)
         if not defined.issuperset(reads := step.reads if bodies else step.inputs):
             early.update((name, None) for name in reads if name not in defined)
