@@ -6,6 +6,7 @@ The peers get their most lenient settings. Install them with: pip install onnxru
 """
 
 import gc
+import itertools
 import json
 import logging
 import math
@@ -23,7 +24,7 @@ import onnx
 from onnx import helper, numpy_helper
 from report import options_parser, print_row, save
 
-SCALING_NODES = (10_000, 20_000, 50_000, 100_000)
+SCALING_NODES = (10_000, 30_000, 100_000)
 
 
 def with_dimfuse(model):
@@ -51,12 +52,16 @@ def with_onnx_shape_inference(model):
 TOOLS = {"dimfuse": with_dimfuse, "ort": with_onnxruntime, "osi": with_onnx_shape_inference}
 
 
-def chain_of_layers(layers):
-    """Ten nodes a layer, which split heads by computed sizes as exported transformers do."""
+def chain_of_layers(layers, growing=False):
+    """Ten nodes a layer, which split heads by computed sizes as exported transformers do.
+
+    If it is `growing`, each layer pads the sequence, so that no node has the shapes of an earlier one.
+    """
     stored = {
         "w": np.zeros((64, 64), np.float32),
         "front": np.array([0, 1]),
         "heads": np.array([4, 16]),
+        "pads": np.array([0, 0, 0, 0, 1, 0]),
     }
     nodes = [helper.make_node("Identity", ["x"], ["0"])]
     for k in range(layers):
@@ -71,7 +76,7 @@ def chain_of_layers(layers):
             helper.make_node("Softmax", [f], [g]),
             helper.make_node("Transpose", [g], [h], perm=[0, 2, 1, 3]),
             helper.make_node("Reshape", [h, b], [i]),
-            helper.make_node("Add", [i, x], [y]),
+            helper.make_node("Pad", [i, "pads"], [y]) if growing else helper.make_node("Add", [i, x], [y]),
         ]
     graph = helper.make_graph(
         nodes,
@@ -151,11 +156,11 @@ def scale(repeats):
     print_row("nodes", ["CPU s", "us/node", "MB", "kB/node"])
     rows = {}
     with tempfile.TemporaryDirectory() as folder:
-        for nodes in SCALING_NODES:
-            onnx.save(chain_of_layers(nodes // 10), path := Path(folder, "chain.onnx"))
-            row = rows[nodes] = measure("dimfuse", path, repeats)
+        for kind, nodes in itertools.product(("repeating", "growing"), SCALING_NODES):
+            onnx.save(chain_of_layers(nodes // 10, kind == "growing"), path := Path(folder, "chain.onnx"))
+            row = rows[label := f"{nodes}, {kind}"] = measure("dimfuse", path, repeats)
             seconds, megabytes = row["seconds"], row["megabytes"]
-            print_row(str(nodes), [seconds, 1e6 * seconds / nodes, megabytes, 1e3 * megabytes / nodes])
+            print_row(label, [seconds, 1e6 * seconds / nodes, megabytes, 1e3 * megabytes / nodes])
     return rows
 
 
