@@ -1,160 +1,39 @@
-"""Programs with other axes and types than the usual ones, through torch.compile, as a share of the roofline.
+"""A suite of memory-bound programs through torch.compile, as a share of the copy roofline.
 
-Each is compiled once, with dynamic shapes. The schedules were tuned on one set, and not on the other.
+Each program is compiled once, with dynamic shapes, at its first size.
 """
 
 from dataclasses import asdict
+from types import FunctionType
 
 import timing
 import torch
 from report import options_parser, print_row, save
-from torch.nn import functional
+from suites import awkward, common, untuned
 
-HALF, BFLOAT, FLOAT, DOUBLE = torch.float16, torch.bfloat16, torch.float32, torch.float64
-
-
-def channel_layer_norm(x, weight, bias):
-    return functional.layer_norm(x.movedim(1, -1), weight.shape, weight, bias).movedim(-1, 1).contiguous()
+SUITES = {"common": common, "awkward": awkward, "untuned": untuned}
 
 
-def batch_norm_relu(x, weight, bias):
-    variance, mean = torch.var_mean(x, (0, 2, 3), correction=0, keepdim=True)
-    return torch.relu((x - mean) * torch.rsqrt(variance + 1e-5) * weight[:, None, None] + bias[:, None, None])
-
-
-def quantize_rows(x):
-    scale = x.abs().amax(-1, keepdim=True).float() / 127
-    return torch.round(x / scale).to(torch.int8), scale
-
-
-def greedy_token(logits):
-    best, token = logits.max(-1)
-    return token, best.float() - torch.logsumexp(logits.float(), -1)
-
-
-def normalize_images(pixels, mean, deviation):
-    return ((pixels.to(mean.dtype) - mean) / deviation).permute(0, 3, 1, 2).contiguous()
-
-
-def column_deviation(x):
-    return x.std(0)
-
-
-def adam_step(weight, gradient, mean, square):
-    mean = 0.9 * mean + 0.1 * gradient
-    square = 0.999 * square.abs() + 0.001 * gradient * gradient
-    return weight - 1e-3 * mean / (square.sqrt() + 1e-8), mean, square
-
-
-def masked_mean_pool(tokens, mask):
-    return (tokens * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
-
-
-def causal_softmax(scores):
-    position = torch.arange(scores.shape[-1], device=scores.device)
-    return scores.masked_fill(position > position[:, None], -torch.inf).softmax(-1)
-
-
-def pixel_shuffle(x):
-    return functional.pixel_shuffle(x, 2)
-
-
-def class_probabilities(logits):
-    return logits.softmax(1)
-
-
-def relu_backward(gradient, output):
-    passed = torch.where(output > 0, gradient, 0)
-    return passed, passed.sum((0, 1))
-
-
-def normalize_heads(queries, weight):
-    return functional.rms_norm(queries, weight.shape, weight, 1e-6).transpose(1, 2).contiguous()
-
-
-def instance_norm(audio, weight, bias):
-    return functional.leaky_relu(functional.instance_norm(audio, weight=weight, bias=bias), 0.1)
-
-
-def channel_sum(gradient):
-    return gradient.sum((0, 2, 3))
-
-
-def mirror_and_pad(x):
-    return functional.pad(x.flip(-1), (2, 3, 1, 1))
-
-
-def dequantize_groups(codes, scales):
-    return (codes * scales[..., None]).flatten(1)
-
-
-def strongest_step(x):
-    return x.abs().max(1)
-
-
-def heads(*shape):
-    return [timing.normal(*size, dtype=HALF) for size in (shape, shape[-1:])]
-
-
-def groups(*shape):
-    return [
-        torch.randint(-128, 128, shape, dtype=torch.int8, device=timing.DEVICE),
-        timing.normal(*shape[:2]),
-    ]
-
-
-def alike(count, dtype):
-    return lambda *shape: [timing.normal(*shape, dtype=dtype) for _ in range(count)]
-
-
-def sentences(*shape):
-    return [timing.normal(*shape, dtype=HALF), timing.normal(*shape[:2]) > -1]
-
-
-def per_channel(dtype):
-    return lambda *shape: [timing.normal(*size, dtype=dtype) for size in (shape, shape[1:2], shape[1:2])]
-
-
-def images(*shape):
-    pixels = torch.randint(256, shape, dtype=torch.uint8, device=timing.DEVICE)
-    return [pixels, *(timing.normal(shape[-1], dtype=HALF) + centre for centre in (120, 60))]
-
-
-TUNED = [  # The function, what makes its arguments, and the sizes.
-    (channel_layer_norm, per_channel(HALF), [(129, 96, 56, 56), (127, 384, 29, 31), (9, 40, 331, 333)]),
-    (batch_norm_relu, per_channel(FLOAT), [(65, 256, 28, 28), (63, 1001, 15, 15), (17, 48, 151, 149)]),
-    (quantize_rows, alike(1, HALF), [(12289, 5120), (9001, 11009), (600001, 96)]),
-    (greedy_token, alike(1, HALF), [(3001, 32000), (1023, 151937), (100003, 1001)]),
-    (normalize_images, images, [(255, 224, 224, 3), (33, 719, 1279, 3), (61, 500, 375, 4)]),
-    (column_deviation, alike(1, DOUBLE), [(20001, 1000), (3001, 9973), (1000003, 21)]),
-    (adam_step, alike(4, FLOAT), [(4097, 4097), (50257, 385), (3, 7000001)]),
-    (masked_mean_pool, sentences, [(257, 384, 768), (2001, 77, 513), (9, 8191, 1024)]),
-    (causal_softmax, alike(1, HALF), [(65, 1024, 1024), (385, 333, 333), (7, 3001, 3001)]),
-    (pixel_shuffle, alike(1, BFLOAT), [(17, 256, 128, 128), (9, 48, 359, 479), (129, 512, 31, 33)]),
-    (class_probabilities, alike(1, FLOAT), [(9, 19, 512, 512), (7, 21, 513, 513), (17, 150, 127, 129)]),
-    (relu_backward, alike(2, BFLOAT), [(33, 512, 3072), (65, 197, 3001), (513, 577, 200)]),
-]
-UNTUNED = [
-    (normalize_heads, heads, [(9, 2047, 32, 128), (65, 577, 12, 80), (255, 197, 17, 72)]),
-    (instance_norm, per_channel(HALF), [(33, 512, 4000), (17, 191, 16001), (257, 255, 801)]),
-    (channel_sum, alike(1, BFLOAT), [(129, 256, 56, 56), (255, 513, 27, 27), (33, 63, 223, 225)]),
-    (mirror_and_pad, alike(1, FLOAT), [(33, 64, 128, 128), (65, 3, 481, 639), (127, 255, 29, 31)]),
-    (dequantize_groups, groups, [(14337, 32, 128), (28673, 129, 32), (50257, 21, 50)]),
-    (strongest_step, alike(1, FLOAT), [(65, 1500, 512), (1023, 301, 161), (3, 200003, 80)]),
-]
+def for_one_size(function):
+    """Inductor without dynamic shapes. Dynamo caches by code object, so this gets one of its own."""
+    return torch.compile(FunctionType(function.__code__.replace(), function.__globals__), dynamic=False)
 
 
 def main():
     parser = options_parser(__doc__)
-    parser.add_argument("--tuned", action="store_true", help="run the set that the schedules were tuned on")
+    parser.add_argument("suite", choices=SUITES)
+    parser.add_argument("--static", action="store_true", help="also recompile Inductor for each size")
     options = parser.parse_args()
     machine, comparisons, cases = timing.start(), [], []
-    print_row("share of the roofline", ["eager", "inductor", "dimfuse"])
-    for function, make, shapes in TUNED if options.tuned else UNTUNED:
+    print_row("share of the roofline", ["eager", "inductor", "dimfuse", *["static"] * options.static])
+    for function, make, shapes in SUITES[options.suite].PROGRAMS:
+        torch.compiler.reset()
         others = {
             name: torch.compile(function, backend=name, dynamic=True) for name in ("inductor", "dimfuse")
         }
         for shape in shapes:
+            if options.static:
+                others["static"] = for_one_size(function)
             comparison = timing.compare(function, others, make(*shape))
             print_row(f"{function.__name__} {'x'.join(map(str, shape))}", comparison.shares.values())
             comparisons.append(comparison)
