@@ -181,6 +181,11 @@ class ShapeContext:
         if a == 1 or _covers(b, a):
             return b
         equal, a_is_one, b_is_one = dims.eq(a, b), dims.eq(a, 1), dims.eq(b, 1)
+        # Rounded sizes that are equal in the example are meant to be, as the halves of a row are. Keeping the
+        # other cases would nest a choice in every size that follows, and the prover pays for each.
+        is_rounded = a.has(dims.FloorDiv) and b.has(dims.FloorDiv)
+        if is_rounded and self.example is not None and dims.holds(equal, self.example) and self.decide(equal):
+            return self.simplify(a)
         reason = f"axis {axis} must broadcast between {dims.to_text(a)} and {dims.to_text(b)}"
         self.require(self.either(equal, a_is_one, b_is_one), reason, a, b)
         if self.implies(a_is_one, b_is_one):

@@ -76,6 +76,10 @@ class Tensor(Traced):
             )
         return self._value
 
+    def __pow__(self, exponent: Any) -> Tensor:
+        # NumPy's operator turns this one into `square`, which takes bool to another type than `power` does.
+        return _method(np.square)(self) if type(exponent) is int and exponent == 2 else self._power(exponent)
+
     def apply(self, op: str, /, *others: Tensor, **attributes: Any) -> Tensor:
         """Add the core op `op`, with this tensor as its first operand."""
         attributes = {name: plain_dims(attribute) for name, attribute in attributes.items()}
@@ -182,7 +186,7 @@ class Tensor(Traced):
     __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
     __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
-    __pow__, __rpow__, __ipow__ = _arithmetic(np.power)
+    _power, __rpow__, __ipow__ = _arithmetic(np.power)
     __matmul__, __rmatmul__, __imatmul__ = _arithmetic(np.matmul)
     __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
     __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
