@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dimfuse._text import NO_CLOSED_FORM
 from dimfuse.shapes import dims
 from dimfuse.shapes.dims import Dim
 from dimfuse.shapes.dtypes import INTEGERS
@@ -88,6 +89,8 @@ class Lineage:
             equal = "" if declared == place.dim else f", whose {dims.to_text(declared)} must equal it"
             return f"axis {place.position} of the input {place.tensor!r}{equal}"
         if (size := self._data_sizes.get(place.dim)) is not None:
+            if size.from_rounding:
+                return f"{size.source} makes it, with {size}: {NO_CLOSED_FORM}"
             return f"{size.source} takes it from data" + (
                 f": {size}" if str(size) != size.symbol.name else ""
             )

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dimfuse._text import columns, counted, section
+from dimfuse._text import NO_CLOSED_FORM, columns, counted, section
 from dimfuse.shapes import dims
 from dimfuse.shapes.dims import Dim
 from dimfuse.shapes.dtypes import DType
-from dimfuse.shapes.graph import Constraint
+from dimfuse.shapes.graph import Constraint, DataSize
 
 if TYPE_CHECKING:
     from dimfuse.report import Report, TensorReport
@@ -29,9 +29,13 @@ def as_table(report: "Report", every: bool) -> str:
     ends = {*report.inputs, *report.outputs}
     inner = {name: x for name, x in report.items() if every and name not in ends}
     causes = Counter(report.unknown.values())
-    on_data = sum(any(map(dims.depends_on_data, x.shape or ())) for x in report.values())
+    rounded = {x.symbol: x for x in report.data_sizes.values() if x.from_rounding}
+    inexact = [symbols for x in report.values() if (symbols := _made_symbols(x))]
+    on_data = sum(not symbols <= rounded.keys() for symbols in inexact)
+    on_rounding = len(inexact) - on_data
     sections = [
         section("Inputs", _tensor_lines(report.inputs)),
+        section("Dims whose names are in quotes", columns(_quoted_name_rows(report))),
         section("Tensors", _tensor_lines(inner)),
         section("Outputs", _tensor_lines(report.outputs)),
         section(
@@ -40,13 +44,18 @@ def as_table(report: "Report", every: bool) -> str:
         ),
         section("Assumptions", columns(_condition_rows(report.assumptions))),
         section(
+            "Sizes that depend on rounding",
+            cut([(str(x), f"{x.source}: {NO_CLOSED_FORM}") for x in rounded.values()], "size"),
+        ),
+        section(
             "Sizes that depend on data",
-            cut([(str(x), str(x.source)) for x in report.data_sizes.values()], "size"),
+            cut([(str(x), str(x.source)) for x in report.data_sizes.values() if not x.from_rounding], "size"),
         ),
         section("Constraints on those", cut(_condition_rows(report.data_constraints), "constraint")),
         section("Assumptions on those", cut(_condition_rows(report.data_assumptions), "assumption")),
         section("Unknown", cut([(counted(n, "tensor"), cause) for cause, n in causes.items()], "cause")),
-        f"{len(report) - causes.total() - on_data} of {counted(len(report), 'tensor')} exact"
+        f"{len(report) - causes.total() - len(inexact)} of {counted(len(report), 'tensor')} exact"
+        + (f", and {on_rounding} in terms of sizes that depend on rounding" if on_rounding else "")
         + (f", and {on_data} in terms of sizes that depend on data" if on_data else ""),
     ]
     return "\n\n".join(filter(None, sections))
@@ -58,10 +67,7 @@ def as_json(report: "Report") -> dict[str, Any]:
         "values": {name: _tensor_json(x) for name, x in report.items() if name not in report.inputs},
         "constraints": _conditions_json(report.constraints),
         "assumptions": _conditions_json(report.assumptions),
-        "data_sizes": {
-            name: {"low": _dim_json(x.low), "high": _dim_json(x.high), "source": str(x.source)}
-            for name, x in report.data_sizes.items()
-        },
+        "data_sizes": {name: _size_json(x) for name, x in report.data_sizes.items()},
         "data_constraints": _conditions_json(report.data_constraints),
         "data_assumptions": _conditions_json(report.data_assumptions),
         "outputs": list(report.outputs),
@@ -70,7 +76,12 @@ def as_json(report: "Report") -> dict[str, Any]:
 
 
 def _dim_json(dim: Dim | None) -> int | str | None:
-    return None if dim is None else int(dim) if dim.is_Integer else dims.to_text(dim)
+    return None if dim is None else int(dim) if dim.is_Integer else dims.to_stored_text(dim)
+
+
+def _size_json(x: DataSize) -> dict[str, Any]:
+    entry = {"low": _dim_json(x.low), "high": _dim_json(x.high), "source": str(x.source)}
+    return {**entry, "reason": NO_CLOSED_FORM} if x.from_rounding else entry
 
 
 def _tensor_json(x: "TensorReport") -> dict[str, Any]:
@@ -80,8 +91,25 @@ def _tensor_json(x: "TensorReport") -> dict[str, Any]:
 
 def _conditions_json(conditions: Sequence[Constraint]) -> list[dict[str, str]]:
     return [
-        {"expr": dims.to_text(x.condition), "source": str(x.source), "reason": x.reason} for x in conditions
+        {"expr": dims.to_stored_text(x.condition), "source": str(x.source), "reason": x.reason}
+        for x in conditions
     ]
+
+
+def _made_symbols(x: "TensorReport") -> set[dims.Symbol]:
+    """Those in its shape that are no input dims."""
+    inexact = filter(dims.depends_on_data, x.shape or ())
+    return {symbol for dim in inexact for symbol in dims.symbols_of(dim) if dims.depends_on_data(symbol)}
+
+
+def _quoted_name_rows(report: "Report") -> list[tuple[str, str]]:
+    """A name such as ``past + 1`` looks like a formula, so the reader is told the first axis that has it."""
+    places: dict[str, str] = {}
+    for name, x in report.inputs.items():
+        for axis, dim in enumerate(x.shape or ()):
+            if dim.is_Symbol and (text := dims.to_text(dim)) != dim.name:
+                places.setdefault(text, f"the name of axis {axis} of {name!r}, not a formula")
+    return list(places.items())
 
 
 def _tensor_lines(tensors: Mapping[str, "TensorReport"]) -> list[str]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+NO_CLOSED_FORM = "float rounding leaves no closed form; fixing the input dims gives the number"
+
 _WIDEST_COLUMN = 60  # One long name must not push all the other rows off the screen.
 
 

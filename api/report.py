@@ -22,6 +22,7 @@ from dimfuse.shapes.errors import InputError
 from dimfuse.shapes.from_onnx import (
     ModelFile,
     ModelLike,
+    Translation,
     Unknown,
     annotated,
     input_dims,
@@ -66,7 +67,7 @@ class Report(Mapping[str, TensorReport]):
     data_constraints: tuple[Constraint, ...]
     data_assumptions: tuple[Constraint, ...]
 
-    def __init__(self, model: ModelFile, assumptions: Sequence[Condition] = ()) -> None:
+    def __init__(self, model: ModelFile, assumptions: Mapping[str, Condition]) -> None:
         self._model = model
         self._translation = translation = translate(model, assumptions, shapes_only=True)
         graph = translation.graph
@@ -192,7 +193,16 @@ def infer(
         changes = {name: new if isinstance(new, str) else as_size(name, new) for name, new in dims.items()}
         file = redeclared(file, changes)
     texts = [assume] if isinstance(assume, str) else assume
-    return Report(file, [parse_condition(text, input_dims(file.proto)) for text in texts])
+    return Report(file, {text: parse_condition(text, input_dims(file.proto)) for text in texts})
+
+
+def model_of(report: Report) -> ModelFile:
+    """For dimfuse's own commands, as is `translation_of`. Neither is part of the public interface."""
+    return report._model
+
+
+def translation_of(report: Report) -> Translation:
+    return report._translation
 
 
 def _parted(conditions: Sequence[Constraint]) -> tuple[tuple[Constraint, ...], tuple[Constraint, ...]]:

@@ -47,7 +47,8 @@ def _annotated(model: ModelFile, int_max: int, verbose: int) -> ModelProto | Non
     if model.opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
         warnings.warn(f"only models of opset {OLDEST_OPSET} and later are supported", stacklevel=3)
         return None
-    report = Report(model, [dims.le(symbol, int_max) for symbol in input_dims(model.proto).values()])
+    limits = [dims.le(symbol, int_max) for symbol in input_dims(model.proto).values()]
+    report = Report(model, {dims.to_text(limit): limit for limit in limits})
     if verbose:
         _logger.warning("%s", report.table(all=verbose >= 3))
     if unknown := report.unknown:

@@ -120,7 +120,9 @@ class ShapeContext:
             self._record(self.guards, condition if verdict else dims.negate(condition), "")
         return verdict
 
-    def data_size(self, stem: str, *, low: DimLike | None = 0, high: DimLike | None = None) -> Dim:
+    def data_size(
+        self, stem: str, *, low: DimLike | None = 0, high: DimLike | None = None, from_rounding: bool = False
+    ) -> Dim:
         """A new symbol, such as `nonzero_0`, for a number that only running the program tells.
 
         The bounds must hold at every run. With no `low`, the number may be negative.
@@ -132,7 +134,7 @@ class ShapeContext:
             self._stems[stem] += 1
         self._stems[stem] += 1
         symbol = dims.data_symbol(name, signed=least is None or not self.proves(dims.ge(least, 0)))
-        self.data_sizes.append(DataSize(symbol, least, most, self.source))
+        self.data_sizes.append(DataSize(symbol, least, most, self.source, from_rounding))
         self.facts.define(symbol, least, most)
         return symbol
 

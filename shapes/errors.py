@@ -19,6 +19,11 @@ class ShapeError(DimfuseError, ValueError):
         self.culprits = culprits  # The dims that disagree.
         self.is_traced = is_traced  # Whether the message says where they came from.
 
+    @property
+    def headline(self) -> str:
+        """The message without the lines that trace its dims."""
+        return str(self).partition("\n")[0]
+
 
 class InputError(DimfuseError, ValueError):
     """The arguments of one call do not fit the program."""

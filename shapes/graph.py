@@ -58,6 +58,7 @@ class DataSize:
     low: Dim | None  # Both bounds are included. None stands for no known bound.
     high: Dim | None
     source: Source
+    from_rounding: bool = False  # The input sizes settle it, but floats round it so that no formula fits.
 
     @property
     def bounds(self) -> list[Condition]:

@@ -161,6 +161,14 @@ def truncated(ctx: ShapeContext, x: Element) -> Dim | None:
     return whole.numerator if isinstance(whole, Real) and _assume(ctx, whole.conditions) else None
 
 
+def truncated_bounds(ctx: ShapeContext, x: Element) -> tuple[Dim, Dim] | None:
+    """For an `x` that is not negative, bounds on `truncated` that differ only where the ratio is whole."""
+    if not isinstance(x, Real) or x.error >= 1 or not _assume(ctx, x.conditions):
+        return None
+    below = dims.floordiv(dims.sub(x.numerator, 1), x.denominator)
+    return dims.maximum(below, 0), dims.floordiv(x.numerator, x.denominator)
+
+
 def difference(ctx: ShapeContext, a: Element, b: Element) -> Dim | None:
     """A dim with the sign of ``a - b``, for comparing the two."""
     x, y = _exact(a), _exact(b)

@@ -16,6 +16,8 @@ def require_runnable(graph: Graph, *, as_kernels: Callable[[], bool]) -> None:
     if sources := [node.source for node in graph.nodes if not op_named(node.op).evaluates]:
         raise _refusal(sources, "has a shape rule but cannot run")
     if graph.data_sizes and (sources := [node.source for node in graph.nodes if _is_sized_by_data(node)]):
+        if all(size.from_rounding for size in graph.data_sizes):
+            raise _refusal(sources, "has a size for which float rounding leaves no closed form")
         raise _refusal(sources, "has a size that depends on data")
     sources = [node.source for node in graph.nodes if not op_named(node.op).kernel]
     if sources and as_kernels():

@@ -11,7 +11,7 @@ from sympy import Symbol
 
 from dimfuse._sizes import named_sizes
 from dimfuse._text import counted, printable
-from dimfuse.report import Report
+from dimfuse.report import Report, model_of
 from dimfuse.shapes import dims
 from dimfuse.shapes.dtypes import Array
 from dimfuse.shapes.errors import DimfuseError
@@ -39,7 +39,7 @@ class _Verdict:
 def run_check(report: Report, given: Mapping[str, int], arrays: Mapping[str, Array]) -> None:
     """Every run has the sizes in `given` and the inputs in `arrays`. A difference raises an error."""
     trials = trial_sizes(report, sizes_of(report, arrays, named_sizes(report.dims, given)))
-    results = {name for node in report._model.proto.graph.node for name in node.output}
+    results = {name for node in model_of(report).proto.graph.node for name in node.output}
     tensors = [name for name, x in report.items() if name in results and x.shape is not None]
     containers = [name for name, x in report.items() if name in results and x.container is not None]
     if not tensors and not containers:
@@ -47,7 +47,7 @@ def run_check(report: Report, given: Mapping[str, int], arrays: Mapping[str, Arr
         raise DimfuseError(f"there is no shape to compare: {cause}")
     labels, verdicts = list(map(_label, trials)), []
     with TemporaryDirectory(prefix="dimfuse-") as scratch:
-        model = probed(report._model, tensors, containers, Path(scratch))
+        model = probed(model_of(report), tensors, containers, Path(scratch))
         if model.random_weights:
             print(f"Using random values for {counted(model.random_weights, 'weight')} whose data is missing.")
         with closing(Runner(model)) as runner:
@@ -106,7 +106,7 @@ def _run(
 
 
 def _reads_empty_tensor(report: Report, node: Source, shapes: Mapping[str, Any]) -> bool:
-    steps = read_graph(report._model.proto.graph).steps
+    steps = read_graph(model_of(report).proto.graph).steps
     return any(
         0 in (shapes.get(name) or ()) for step in steps if step.source() == node for name in step.inputs
     )
@@ -122,6 +122,13 @@ def _conclude(report: Report, verdicts: Sequence[_Verdict], *, asked: bool) -> N
         raise DimfuseError(
             "no shapes could be compared; give other sizes with --dim, or values with --inputs"
         )
+    if not compared:
+        refused = counted(sum(verdict.confirmed is not None for verdict in verdicts), "run")
+        print(
+            f"\nNo shapes were compared, only refusals: in {refused} the sizes break a constraint,"
+            " and onnxruntime refuses them too."
+        )
+        return
     parts = [f"shapes compared in {counted(compared, 'run')}"]
     if report.constraints:
         parts.append(f"{len(confirmed)} of {counted(len(report.constraints), 'constraint')} seen to refuse")
@@ -135,5 +142,5 @@ def _first_broken(conditions: Sequence[Constraint], sizes: Mapping[Symbol, int])
 
 
 def _label(sizes: Mapping[Symbol, int]) -> str:
-    texts = [f"{symbol.name}={size}" for symbol, size in sizes.items()]
+    texts = [f"{dims.to_text(symbol)}={size}" for symbol, size in sizes.items()]
     return ", ".join(texts[:_SIZES_SHOWN] + ["..."] * (len(texts) > _SIZES_SHOWN)) or "fixed sizes"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from onnx import TensorProto, helper
 from sympy import Symbol
 
-from dimfuse.report import Report
+from dimfuse.report import Report, translation_of
 from dimfuse.shapes import dims
 from dimfuse.shapes.dims import Condition, Dim
 from dimfuse.shapes.from_onnx.values import Absent, CommonShape, MapValue, OptionalValue, SequenceValue
@@ -27,7 +27,7 @@ class Comparison:
     def __init__(
         self, report: Report, sizes: Mapping[Symbol, int], shapes: Mapping[str, Any], types: Mapping[str, str]
     ) -> None:
-        self._report, self._sizes = report, sizes
+        self._report, self._translation, self._sizes = report, translation_of(report), sizes
         self._learnt: dict[Dim, int] = {}  # What the run tells of the sizes that depend on data.
         self._claims: list[_Claim] = []
         self._faults: dict[str, str] = {}
@@ -59,8 +59,8 @@ class Comparison:
         return dims.substitute(dims.substitute(condition, self._sizes), self._learnt) is dims.FALSE
 
     def _compare(self, name: str, real: Any, real_type: str) -> None:
-        x, translation = self._report[name], self._report._translation
-        item: object = translation.tensors[name]
+        x = self._report[name]
+        item: object = self._translation.tensors[name]
         if isinstance(item, OptionalValue):
             self._claim(name, dims.select(item.present, 1, 0), real is not None)
             item = item.content
@@ -92,7 +92,7 @@ class Comparison:
                     self._claim(name, dim, size)
 
     def _claim(self, name: str, formula: Dim, size: int) -> None:
-        self._claims.append(_Claim(self._report._translation.graph.facts.simplify(formula), int(size), name))
+        self._claims.append(_Claim(self._translation.graph.facts.simplify(formula), int(size), name))
 
     def _can_be(self, formula: Dim, size: int) -> bool:
         """Whatever is unknown in `formula` gets the value that gives `size`, and keeps it from then on."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sympy import Symbol
 
-from dimfuse.report import Report
+from dimfuse.report import Report, translation_of
 from dimfuse.shapes import dims
 from dimfuse.shapes.dtypes import BOOL, INTEGERS, Array, DType
 from dimfuse.shapes.errors import InputError, UnsupportedError
@@ -47,7 +47,7 @@ def made_up_inputs(
         return _OPEN_SIZE if dim is None or dims.depends_on_data(dim) else dims.evaluate(dim, sizes)
 
     for name in report.inputs:
-        item: object = report._translation.tensors[name]
+        item: object = translation_of(report).tensors[name]
         match item.content if isinstance(item, OptionalValue) else item:
             case _ if name in feeds:
                 pass

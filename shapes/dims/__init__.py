@@ -43,7 +43,7 @@ from .nodes import (
     is_condition,
     symbols_of,
 )
-from .printing import to_python, to_text
+from .printing import to_python, to_stored_text, to_text
 from .rewording import plainest
 
 __all__ = [
@@ -104,5 +104,6 @@ __all__ = [
     "symbol",
     "symbols_of",
     "to_python",
+    "to_stored_text",
     "to_text",
 ]

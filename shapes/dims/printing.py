@@ -1,5 +1,6 @@
 """Dims and conditions as Python expressions: ``+ - * // %``, `min`, `max`, comparisons and conditionals."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
@@ -31,6 +32,8 @@ from .polynomials import Monomial, Polynomial, monomial_order, polynomial
 
 _LONG = 60
 """Past this many characters, being short matters more to a formula than being plain."""
+_PATH = re.compile(r"[^\W\d]\w*(\.\w+|\[[^]]*\])*")
+"""A name such as ``x.shape[0]``, which nobody takes for a formula."""
 
 
 def to_python(formula: DimLike | Condition, name_of: Callable[[Symbol], str]) -> str:
@@ -39,11 +42,15 @@ def to_python(formula: DimLike | Condition, name_of: Callable[[Symbol], str]) ->
 
 
 def to_text(formula: DimLike | Condition) -> str:
-    """The formula in Python's syntax, with the symbols' own names. It is for reading, never for `eval`."""
-    if isinstance(formula, sympy.Symbol):
+    """The formula in Python's syntax, for people. A name such as ``'past + 1'`` is in quotes."""
+    if isinstance(formula, sympy.Symbol) and _PATH.fullmatch(formula.name):
         return str(formula.name)
-    text = to_python(formula, _own_name)
-    return text if len(text) <= _LONG else _TersePrinter(_own_name).formula(formula).text
+    return _brief(formula, _quoted_name)
+
+
+def to_stored_text(formula: DimLike | Condition) -> str:
+    """The formula for a model or for JSON, where names are as the model spells them. Never `eval` it."""
+    return str(formula.name) if isinstance(formula, sympy.Symbol) else _brief(formula, _own_name)
 
 
 def to_operand_text(node: Node) -> str:
@@ -56,6 +63,15 @@ def to_lambdified(node: Node, printer: Any, *, on_arrays: bool) -> str:
     """Text that one of SymPy's code printers, and so `sympy.lambdify`, can use as any operand."""
     ours = _ArrayPrinter(printer._print, printer._module_format) if on_arrays else _Printer(printer._print)
     return ours.formula(node).at(Binding.ATOM)
+
+
+def _brief(formula: DimLike | Condition, name_of: Callable[[Symbol], str]) -> str:
+    text = to_python(formula, name_of)
+    return text if len(text) <= _LONG else _TersePrinter(name_of).formula(formula).text
+
+
+def _quoted_name(symbol: Symbol) -> str:
+    return _own_name(symbol) if _PATH.fullmatch(symbol.name) else repr(symbol.name)
 
 
 def _own_name(symbol: Symbol) -> str:

@@ -51,4 +51,4 @@ def _write(tensor: TensorType, entry: TypeProto.Tensor) -> None:
         if dim.is_Integer and int(dim) < 2**63:
             slot.dim_value = int(dim)
         else:
-            slot.dim_param = dims.to_text(dim)
+            slot.dim_param = dims.to_stored_text(dim)

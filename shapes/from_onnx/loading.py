@@ -104,12 +104,15 @@ def _from_text(text: str) -> ModelProto:
             _require_shallow(text)
             return parser.parse_model(text)
         if re.match(r"\s*\{", text):
+            if "graph" not in json.loads(text):
+                raise ValueError("it is JSON, but not a model")
             return json_format.Parse(text, ModelProto())  # type: ignore[no-any-return, unused-ignore]
         if re.match(rf"{_COMMENTS}\w+\s*[:{{]", text):
             _require_shallow(text)
             return text_format.Parse(text, ModelProto())  # type: ignore[no-any-return, unused-ignore]
     except (
         parser.ParseError,
+        json.JSONDecodeError,
         json_format.Error,
         text_format.Error,
         DecodeError,
@@ -117,7 +120,7 @@ def _from_text(text: str) -> ModelProto:
         IndexError,
     ) as error:
         message = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
-        message = " ".join(message.split())
+        message = " ".join(message.partition("Available Fields")[0].split())
         brief = message if len(message) <= 240 else f"{message[:120]} ... {message[-115:]}"
         raise ValueError(f"its text cannot be parsed: {brief}") from None
     return ModelProto()

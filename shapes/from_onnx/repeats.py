@@ -6,6 +6,7 @@ attributes and types. The facts have only grown since then, and they hold all th
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from ..dtypes import BOOL, INTEGERS
 from ..graph import Value
@@ -15,20 +16,28 @@ from .values import Item
 _MAX_ATTRIBUTE_BYTES = 4096
 
 
+class _Key(NamedTuple):
+    op: str
+    domain: str
+    opset: int | None
+    output_count: int
+    attributes: bytes
+    operands: tuple[object, ...]  # Their likenesses.
+
+
 class Repeats:
     def __init__(self) -> None:
-        self.results: dict[Hashable, Sequence[Item]] = {}
+        self.results: dict[_Key, Sequence[Item]] = {}
         self._likenesses = _Likenesses()
 
-    def key(self, step: Step, opset: int | None, operands: Sequence[Item | None]) -> Hashable:
+    def key(self, step: Step, opset: int | None, operands: Sequence[Item | None]) -> _Key:
         attributes = [attribute.SerializeToString() for attribute in step.proto.attribute[:]]
-        likenesses = map(self._likenesses.__getitem__, operands)
-        return step.op, step.domain, opset, len(step.outputs), b"".join(attributes), *likenesses
+        likenesses = tuple(map(self._likenesses.__getitem__, operands))
+        return _Key(step.op, step.domain, opset, len(step.outputs), b"".join(attributes), likenesses)
 
-    def remember(self, key: Hashable, results: Sequence[Item]) -> None:
+    def remember(self, key: _Key, results: Sequence[Item]) -> None:
         """The caller has seen that the node made no new symbol."""
-        assert isinstance(key, tuple)
-        if len(key[4]) <= _MAX_ATTRIBUTE_BYTES and all(map(_may_be_shared, results)):
+        if len(key.attributes) <= _MAX_ATTRIBUTE_BYTES and all(map(_may_be_shared, results)):
             self.results[key] = results
 
     @contextmanager

@@ -1,6 +1,6 @@
 """An ONNX model as core ops, with a type for each of its tensors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from onnx import GraphProto
@@ -41,10 +41,11 @@ class Translation:
 
 
 def translate(
-    model: ModelFile, assumptions: Sequence[Condition] = (), *, shapes_only: bool = False
+    model: ModelFile, assumptions: Mapping[str, Condition] | None = None, *, shapes_only: bool = False
 ) -> Translation:
     """Types declared for other tensors than the inputs are ignored: they are often stale.
 
+    `assumptions` has each condition under the text that the user wrote for it.
     `shapes_only` gives the same types and conditions several times as fast, but a graph that must not be run.
     """
     block = read_graph(model.proto.graph)
@@ -53,9 +54,10 @@ def translate(
     builder = interpreter.builder
     scope = _inputs(builder, model.proto.graph, block)
     with builder.at(Source("the user")):
-        for condition in assumptions:
-            if builder.context.facts.proves(condition) is False:
-                raise builder.context.error(f"no input sizes meet the assumption {dims.to_text(condition)}")
+        for text, condition in (assumptions or {}).items():
+            if builder.context.implies(condition, dims.FALSE):
+                others = "" if dims.Facts().proves(condition) is False else " together with those before it"
+                raise builder.context.error(f"no input sizes meet the assumption {text!r}{others}")
             builder.context.assume(condition, "it was given")
     interpreter.run(block, scope, Frame(model.opsets))
     return Translation(

@@ -50,7 +50,7 @@ class SequenceValue:
 
     def described(self, simplify: Simplify) -> Described:
         text, proto = _tensor(self.dtype, self.shape, simplify)
-        length = dims.to_text(simplify(self.length))
+        length = dims.to_stored_text(simplify(self.length))
         return Described(f"sequence({length}, {text})", helper.make_sequence_type_proto(proto))
 
 
@@ -96,7 +96,7 @@ class MapValue:
         proto = helper.make_map_type_proto(key, _tensor(self.value, None, simplify).proto)
         if self.count is None:
             return Described(text, proto)
-        count = dims.to_text(simplify(self.count))
+        count = dims.to_stored_text(simplify(self.count))
         return Described(f"sequence({count}, {text})", helper.make_sequence_type_proto(proto))
 
 
@@ -118,7 +118,7 @@ def _tensor(dtype: DType, shape: CommonShape, simplify: Simplify) -> Described:
 
 
 def _written(dim: Dim) -> int | str:
-    return int(dim) if dim.is_Integer else dims.to_text(dim)
+    return int(dim) if dim.is_Integer else dims.to_stored_text(dim)
 
 
 def _name(dtype: DType) -> str:

@@ -13,6 +13,8 @@ from ..errors import InputError
 from ..registry import evaluation, infer_symbolic_shape
 from ..tensor import TensorType
 
+_LONGEST_INDEX = 40  # In characters. A longer formula would bury the reason that it is part of.
+
 
 @infer_symbolic_shape("gather")
 def gather(ctx: ShapeContext, x: TensorType, *indices: TensorType, wrap: bool = False) -> TensorType:
@@ -30,11 +32,13 @@ def gather(ctx: ShapeContext, x: TensorType, *indices: TensorType, wrap: bool = 
         if index.bounds is not None:
             low, high = index.bounds
             empty = [dims.eq(dim, 0) for dim in positions]
-            for extreme, inside in (
-                (high, dims.lt(high, size)),
-                (low, dims.ge(low, dims.neg(size) if wrap else 0)),
+            for which, extreme, inside in (
+                ("greatest", high, dims.lt(high, size)),
+                ("least", low, dims.ge(low, dims.neg(size) if wrap else 0)),
             ):
-                reason = f"index {dims.to_text(extreme)} must lie in an axis of size {dims.to_text(size)}"
+                text = dims.to_text(extreme)
+                subject = f"index {text}" if len(text) <= _LONGEST_INDEX else f"the {which} index"
+                reason = f"{subject} must lie in an axis of size {dims.to_text(size)}"
                 ctx.require(ctx.either(inside, *empty), reason)
     result = x.with_shape((*positions, *x.shape[len(indices) :]))
     fixed = [array for array in map(contents.to_array, indices) if array is not None]

@@ -41,6 +41,7 @@ def test_it_finds_sizes_on_both_sides_of_a_constraint(dimfuse):
 def test_sizes_that_both_refuse_are_no_difference(dimfuse):
     status, out, _ = dimfuse("check model.onnx --dim seq=200")
     assert (status, "both refuse" in out, "agree" in out) == (0, True, False)
+    assert out.splitlines()[-1].startswith("No shapes were compared, only refusals")
 
 
 def test_missing_weights_are_made_up(dimfuse):

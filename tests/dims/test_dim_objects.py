@@ -63,10 +63,11 @@ def test_a_name_is_only_text():
     assert dims.to_python(dims.floordiv(odd, 2), lambda _: "d0") == "d0//2"
 
 
-def test_a_name_that_looks_like_a_formula_is_bracketed_inside_one():
+def test_a_name_that_looks_like_a_formula_is_quoted_for_people_and_bracketed_for_programs():
     total = dims.symbol("past + 1")
-    assert dims.to_text(total) == "past + 1"
-    assert dims.to_text(dims.mul(2, total)) == "2*(past + 1)"
+    assert [dims.to_text(x) for x in (total, 2 * total)] == ["'past + 1'", "2*'past + 1'"]
+    assert [dims.to_stored_text(x) for x in (total, 2 * total)] == ["past + 1", "2*(past + 1)"]
+    assert dims.to_text(dims.symbol("x.shape[0]")) == "x.shape[0]"
     assert str(dims.floordiv(total, 2)) == "(past + 1)//2"
 
 

@@ -177,6 +177,6 @@ def test_a_users_assumption_simplifies_or_is_refused():
         parse("(float[n] x) => (float[] y) <int64[1] a = {0}, int64[1] b = {8}> { y = Slice(x, a, b) }")
     )
     n = dims.symbol("n")
-    assert translate(model, [dims.le(n, 8)]).tensors["y"].shape == (n,)
-    with pytest.raises(ShapeError, match="no input sizes meet the assumption n >= 9"):
-        translate(model, [dims.le(n, 8), dims.gt(n, 8)])
+    assert translate(model, {"n <= 8": dims.le(n, 8)}).tensors["y"].shape == (n,)
+    with pytest.raises(ShapeError, match="no input sizes meet the assumption 'n > 8' together with"):
+        translate(model, {"n <= 8": dims.le(n, 8), "n > 8": dims.gt(n, 8)})

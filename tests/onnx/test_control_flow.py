@@ -210,6 +210,14 @@ def test_what_a_body_leaves_unknown_stays_unknown(body, reason):
     assert reason in infer(model(body)).unknown["y"]
 
 
+@pytest.mark.parametrize(
+    ("index", "is_partial"), [("Mod(i, three)", True), ("Mul(i, i)", True), ("Mul(i, two)", False)]
+)
+def test_a_demand_that_is_not_linear_in_the_turn_says_that_it_is_partial(index, is_partial):
+    report = infer(model(loop(f"k = {index} e = Gather(w, k) r = Add(s, e)")))
+    assert {"only the first and the last turn" in x.reason for x in report.constraints} == {is_partial}
+
+
 def test_an_unknown_condition_costs_no_shape():
     report = infer(model(branches("c = custom.Odd(x)", "r = Neg(w)", "r = Abs(w)")))
     assert (summary(report), list(report.unknown)) == ("[m]", ["c"])

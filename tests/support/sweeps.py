@@ -10,6 +10,7 @@ from dimfuse._check.comparison import Comparison
 from dimfuse._check.feeding import made_up_inputs
 from dimfuse._check.probing import probed
 from dimfuse._check.runner import RefusalError, Runner
+from dimfuse.report import model_of
 from dimfuse.shapes import dims
 
 
@@ -36,12 +37,12 @@ def holds(conditions, sizes):
 def disagreements(report, trials):
     """`trials` has a size for each dim's name. Also gives how many of them ran, and how many were refused."""
     pytest.importorskip("onnxruntime")
-    results = {name for node in report._model.proto.graph.node for name in node.output}
+    results = {name for node in model_of(report).proto.graph.node for name in node.output}
     tensors = [name for name, x in report.items() if name in results and x.shape is not None]
     containers = [name for name, x in report.items() if name in results and x.container is not None]
     found, ran, refused = [], 0, 0
     with TemporaryDirectory() as scratch:
-        model = probed(report._model, tensors, containers, Path(scratch))
+        model = probed(model_of(report), tensors, containers, Path(scratch))
         with closing(_Nearby(model)) as runner:
             for trial in trials:
                 sizes = {report.dims[name]: size for name, size in trial.items()}

@@ -37,8 +37,7 @@ def if_(node: Call, test: Value | Unknown, *, then_branch: Body, else_branch: Bo
                 branches.append(_Branch(ctx, body.run([])))
         except ShapeError as error:
             if condition is not None:
-                first_line = str(error).partition("\n")[0]
-                node.ctx.require(dims.negate(premise), f"the other branch cannot run: {first_line}")
+                node.ctx.require(dims.negate(premise), f"the other branch cannot run: {error.headline}")
             return other.run([])
     return _Junction(node, condition, branches[0], branches[1]).results()
 

@@ -17,6 +17,7 @@ from .registry import Body, handles
 
 MAX_UNROLLED = 64
 """A loop without a closed form is followed turn by turn, if it has a fixed number of turns up to this."""
+_ENDS_ONLY = "; this covers only the first and the last turn, and those between may need more"
 
 
 class _Turn(NamedTuple):
@@ -52,7 +53,7 @@ def loop(
             raise node.ctx.unsupported(f"its body cannot run: {error}") from None
         if node.ctx.proves(enters):
             raise
-        node.ctx.require(dims.negate(enters), "its body cannot run: " + str(error).partition("\n")[0])
+        node.ctx.require(dims.negate(enters), f"its body cannot run: {error.headline}")
         return _unrolled(node, body, states, 0)
     count = _count(node.ctx, turn, starts, limit, is_limit_hidden=is_limit_hidden)
     if count.is_Integer and count <= MAX_UNROLLED and not all(x.is_exact for x in recurrences):
@@ -138,13 +139,30 @@ def _hand_over(node: Call, turn: _Turn, count: Dim, runs: Condition) -> None:
             ends = [dims.substitute(constraint.condition, {index: at}) for at in (0, last)]
             if any(map(turn.ctx.is_local, ends)):
                 continue
+            reason = constraint.reason
+            if records is turn.ctx.constraints and not _is_linear(constraint.condition, index):
+                reason = reason.removesuffix(_ENDS_ONLY) + _ENDS_ONLY  # An inner loop may have said so.
             with node.builder.at(constraint.source):
                 for end in ends:
-                    record(ctx.either(end, dims.negate(runs)), constraint.reason)
+                    record(ctx.either(end, dims.negate(runs)), reason)
             if records is turn.ctx.assumptions and not ctx.implies(
                 dims.all_of(runs, dims.lt(index, count)), constraint.condition
             ):
                 raise ctx.unsupported(f"it is not known at every turn that {constraint.reason}")
+
+
+def _is_linear(condition: Condition, index: Dim) -> bool:
+    """Whether it is so plain in `index` that it holds between any two turns at which it holds."""
+    if index not in dims.symbols_of(condition):
+        return True
+    if isinstance(condition, dims.AllOf | dims.AnyOf):
+        moving = [part for part in condition.args if index in dims.symbols_of(part)]
+        may_leave_gap = isinstance(condition, dims.AnyOf) and len(moving) > 1
+        return not may_leave_gap and all(_is_linear(part, index) for part in moving)
+    side = condition.args[0]
+    first, second = (dims.substitute(side, {index: at}) for at in (0, 1))
+    line = dims.add(first, dims.mul(dims.sub(second, first), index))
+    return not isinstance(condition, dims.NonZero) and bool(side == line)
 
 
 def _stacked(node: Call, turn: _Turn, x: Item, count: Dim) -> Item:

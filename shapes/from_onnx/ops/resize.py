@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
 from ... import contents, dims, idioms, reals
+from ...context import ShapeContext
 from ...dims import Dim
 from ...dtypes import BOOL, FLOAT32, FLOATS, INT64
 from ...graph import Value
@@ -19,6 +21,9 @@ _PLACINGS = (
 )  # fmt: skip
 _EXACT_PRODUCT = 2**21
 """Below it, float32 cannot move a ratio of sizes across the midpoint between two integers."""
+_DRIFT = Fraction(1, 2**22)
+"""Rounding a size to float32, and then its product, changes the product by less than this part of it."""
+_DECIMALS = 10**7
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -108,11 +113,37 @@ def _scaled_sizes(node: Call, x: Value, axes: Sequence[int], scales: Value) -> d
     for axis, scale in zip(axes, [None] * len(axes) if known is None else known.flat, strict=True):
         if isinstance(scale, float) and not 0 < scale < math.inf:
             raise node.ctx.error(f"a scale must be positive, got {scale}")
-        size: Dim | None = node.ctx.simplify(x.shape[axis])
-        if scale != 1:
-            size = reals.truncated(node.ctx, reals.mul(reals.of_dim(size, FLOAT32), scale, FLOAT32))
-        sizes[axis] = node.ctx.data_size("resize") if size is None else size
+        size = node.ctx.simplify(x.shape[axis])
+        sizes[axis] = size if scale == 1 else _scaled_size(node.ctx, size, scale)
     return sizes
+
+
+def _scaled_size(ctx: ShapeContext, size: Dim, scale: reals.Element) -> Dim:
+    """A formula, or else a symbol with the best bounds that are known."""
+    if scale is None:
+        return ctx.data_size("resize")
+    product = reals.mul(reals.of_dim(size, FLOAT32), scale, FLOAT32)
+    if (exact := reals.truncated(ctx, product)) is not None:
+        return exact
+    if isinstance(scale, float):
+        low, high = reals.truncated_bounds(ctx, product) or _bounds_at_any_size(size, scale)
+        return ctx.data_size("resize", low=low, high=high, from_rounding=_is_settled(ctx, size))
+    return ctx.data_size("resize", from_rounding=_is_settled(ctx, size, scale.numerator, scale.denominator))
+
+
+def _bounds_at_any_size(size: Dim, scale: float) -> tuple[Dim, Dim]:
+    """For a scale that is near no simple fraction."""
+    least = math.floor(Fraction(scale) * (1 - _DRIFT) * _DECIMALS)
+    most = math.ceil(Fraction(scale) * (1 + _DRIFT) * _DECIMALS)
+    return dims.floordiv(dims.mul(size, least), _DECIMALS), dims.floordiv(dims.mul(size, most), _DECIMALS)
+
+
+def _is_settled(ctx: ShapeContext, *formulas: Dim) -> bool:
+    """Whether the input sizes alone decide them."""
+    rounded = {size.symbol for size in ctx.data_sizes if size.from_rounding}
+    return not any(
+        dims.depends_on_data(x) for formula in formulas for x in dims.symbols_of(formula) - rounded
+    )
 
 
 def _in_proportion(node: Call, x: Value, targets: dict[int, Dim], *, larger: bool) -> dict[int, Dim]:
