@@ -158,7 +158,9 @@ class GraphBuilder:
             elements = contents.pack(map(self._formula, elements.flat), elements.shape)
         if bounds is not None:
             bounds = self._formula(bounds[0]), self._formula(bounds[1])
-        return TensorType(tensor.dtype, tuple(map(self._formula, tensor.shape)), elements, bounds)
+        return TensorType(
+            tensor.dtype, tuple(map(self._formula, tensor.shape)), elements, bounds, tensor.steps
+        )
 
     def _formula(self, dim: Dim) -> Dim:
         dims.require_manageable(dim := dims.as_dim(dim))
@@ -174,7 +176,7 @@ def _with_contents(tensor: TensorType, elements: Array) -> TensorType:
             bounds = (*distinct, *distinct)
         elif distinct and all(element.is_Integer for element in distinct):
             bounds = min(distinct, key=int), max(distinct, key=int)
-    return TensorType(tensor.dtype, tensor.shape, elements, bounds)
+    return TensorType(tensor.dtype, tensor.shape, elements, bounds, tensor.steps)
 
 
 def _is_small_integer(value: Value) -> bool:

@@ -57,11 +57,12 @@ def reshape(builder: GraphBuilder, x: Value, shape: Sequence[DimLike]) -> Value:
         raise ctx.error(f"only one dim of {shape_text(tuple(target))} may be -1")
     if -1 in target:
         axis = target.index(-1)
-        target[axis] = _leftover(ctx, x.shape, (*target[:axis], *target[axis + 1 :]))
+        target[axis] = leftover(ctx, x.shape, (*target[:axis], *target[axis + 1 :]))
     return builder.add("reshape", x, shape=target)
 
 
-def _leftover(ctx: ShapeContext, shape: Shape, others: Shape) -> Dim:
+def leftover(ctx: ShapeContext, shape: Shape, others: Shape) -> Dim:
+    """The size that a -1 stands for beside `others`, in a reshape from `shape`."""
     for dim in others:
         ctx.require(dims.ge(dim, 1), f"the size {dims.to_text(dim)} beside a -1 must be positive")
     _, size, divisor = cancel(tuple(map(ctx.simplify, shape)), tuple(map(ctx.simplify, others)))

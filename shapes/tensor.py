@@ -7,6 +7,7 @@ from .dims import Dim
 from .dtypes import Array, DType
 
 Shape = tuple[Dim, ...]
+Steps = tuple[Dim, ...]
 
 
 def shape_text(shape: Shape) -> str:
@@ -26,6 +27,8 @@ class TensorType:
     """
     bounds: tuple[Dim, Dim] | None = field(default=None, compare=False)
     """The least and the greatest element of an integer tensor. Both occur in it, unless it is empty."""
+    steps: Steps | None = field(default=None, compare=False)
+    """For a tensor with bounds: the difference between neighbours on each axis, if all are the same."""
 
     @property
     def rank(self) -> int:

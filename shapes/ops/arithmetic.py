@@ -1,6 +1,7 @@
 """Elementwise arithmetic and casts. On integers, these carry formulas and bounds along."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ..dims import Dim
 from ..dtypes import COMPUTABLE, FLOAT32, FLOATS, HALVES, INTEGERS, NUMBERS, Array, DType
 from ..registry import evaluation, infer_symbolic_shape
 from ..tensor import TensorType
-from .elementwise import Bounds, BoundsRule, Formula, define, result_of
+from .elementwise import Bounds, BoundsRule, Formula, Range, define, result_of
 from .numerics import widen, widening
 
 _MAX_EXPONENT = 8  # Higher powers of a size are no sizes, and their polynomials grow.
@@ -20,7 +21,7 @@ _MAX_EXPONENT = 8  # Higher powers of a size are no sizes, and their polynomials
 def cast(ctx: ShapeContext, x: TensorType, *, dtype: DType) -> TensorType:
     ctx.common_dtype(x)
     ctx.common_dtype(TensorType(dtype, x.shape))
-    return result_of(ctx, [x], dtype, lambda _, element: element, lambda _, bounds: bounds)
+    return result_of(ctx, [x], dtype, lambda _, element: element, lambda _, a: (a.low, a.high), affine=True)
 
 
 @infer_symbolic_shape("narrow", elementwise=True)
@@ -55,12 +56,7 @@ def _plain(function: Callable[..., Dim]) -> Formula:
 
 def _increasing(function: Callable[..., Dim]) -> BoundsRule:
     """The bounds of a function that never falls when an operand grows."""
-    return lambda ctx, a, b: (function(a[0], b[0]), function(a[1], b[1]))
-
-
-def _dividing(formula: Formula) -> Formula:
-    """Give up where the divisor may be 0, at which a formula has no value."""
-    return lambda ctx, a, b: formula(ctx, a, b) if ctx.proves(dims.ne(b, 0)) else None
+    return lambda ctx, a, b: (function(a.low, b.low), function(a.high, b.high))
 
 
 def _abs_formula(ctx: ShapeContext, a: Dim) -> Dim:
@@ -91,34 +87,74 @@ def _fmod_formula(ctx: ShapeContext, a: Dim, b: Dim) -> Dim:
     return ctx.select(dims.ge(a, 0), dims.mod(a, size), dims.neg(dims.mod(dims.neg(a), size)))
 
 
-def _neg_bounds(ctx: ShapeContext, a: Bounds) -> Bounds:
-    return dims.neg(a[1]), dims.neg(a[0])
+def _neg_bounds(ctx: ShapeContext, a: Range) -> Bounds:
+    return dims.neg(a.high), dims.neg(a.low)
 
 
-def _sub_bounds(ctx: ShapeContext, a: Bounds, b: Bounds) -> Bounds:
-    return dims.sub(a[0], b[1]), dims.sub(a[1], b[0])
+def _abs_bounds(ctx: ShapeContext, a: Range) -> Bounds | None:
+    if ctx.proves(dims.ge(a.low, 0)):
+        return a.low, a.high
+    low, high = _neg_bounds(ctx, a)
+    if ctx.proves(dims.ge(low, 0)):
+        return low, high
+    return (dims.maximum(a.low, low, 0), dims.maximum(a.high, high)) if a.consecutive else None
 
 
-def _mul_bounds(ctx: ShapeContext, a: Bounds, b: Bounds) -> Bounds | None:
-    for (low, high), (factor, same) in ((a, b), (b, a)):
-        if factor == same and ctx.proves(dims.ge(factor, 0)):
-            return dims.mul(low, factor), dims.mul(high, factor)
-        if factor == same and ctx.proves(dims.le(factor, 0)):
-            return dims.mul(high, factor), dims.mul(low, factor)
+def _sub_bounds(ctx: ShapeContext, a: Range, b: Range) -> Bounds:
+    return dims.sub(a.low, b.high), dims.sub(a.high, b.low)
+
+
+def _mul_bounds(ctx: ShapeContext, a: Range, b: Range) -> Bounds | None:
+    return _scaled(ctx, dims.mul, a, b) or _scaled(ctx, dims.mul, b, a)
+
+
+def _scaled(ctx: ShapeContext, function: Callable[[Dim, Dim], Dim], a: Range, by: Range) -> Bounds | None:
+    """The bounds of a product or a quotient with one number, which keeps the order of `a` or reverses it."""
+    if by.low == by.high and ctx.proves(dims.ge(by.low, 0)):
+        return function(a.low, by.low), function(a.high, by.low)
+    if by.low == by.high and ctx.proves(dims.le(by.low, 0)):
+        return function(a.high, by.low), function(a.low, by.low)
     return None
 
 
-define("neg", widening(np.negative), NUMBERS, arity=1, formula=_plain(dims.neg), bounds=_neg_bounds)
-define("abs", widening(np.abs), NUMBERS, arity=1, formula=_abs_formula)
-define("sign", widening(np.sign), NUMBERS, arity=1, formula=_sign_formula)
-define("add", widening(np.add), NUMBERS, arity=2, formula=_plain(dims.add), bounds=_increasing(dims.add))
-define("sub", widening(np.subtract), NUMBERS, arity=2, formula=_plain(dims.sub), bounds=_sub_bounds)
-define("mul", widening(np.multiply), NUMBERS, arity=2, formula=_plain(dims.mul), bounds=_mul_bounds)
-define("pow", widening(_power), NUMBERS, arity=2, formula=_pow_formula)
-define("floordiv", widening(np.floor_divide), NUMBERS, arity=2, formula=_dividing(_plain(dims.floordiv)))
-define("mod", widening(np.remainder), NUMBERS, arity=2, formula=_dividing(_plain(dims.mod)))
-define("truncdiv", widening(_truncated_quotient), NUMBERS, arity=2, formula=_dividing(_truncdiv_formula))
-define("fmod", widening(np.fmod), NUMBERS, arity=2, formula=_dividing(_fmod_formula))
+def _floordiv_bounds(ctx: ShapeContext, a: Range, b: Range) -> Bounds | None:
+    return _scaled(ctx, dims.floordiv, a, b)
+
+
+def _truncdiv_bounds(ctx: ShapeContext, a: Range, b: Range) -> Bounds | None:
+    if ctx.proves(dims.ge(a.low, 0)) and ctx.proves(dims.ge(b.low, 0)):
+        return _floordiv_bounds(ctx, a, b)
+    return _scaled(ctx, partial(_truncdiv_formula, ctx), a, b)
+
+
+def _mod_bounds(ctx: ShapeContext, a: Range, b: Range) -> Bounds | None:
+    """Consecutive numbers keep their order, unless they pass a multiple: then they reach both ends."""
+    if not (a.consecutive and b.low == b.high and b.low.is_Integer and b.low > 0):
+        return None
+    first = dims.mod(a.low, b.low)
+    last = dims.add(first, dims.sub(a.high, a.low))
+    return ctx.select(dims.lt(last, b.low), first, 0), dims.minimum(last, b.low - 1)
+
+
+def _fmod_bounds(ctx: ShapeContext, a: Range, b: Range) -> Bounds | None:
+    return _mod_bounds(ctx, a, b) if ctx.proves(dims.ge(a.low, 0)) else None
+
+
+_unary = partial(define, accepts=NUMBERS, arity=1)
+_binary = partial(define, accepts=NUMBERS, arity=2)
+
+_unary("neg", widening(np.negative), formula=_plain(dims.neg), bounds=_neg_bounds, affine=True)
+_unary("abs", widening(np.abs), formula=_abs_formula, bounds=_abs_bounds)
+_unary("sign", widening(np.sign), formula=_sign_formula)
+_binary("add", widening(np.add), formula=_plain(dims.add), bounds=_increasing(dims.add), affine=True)
+_binary("sub", widening(np.subtract), formula=_plain(dims.sub), bounds=_sub_bounds, affine=True)
+_binary("mul", widening(np.multiply), formula=_plain(dims.mul), bounds=_mul_bounds, affine=True)
+_binary("pow", widening(_power), formula=_pow_formula)
+# An integer divisor of 0 gives 0, in these ops as in their formulas.
+_binary("floordiv", widening(np.floor_divide), formula=_plain(dims.floordiv), bounds=_floordiv_bounds)
+_binary("mod", widening(np.remainder), formula=_plain(dims.mod), bounds=_mod_bounds)
+_binary("truncdiv", widening(_truncated_quotient), formula=_truncdiv_formula, bounds=_truncdiv_bounds)
+_binary("fmod", widening(np.fmod), formula=_fmod_formula, bounds=_fmod_bounds)
 define("shift_left", np.left_shift, INTEGERS, arity=2)
 define("shift_right", np.right_shift, INTEGERS, arity=2)
 

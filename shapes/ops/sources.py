@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .. import contents, dims
+from .. import contents, dims, progressions
 from ..context import ShapeContext
 from ..dims import Dim
 from ..dtypes import INTEGERS, NUMBERS, Array, DType
@@ -14,10 +14,12 @@ from ..tensor import Shape, TensorType
 
 @infer_symbolic_shape("constant")
 def constant(ctx: ShapeContext, *, value: Array) -> TensorType:
-    bounds = None
+    bounds = steps = None
     if value.dtype in INTEGERS and value.size:
-        bounds = dims.as_dim(int(value.min())), dims.as_dim(int(value.max()))
-    return TensorType(value.dtype, tuple(map(dims.as_dim, value.shape)), contents.of_array(value), bounds)
+        low, high = int(value.min()), int(value.max())
+        bounds, steps = (dims.as_dim(low), dims.as_dim(high)), progressions.of_array(value, low, high)
+    shape = tuple(map(dims.as_dim, value.shape))
+    return TensorType(value.dtype, shape, contents.of_array(value), bounds, steps)
 
 
 @evaluation("constant")
@@ -58,8 +60,9 @@ def iota(ctx: ShapeContext, *, size: Dim, dtype: DType) -> TensorType:
     ctx.common_dtype(TensorType(dtype, (size,)), among=NUMBERS)
     ctx.require(dims.ge(size, 0), f"the size {dims.to_text(size)} must not be negative")
     last = dims.sub(size, 1)
-    exact = dtype in INTEGERS and contents.fits(ctx, last, dtype)
-    return TensorType(dtype, (size,), bounds=(dims.ZERO, last) if exact else None)
+    if dtype in INTEGERS and contents.fits(ctx, last, dtype):
+        return TensorType(dtype, (size,), bounds=(dims.ZERO, last), steps=(dims.ONE,))
+    return TensorType(dtype, (size,))
 
 
 @evaluation("iota")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import contents, dims
+from .. import contents, dims, progressions
 from ..context import ShapeContext
 from ..dims import Dim
 from ..dtypes import Array
@@ -36,7 +36,7 @@ def reshape(ctx: ShapeContext, x: TensorType, *, shape: Shape) -> TensorType:
         ctx.require(same_size, f"{shape_text(source)} and {shape_text(shape)} must have the same size")
     sizes = contents.small_shape(shape)
     elements = None if x.contents is None or sizes is None else x.contents.reshape(sizes)
-    return TensorType(x.dtype, shape, elements, x.bounds)
+    return TensorType(x.dtype, shape, elements, x.bounds, progressions.reshaped(x, source, shape))
 
 
 @evaluation("reshape")
@@ -50,7 +50,8 @@ def transpose(ctx: ShapeContext, x: TensorType, *, permutation: tuple[int, ...])
     if sorted(permutation) != list(range(x.rank)):
         raise ctx.error(f"{list(permutation)} is no permutation of the axes of {x}")
     elements = None if x.contents is None else x.contents.transpose(permutation)
-    return TensorType(x.dtype, tuple(x.shape[axis] for axis in permutation), elements, x.bounds)
+    steps = None if x.steps is None else tuple(x.steps[axis] for axis in permutation)
+    return TensorType(x.dtype, tuple(x.shape[axis] for axis in permutation), elements, x.bounds, steps)
 
 
 @evaluation("transpose")
@@ -68,7 +69,7 @@ def broadcast_to(ctx: ShapeContext, x: TensorType, *, shape: Shape) -> TensorTyp
         ctx.require_broadcast(dim, shape[axis], axis)
     sizes = contents.small_shape(shape)
     elements = None if x.contents is None or sizes is None else np.broadcast_to(x.contents, sizes)
-    return TensorType(x.dtype, shape, elements, x.bounds)
+    return TensorType(x.dtype, shape, elements, x.bounds, progressions.broadcast(ctx, x, shape))
 
 
 @evaluation("broadcast_to")
@@ -81,11 +82,11 @@ def slice_(ctx: ShapeContext, x: TensorType, *, axis: int, start: Dim, step: int
     """`size` elements along `axis`, which the front end has clamped to lie inside `x`."""
     if step == 0:
         raise ctx.error("the step must not be 0")
-    result = x.with_dim(axis, size)
+    result = progressions.sliced(ctx, x, axis, start, step, size)
     if x.contents is not None and start.is_Integer and size.is_Integer:
         elements = _slice(x.contents, axis=axis, start=int(start), step=step, size=int(size))
         return replace(result, contents=elements)
-    return replace(result, bounds=x.bounds) if size == x.shape[axis] else result
+    return result
 
 
 @evaluation("slice")

@@ -58,6 +58,8 @@ def assert_describes(tensor, array, bound):
         assert [dims.evaluate(x, bound) for x in tensor.contents.flat] == array.ravel().tolist()
     if tensor.bounds is not None and array.size:
         assert [dims.evaluate(x, bound) for x in tensor.bounds] == [array.min(), array.max()]
+    for axis, step in enumerate(tensor.steps or ()):
+        assert (np.diff(array.astype(object), axis=axis) == dims.evaluate(step, bound)).all()
 
 
 def check(build, oracle, *operands):

@@ -2,7 +2,7 @@
 
 from functools import partial, reduce
 
-from ... import idioms
+from ... import dims, idioms
 from ...dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, INT64, INTEGERS
 from ...graph import Value
 from ..call import Call
@@ -42,12 +42,23 @@ def mean(node: Call, *operands: Value) -> Value:
 
 @translates("Div")
 def div(node: Call, a: Value, b: Value) -> Value:
+    _require_divisor(node, b)
     return node.emit("div" if a.dtype in FLOATS else "truncdiv", a, b)
 
 
 @translates("Mod")
 def mod(node: Call, a: Value, b: Value, *, fmod: int = 0) -> Value:
+    _require_divisor(node, b)
     return node.emit("fmod" if fmod else "mod", a, b)
+
+
+def _require_divisor(node: Call, divisor: Value) -> None:
+    """onnxruntime refuses an integer divisor that holds a 0, even if the result is empty."""
+    if divisor.dtype in INTEGERS:
+        known = divisor.type.contents
+        empty = [dims.eq(dim, 0) for dim in divisor.shape]
+        for element in (divisor.type.bounds or ()) if known is None else known.flat:
+            node.ctx.require(node.ctx.either(dims.ne(element, 0), *empty), "the divisor must not be 0")
 
 
 @translates("Reciprocal")

@@ -15,7 +15,24 @@ def reshape(node: Call, x: Value, shape: Value, *, allowzero: int = 0) -> Value:
     for dim in target:
         if not dim.is_Integer:
             node.ctx.assume(dims.ge(dim, 0), "a computed size is not -1, which stands for the rest")
+    source = node.builder.producer(shape)
+    is_stored = source is not None and source.op == "constant"  # Then a 0 beside a -1 is refused on loading.
+    if allowzero and target.count(-1) == 1 and not is_stored:
+        target = _rest_beside_zeros(node, x, target)
     return idioms.reshape(node.builder, x, target)
+
+
+def _rest_beside_zeros(node: Call, x: Value, target: list[Dim]) -> list[Dim]:
+    """The standard gives no meaning to a -1 beside a 0. onnxruntime leaves out the zeros of both shapes."""
+    others = [dim for dim in target if dim != -1]
+    if all(dim != 0 for dim in map(node.ctx.simplify, others)):
+        for dim in others:
+            if not dim.is_Integer:
+                node.ctx.assume(dims.ge(dim, 1), "a computed size beside a -1 is not 0")
+        return target
+    filled = (tuple(dims.maximum(dim, 1) for dim in shape) for shape in (x.shape, others))
+    rest = idioms.leftover(node.ctx, *filled)
+    return [rest if dim == -1 else dim for dim in target]
 
 
 def _settled(node: Call, dim: Dim) -> Dim:
