@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+PORTABLE_CLUSTER = 8
+"""Blocks in a cluster that every GPU with clusters can run, without opting in."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DeviceLimits:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from ...shapes.signature import ALIGNMENT
 from ..kernel import Nest
 from ..phases import Phases
-from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two
+from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two, power_of_two_within
 from .reductions import MOST_PARTS, Layout, ReductionSchedule, Sharing, few_unrolls, held_vectors, staged
 from .vectors import Vectorizer
 
@@ -34,7 +34,7 @@ class _Form:
         every = Vectorizer(phases.kept, phases.swept(), nest.stores)
         # A wide result, such as an index, need not narrow the loads, if the lanes' states fit in registers.
         swept = Vectorizer(phases.kept, phases.swept(), phases.full_stores).width
-        affordable = power_of_two(_MOST_STATE_BYTES // max(phases.state_bytes, 1) + 1) // 2
+        affordable = power_of_two_within(_MOST_STATE_BYTES // max(phases.state_bytes, 1))
         self.vectorizer = every.resized(max(every.width, min(swept, affordable)))
         self.registers_per_lane = phases.registers_per_lane(self.vectorizer.sources)
 
@@ -51,7 +51,7 @@ class _Form:
 
     def most_threads(self, width: int) -> int:
         """Each lane of each thread needs a slot in shared memory."""
-        return min(1024, power_of_two(_MOST_SHARED_BYTES // max(width * self.phases.state_bytes, 1) + 1) // 2)
+        return min(1024, power_of_two_within(_MOST_SHARED_BYTES // max(width * self.phases.state_bytes, 1)))
 
 
 class ColumnScheduler:
@@ -128,7 +128,7 @@ class ColumnScheduler:
         vectors, steps = ceil_div(columns, width), ceil_div(depth, unroll)
         most, processors = min(512, form.most_threads(width)), occasion.limits.multiprocessors
         narrowest, parts = _NARROWEST * widest // width, 1
-        across = min(clamp(narrowest, power_of_two(vectors // processors + 1) // 2, WARP), most)
+        across = min(clamp(narrowest, power_of_two_within(vectors // processors), WARP), most)
         # Narrow blocks may fill the GPU without a split, which costs a launch and perhaps a trip to memory.
         split_is_dear = not self._is_one_pass or (
             not form.phases.full_stores and depth * narrowest <= 16 * most

@@ -72,6 +72,11 @@ def power_of_two(at_least: int) -> int:
     return 1 << max(at_least - 1, 0).bit_length()
 
 
+def power_of_two_within(at_most: int) -> int:
+    """0 if there is none."""
+    return power_of_two(at_most + 1) // 2
+
+
 def clamp(low: int, value: int, high: int) -> int:
     return max(low, min(value, high))
 

@@ -7,11 +7,11 @@ for the next pass in the shared memory of a block or a cluster. The longest are 
 from dataclasses import replace
 
 from ..kernel import Nest
+from ..limits import PORTABLE_CLUSTER
 from .launch import Launch, Occasion, ceil_div, clamp, power_of_two
 from .reductions import HELD_REGISTERS, MOST_PARTS, Layout, Sharing, staged
 from .row_forms import Cut, RowForm
 
-_PORTABLE_CLUSTER = 8
 _STASH_BYTES = 64 * 1024
 """For a block, so that a multiprocessor has several, and some load while others compute."""
 
@@ -40,7 +40,7 @@ class RowScheduler:
         if self.online.phases.passes == 1:
             threads = 512 if self.online.phases.state_bytes <= 16 else 256  # Large states are dear to merge.
             return cut.streamed(cut.unroll, threads, Sharing.SPLIT, to_fill if to_fill > 2 else 1)
-        cluster = min(limits.blocks_per_cluster, _PORTABLE_CLUSTER)
+        cluster = min(limits.blocks_per_cluster, PORTABLE_CLUSTER)
         whole = self._in_one_launch(cut, to_fill, cluster, limits.shared_bytes_per_block)
         # A split reads the row twice, so it must gain more over a layout that reads it once.
         too_few = limits.multiprocessors // 2 if whole.stash else 2 * limits.multiprocessors

@@ -12,11 +12,10 @@ from cuda.bindings import driver
 from ...codegen.cache import KernelCache
 from ...codegen.compiler import Compiler, compile_kernels, find_compiler
 from ...codegen.plan import KernelSource, KernelStep
-from ...lowering.limits import DeviceLimits
+from ...lowering.limits import PORTABLE_CLUSTER, DeviceLimits
 from ..parameters import pack_scalars
 from .context import Context, checked, failure
 
-PORTABLE_CLUSTER = 8
 _DEFAULT_SHARED_BYTES = 48 * 1024
 _PARAMETER_POINTER, _PARAMETER_SIZE, _END = 1, 2, 0  # CU_LAUNCH_PARAM_*, which are macros.
 

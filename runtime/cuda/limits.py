@@ -6,10 +6,10 @@ from typing import Any
 import pycuda.driver
 from cuda.bindings import driver
 
-from ...lowering.limits import DeviceLimits
+from ...lowering.limits import PORTABLE_CLUSTER, DeviceLimits
 from ...shapes.errors import DeviceError
 from .context import checked
-from .kernels import PORTABLE_CLUSTER, allow_resources, load_function
+from .kernels import allow_resources, load_function
 
 _EMPTY_KERNEL = b".version 7.8\n.target sm_90\n.address_size 64\n.visible .entry empty() { ret; }\n\0"
 
