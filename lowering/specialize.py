@@ -4,7 +4,7 @@ Inference keeps ``Broadcast(M, N)`` and ``min(n, 5)``, which is exact, but then 
 are provably the same. Here each such choice is made as the example call has it, behind a guard.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from sympy import Add, Mul, Symbol
@@ -15,6 +15,23 @@ from ..shapes.graph import Graph, Node, Value
 from ..shapes.registry import map_dims, op_named
 from ..shapes.tensor import Shape, TensorType
 from .case import Case
+
+Stretch = Callable[[Node], dict[int, Shape]]
+
+_STRETCHES: dict[str, Stretch] = {}
+
+
+def stretches(*ops: str) -> Callable[[Stretch], Stretch]:
+    """Register ``rule(node) -> {position of an operand: shape}`` for `ops`, which broadcast those operands.
+
+    After specialisation each of them has exactly that shape.
+    """
+
+    def register(rule: Stretch) -> Stretch:
+        _STRETCHES.update(dict.fromkeys(ops, rule))
+        return rule
+
+    return register
 
 
 def specialize(graph: Graph, case: Case) -> Graph:
@@ -31,8 +48,8 @@ def specialize(graph: Graph, case: Case) -> Graph:
         if not case.decide(dims.ge(case.normalize(dim), 1)):
             fixed[dim] = dims.ZERO
     for node in graph.nodes:
-        for operand, target in _broadcasts(node):
-            for have, want in zip(reversed(operand.shape), reversed(target), strict=False):
+        for position, target in _broadcasts(node).items():
+            for have, want in zip(reversed(node.inputs[position].shape), reversed(target), strict=False):
                 if have != want and not case.decide(dims.eq(case.normalize(have), case.normalize(want))):
                     fixed[have] = dims.ONE
     for dim in every_dim:
@@ -65,17 +82,25 @@ def _dims_in(graph: Graph) -> list[Dim]:
     return found
 
 
-def _broadcasts(node: Node) -> Iterator[tuple[Value, Shape]]:
-    """Each operand that `node` may stretch, with the shape that it is stretched to."""
-    result = node.output
-    if op_named(node.op).elementwise or node.op == "broadcast_to":
-        yield from ((operand, result.shape) for operand in node.inputs)
-    elif node.op == "matmul":
-        yield from ((operand, result.shape[:-2] + operand.shape[-2:]) for operand in node.inputs)
-    elif node.op == "gather":
-        table, *indices = node.inputs
-        shape = result.shape[: result.rank - (table.rank - len(indices))]
-        yield from ((index, shape) for index in indices)
+def _broadcasts(node: Node) -> dict[int, Shape]:
+    """The position of each operand that `node` may stretch, with the shape that it is stretched to."""
+    if node.op in _STRETCHES:
+        return _STRETCHES[node.op](node)
+    if node.op == "broadcast_to" or op_named(node.op).elementwise:
+        return dict.fromkeys(range(len(node.inputs)), node.output.shape)
+    return {}
+
+
+@stretches("matmul")
+def _batch_axes(node: Node) -> dict[int, Shape]:
+    return {k: node.output.shape[:-2] + operand.shape[-2:] for k, operand in enumerate(node.inputs)}
+
+
+@stretches("gather")
+def _gather_indices(node: Node) -> dict[int, Shape]:
+    table, *indices = node.inputs
+    shape = node.output.shape[: node.output.rank - (table.rank - len(indices))]
+    return dict.fromkeys(range(1, len(node.inputs)), shape)
 
 
 def _factor_reshapes(graph: Graph, case: Case) -> None:
@@ -122,15 +147,16 @@ def _retype(graph: Graph, plain: dict[Dim, Dim]) -> Graph:
             attributes=map_dims(old.attributes, plain.__getitem__),
             outputs=tuple(new[value] for value in old.outputs),
         )
-        stretched: dict[Value, Value] = {}
-        for operand, shape in _broadcasts(node) if node.op != "broadcast_to" else ():
-            if operand.shape != shape and operand not in stretched:
-                wide = stretched[operand] = Value(operand.type.with_shape(shape))
-                nodes.append(Node("broadcast_to", (operand,), {"shape": shape}, (wide,), node.source))
-        # A gather's table is never stretched, even if it is also one of the indices.
-        kept = 1 if node.op == "gather" else 0
-        inputs = node.inputs[:kept] + tuple(stretched.get(value, value) for value in node.inputs[kept:])
-        nodes.append(replace(node, inputs=inputs))
+        inputs = list(node.inputs)
+        stretched: dict[tuple[Value, Shape], Value] = {}
+        for position, shape in _broadcasts(node).items() if node.op != "broadcast_to" else ():
+            operand = inputs[position]
+            if operand.shape != shape:
+                if (operand, shape) not in stretched:
+                    wide = stretched[operand, shape] = Value(operand.type.with_shape(shape))
+                    nodes.append(Node("broadcast_to", (operand,), {"shape": shape}, (wide,), node.source))
+                inputs[position] = stretched[operand, shape]
+        nodes.append(replace(node, inputs=tuple(inputs)))
     return replace(
         graph,
         inputs=tuple(new[value] for value in graph.inputs),
