@@ -103,10 +103,22 @@ DEVICE unsigned funnel_right(unsigned low, unsigned high, unsigned bits) {
   return __funnelshift_r(low, high, bits);
 }
 
+DEVICE int count_bits(unsigned bits) { return __popc(bits); }
+DEVICE int leading_zeros(unsigned bits) { return __clz(bits); }
+
 // ---- Warps, blocks and clusters
 
 // The value of lane `lane ^ mask`. All 32 lanes take part.
 DEVICE unsigned shuffle_xor(unsigned value, int mask) { return __shfl_xor_sync(0xffffffffu, value, mask); }
+
+// The value of lane `lane % 32`. All 32 lanes take part, here and in the next three.
+DEVICE unsigned shuffle_from(unsigned value, int lane) { return __shfl_sync(0xffffffffu, value, lane); }
+
+// A bit for each lane that votes true, or that has the same value as this one.
+DEVICE unsigned ballot(bool vote) { return __ballot_sync(0xffffffffu, vote); }
+DEVICE unsigned lanes_with_same(unsigned value) { return __match_any_sync(0xffffffffu, value); }
+
+DEVICE void sync_warp() { __syncwarp(); }
 
 // The block's dynamic shared memory.
 DEVICE unsigned char* shared_memory() {
@@ -199,3 +211,131 @@ DEVICE void store_chunk(void* address, Chunk<Bytes> chunk) {
     *static_cast<unsigned char*>(address) = w[0];
   }
 }
+
+DEVICE unsigned shared_address(const void* pointer) { return unsigned(__cvta_generic_to_shared(pointer)); }
+
+// Starts an aligned copy. Unless `inside`, it reads nothing and writes zeros.
+template <int Bytes>
+DEVICE void copy_async(void* shared, const void* global, bool inside) {
+  static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16, "no copy has this width");
+#if __CUDA_ARCH__ >= 800
+  const unsigned to = shared_address(shared), size = inside ? Bytes : 0;
+  if constexpr (Bytes == 16)
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" : : "r"(to), "l"(global), "r"(size) : "memory");
+  else
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" : : "r"(to), "l"(global), "r"(size), "n"(Bytes) : "memory");
+#else
+  store_chunk(shared, inside ? load_chunk<Bytes>(global) : Chunk<Bytes>{});
+#endif
+}
+
+// Makes a group of the copies that this thread has started since the last one.
+DEVICE void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" : : : "memory");
+#endif
+}
+
+// Waits for all of this thread's groups but the latest `Pending`. Other threads see the data after a barrier.
+template <int Pending>
+DEVICE void wait_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" : : "n"(Pending) : "memory");
+#endif
+}
+
+// ---- Atomics, on integers of 32 and 64 bits in global or shared memory. Each returns the old value.
+
+template <int Bytes> struct AtomicWord { using Type = unsigned; };
+template <> struct AtomicWord<8> { using Type = unsigned long long; };
+
+template <class T, class Word = typename AtomicWord<sizeof(T)>::Type>
+DEVICE Word* atomic_word(T* at) {
+  static_assert(T(0.5) == 0 && sizeof(T) >= 4, "atomics are for integers of 32 and 64 bits");
+  return reinterpret_cast<Word*>(at);
+}
+
+template <class T> DEVICE T atomic_exchange(T* at, T value) { return atomicExch(atomic_word(at), value); }
+template <class T> DEVICE T atomic_add(T* at, T value) { return atomicAdd(atomic_word(at), value); }
+template <class T> DEVICE T atomic_min(T* at, T value) { return atomicMin(at, value); }
+template <class T> DEVICE T atomic_max(T* at, T value) { return atomicMax(at, value); }
+template <class T> DEVICE T atomic_replace(T* at, T expected, T value) { return atomicCAS(atomic_word(at), expected, value); }
+
+// Every block sees this thread's earlier writes before its later ones.
+DEVICE void memory_fence() { __threadfence(); }
+
+// ---- Tensor cores. All 32 lanes take part. Below, g = lane / 4 and t = lane % 4.
+
+// Loads matrices of 8 rows of 16 bytes from shared memory. Lane 8*m + r gives the address of row r of matrix m.
+// `words[m]` gets word t of row g; or, transposed, the 16-bit elements g of rows 2t and 2t + 1.
+template <bool Transposed, int Count>
+DEVICE void load_matrices(unsigned (&words)[Count], const void* row) {
+  static_assert(Count == 2 || Count == 4, "two or four matrices are loaded at once");
+  const unsigned at = shared_address(row);
+#define LOAD_MATRICES(order)                                                                     \
+  if constexpr (Count == 4)                                                                      \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" order ".shared.b16 {%0, %1, %2, %3}, [%4];"     \
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "r"(at) : "memory"); \
+  else                                                                                           \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2" order ".shared.b16 {%0, %1}, [%2];"             \
+                 : "=r"(words[0]), "=r"(words[1]) : "r"(at) : "memory");
+  if constexpr (Transposed) {
+    LOAD_MATRICES(".trans")
+  } else {
+    LOAD_MATRICES("")
+  }
+#undef LOAD_MATRICES
+}
+
+// c += a * b, for c of 16 by 8 floats. A row of a and a column of b are 8 words: 16 halves, or 8 floats.
+//   c[0], c[1]: row g, columns 2t and 2t + 1       c[2], c[3]: the same of row g + 8
+//   a[0], a[2]: row g, words t and t + 4           a[1], a[3]: the same of row g + 8
+//   b0, b1: column g, words t and t + 4
+// TF32 ignores the low 13 bits of each float. Sums are truncated, not rounded, so a long one drifts towards zero.
+#if __CUDA_ARCH__ >= 800
+#define MMA(name, shape, type)                                                                           \
+  DEVICE void name(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {                    \
+    asm("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 "                                  \
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                \
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                                 \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));                                 \
+  }
+MMA(mma_half, "m16n8k16", "f16")
+MMA(mma_bfloat, "m16n8k16", "bf16")
+MMA(mma_tf32, "m16n8k8", "tf32")
+#undef MMA
+#else
+DEVICE void mma_half(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+#pragma unroll
+  for (int half = 0; half < 2; ++half)
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(half ? b1 : b0));
+}
+
+// For the types that these tensor cores lack. `product` multiplies two words.
+template <class Product>
+DEVICE void mma_by_shuffles(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1, Product product) {
+  const int lane = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32;
+#pragma unroll 1
+  for (int word = 0; word < 8; ++word) {
+    const int row = lane / 4 * 4 + word % 4, column = lane % 4 * 8 + word % 4;
+    const unsigned upper = shuffle_from(word < 4 ? a[0] : a[2], row), lower = shuffle_from(word < 4 ? a[1] : a[3], row);
+    const unsigned even = shuffle_from(word < 4 ? b0 : b1, column), odd = shuffle_from(word < 4 ? b0 : b1, column + 4);
+    c[0] += product(upper, even), c[1] += product(upper, odd), c[2] += product(lower, even), c[3] += product(lower, odd);
+  }
+}
+
+DEVICE void mma_bfloat(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  mma_by_shuffles(c, a, b0, b1, [](unsigned x, unsigned y) {
+    return bit_cast<float>(x << 16) * bit_cast<float>(y << 16) +
+           bit_cast<float>(x & 0xffff0000u) * bit_cast<float>(y & 0xffff0000u);
+  });
+}
+
+DEVICE void mma_tf32(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  mma_by_shuffles(c, a, b0, b1, [](unsigned x, unsigned y) {
+    return bit_cast<float>(x & 0xffffe000u) * bit_cast<float>(y & 0xffffe000u);
+  });
+}
+#endif

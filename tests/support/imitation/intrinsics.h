@@ -81,6 +81,9 @@ inline unsigned funnel_right(unsigned low, unsigned high, unsigned bits) {
   return (static_cast<unsigned long long>(high) << 32 | low) >> bits % 32;
 }
 
+inline int count_bits(unsigned bits) { return __builtin_popcount(bits); }
+inline int leading_zeros(unsigned bits) { return bits ? __builtin_clz(bits) : 32; }
+
 // ---- Memory
 
 template <class T>
@@ -105,6 +108,59 @@ template <int Bytes>
 void store_chunk(void* address, Chunk<Bytes> chunk) {
   machine_store(address, &chunk, Bytes);
 }
+
+template <int Bytes>
+void copy_async(void* shared, const void* global, bool inside) {
+  static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16, "no copy has this width");
+  machine_copy_async(shared, global, Bytes, inside);
+}
+
+template <int Pending> void wait_copies() { machine_wait_copies(Pending); }
+
+// ---- Atomics. Threads take turns only at barriers, so plain code will do.
+
+template <class T>
+T atomic_exchange(T* address, T value) {
+  static_assert(T(0.5) == 0 && sizeof(T) >= 4, "atomics are for integers of 32 and 64 bits");
+  const T old = *address;
+  *address = value;
+  return old;
+}
+
+template <class T> T atomic_add(T* at, T value) { return atomic_exchange(at, T(0ull + *at + value)); }
+template <class T> T atomic_min(T* at, T value) { return atomic_exchange(at, *at < value ? *at : value); }
+template <class T> T atomic_max(T* at, T value) { return atomic_exchange(at, *at > value ? *at : value); }
+template <class T> T atomic_replace(T* at, T expected, T value) { return atomic_exchange(at, *at == expected ? value : *at); }
+inline void memory_fence() {}
+
+// ---- Tensor cores
+
+template <bool Transposed, int Count>
+void load_matrices(unsigned (&words)[Count], const void* row) {
+  static_assert(Count == 2 || Count == 4, "two or four matrices are loaded at once");
+  machine_load_matrices(words, Count, row, Transposed);
+}
+
+namespace imitation {
+inline float from_half(unsigned word, int element) { return half_to_float(word >> 16 * element); }
+inline float from_bfloat(unsigned word, int element) { return bit_cast<float>(word >> 16 * element << 16); }
+inline float from_tf32(unsigned word, int) { return bit_cast<float>(word & 0xffffe000u); }
+
+__attribute__((no_sanitize("address", "undefined"))) inline void mma(
+    float* c, const unsigned* a, unsigned b0, unsigned b1, int per_word, float (*element)(unsigned, int)) {
+  float left[8], right[4];
+  for (int i = 0; i < 4 * per_word; ++i) left[i] = element(a[i / per_word], i % per_word);
+  for (int i = 0; i < 2 * per_word; ++i) right[i] = element(i < per_word ? b0 : b1, i % per_word);
+  machine_mma(c, left, right, per_word);
+}
+}  // namespace imitation
+
+#define MMA(type, per_word)                                                                  \
+  inline void mma_##type(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) { \
+    imitation::mma(c, a, b0, b1, per_word, imitation::from_##type);                          \
+  }
+MMA(half, 2) MMA(bfloat, 2) MMA(tf32, 1)
+#undef MMA
 
 // ---- Parameters
 

@@ -15,6 +15,11 @@ extern Dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 void __syncthreads();
 unsigned shuffle_xor(unsigned value, int mask);
+unsigned shuffle_from(unsigned value, int lane);
+unsigned ballot(bool vote);
+unsigned lanes_with_same(unsigned value);
+void sync_warp();
+void commit_copies();
 unsigned char* shared_memory();
 void cluster_arrive();
 void cluster_wait();
@@ -24,5 +29,10 @@ unsigned cluster_blocks();
 void* machine_peer(const void* shared_pointer, unsigned rank);
 void machine_load(void* to, const void* address, int bytes);
 void machine_store(void* address, const void* from, int bytes);
+void machine_copy_async(void* to, const void* from, int bytes, bool inside);
+void machine_wait_copies(int pending);
+void machine_load_matrices(unsigned* words, int count, const void* row, bool transposed);
+// A register of a fragment holds `per_word` elements. `a` has those of four registers, and `b` of two.
+void machine_mma(float* c, const float* a, const float* b, int per_word);
 [[noreturn]] void machine_fail(const char* format, ...);
 }

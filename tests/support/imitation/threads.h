@@ -30,6 +30,14 @@ struct Barrier {
   }
 };
 
+// A copy to shared memory that has been started, and that lands only when its thread waits for it.
+struct Copy {
+  void* to;
+  int bytes;
+  unsigned long group;
+  unsigned char data[16];
+};
+
 struct Thread {
   Dim3 index;
   unsigned lane;
@@ -40,14 +48,22 @@ struct Thread {
   unsigned long awaited_phase = 0;
   bool has_arrived = false;  // At the cluster's barrier, and has yet to wait.
   unsigned long cluster_phase = 0;
+  std::vector<Copy> copies;
+  unsigned long committed_groups = 0;
 
   bool can_run() const { return !ended && (!awaited || awaited->completed > awaited_phase); }
+};
+
+// What one lane shows to the others.
+union Offer {
+  unsigned words[12];
+  float values[12];
 };
 
 struct Warp {
   std::vector<Thread> threads;
   Barrier shuffle{"a shuffle", 32};
-  unsigned offered[2][32];  // By phase: a lane may offer its next value before the others have read this one.
+  Offer offered[2][32];  // By phase: a lane may offer its next value before the others have read this one.
 };
 
 struct Block {
@@ -163,15 +179,33 @@ void __syncthreads() {
   Cluster::current->wait(barrier, barrier.arrive());
 }
 
+inline unsigned own_lane() { return Cluster::current->thread->lane; }
+
+// Waits for the whole warp, and gives the offer of each lane.
+inline const Offer* exchange(const Offer& offer) {
+  Warp& warp = *Cluster::current->warp;
+  const unsigned long phase = warp.shuffle.arrive();
+  warp.offered[phase % 2][own_lane()] = offer;
+  Cluster::current->wait(warp.shuffle, phase);
+  return warp.offered[phase % 2];
+}
+
+void sync_warp() { exchange({}); }
+unsigned shuffle_from(unsigned value, int lane) { return exchange({{value}})[lane & 31].words[0]; }
+
 unsigned shuffle_xor(unsigned value, int mask) {
   if (mask < 0 || mask > 31) machine_fail("a shuffle's mask is %d", mask);
-  Warp& warp = *Cluster::current->warp;
-  const unsigned lane = Cluster::current->thread->lane;
-  const unsigned long phase = warp.shuffle.arrive();
-  warp.offered[phase % 2][lane] = value;
-  Cluster::current->wait(warp.shuffle, phase);
-  return warp.offered[phase % 2][lane ^ mask];
+  return shuffle_from(value, own_lane() ^ mask);
 }
+
+unsigned lanes_with_same(unsigned value) {
+  const Offer* offers = exchange({{value}});
+  unsigned lanes = 0;
+  for (int lane = 0; lane < 32; ++lane) lanes |= unsigned(offers[lane].words[0] == value) << lane;
+  return lanes;
+}
+
+unsigned ballot(bool vote) { return vote ? lanes_with_same(1) : ~lanes_with_same(0); }
 
 void cluster_arrive() {
   Thread& thread = *Cluster::current->thread;

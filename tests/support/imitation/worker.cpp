@@ -76,6 +76,60 @@ void machine_store(void* address, const void* from, int bytes) {
   copy(address, from, bytes);
 }
 
+static void check_shared(const void* address, int bytes, bool is_write) {
+  check_alignment(address, bytes);
+  if (!Cluster::current->block->shared->holds(address)) machine_fail("%p is not in shared memory", address);
+  check_access(address, bytes, is_write);
+}
+
+// Until the copy lands, its target holds poison: reading it is wrong both too early and too late.
+void machine_copy_async(void* to, const void* from, int bytes, bool inside) {
+  check_shared(to, bytes, true);
+  Thread& thread = *Cluster::current->thread;
+  Copy started{to, bytes, thread.committed_groups, {}};
+  if (inside) machine_load(started.data, from, bytes);
+  thread.copies.push_back(started);
+  memset(to, Cluster::current->launch.poison, bytes);
+}
+
+void commit_copies() { ++Cluster::current->thread->committed_groups; }
+
+void machine_wait_copies(int pending) {
+  Thread& thread = *Cluster::current->thread;
+  auto next = thread.copies.begin();
+  for (; next != thread.copies.end() && next->group + pending < thread.committed_groups; ++next)
+    copy(next->to, next->data, next->bytes);
+  thread.copies.erase(thread.copies.begin(), next);
+}
+
+void machine_load_matrices(unsigned* words, int count, const void* row, bool transposed) {
+  const int lane = own_lane(), group = lane / 4, member = lane % 4;
+  Offer offer{};
+  if (lane < 8 * count) check_shared(row, 16, false), copy(offer.words, row, 16);
+  const Offer* rows = exchange(offer);
+  for (int matrix = 0; matrix < count; ++matrix, rows += 8) {
+    const auto element = [&](int r) { return rows[r].words[group / 2] >> group % 2 * 16 & 0xffff; };
+    words[matrix] = transposed ? element(2 * member) | element(2 * member + 1) << 16 : rows[group].words[member];
+  }
+}
+
+void machine_mma(float* c, const float* a, const float* b, int per_word) {
+  Offer offer{};
+  for (int i = 0; i < 4 * per_word; ++i) offer.values[i] = a[i];
+  for (int i = 0; i < 2 * per_word; ++i) offer.values[8 + i] = b[i];
+  const Offer* lanes = exchange(offer);
+  for (int i = 0; i < 4; ++i) {
+    const Offer *row = lanes + own_lane() / 4 * 4, *column = lanes + (own_lane() % 4 * 2 + i % 2) * 4;
+    double sum = c[i];
+    for (int half = 0; half < 2; ++half)
+      for (int member = 0; member < 4; ++member)
+        for (int e = 0; e < per_word; ++e)
+          sum += double(row[member].values[(2 * half + i / 2) * per_word + e]) *
+                 column[member].values[8 + half * per_word + e];
+    c[i] = sum;
+  }
+}
+
 static void receive(void* to, size_t bytes) {
   if (fread(to, 1, bytes, stdin) != bytes) _exit(0);
 }
