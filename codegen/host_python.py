@@ -56,7 +56,8 @@ class HostPrinter:
             operands = ", ".join(map(self._matrices, (product.left, product.right)))
             sizes = self._formulas((product.batch, product.m, product.n, product.k))
             (out,) = self._buffers([product.out], indent)
-            self._lines.append(f"plan.multiply({self._object(step)}, {sizes}, {operands}, {out})")
+            added = ", ".join(f"b{x.number}" if x else "None" for x in (product.bias, product.addend))
+            self._lines.append(f"plan.multiply({self._object(step)}, {sizes}, {operands}, {out}, {added})")
         else:
             self._mixed(step)
 

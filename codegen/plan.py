@@ -51,6 +51,7 @@ class KernelSource(NamedTuple):
 
     name: str
     text: str
+    headers: tuple[str, ...] = ()  # What it needs beyond the common prelude.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -89,10 +90,14 @@ class MatmulStep:
     left: Matrices
     right: Matrices
     out: int  # A slot, filled in row-major order.
+    bias: int | None = None  # A slot of `n` elements, added to each row.
+    addend: int | None = None  # A slot that is laid out as `out` is, and added to it.
+    relu: bool = False  # Applied last.
 
     @property
     def slots(self) -> tuple[int, ...]:
-        return self.left.slot, self.right.slot, self.out
+        added = (slot for slot in (self.bias, self.addend) if slot is not None)
+        return self.left.slot, self.right.slot, *added, self.out
 
 
 Step = KernelStep | MatmulStep

@@ -77,12 +77,29 @@ class Recorder:
         return self._add(ScratchSlot(count * itemsize), count)
 
     def multiply(
-        self, cause: Multiply, sizes: tuple[int, ...], left: Operand, right: Operand, out: int
+        self,
+        cause: Multiply,
+        sizes: tuple[int, ...],
+        left: Operand,
+        right: Operand,
+        out: int,
+        bias: int | None,
+        addend: int | None,
     ) -> None:
         batch, m, n, k = sizes
         dtype = cause.product.out.dtype
         step = MatmulStep(
-            dtype=dtype, batch=batch, m=m, n=n, k=k, left=Matrices(*left), right=Matrices(*right), out=out
+            dtype=dtype,
+            batch=batch,
+            m=m,
+            n=n,
+            k=k,
+            left=Matrices(*left),
+            right=Matrices(*right),
+            out=out,
+            bias=bias,
+            addend=addend,
+            relu=cause.product.relu,
         )
         self.records.append(Record(step, cause))
 

@@ -15,7 +15,9 @@ from .agenda import Agenda
 from .formula import MOST_BUFFERS, Workspace
 from .indexing import extent
 from .ir import Apply, Axis, Buffer, Index, Load, Reduction, Store, Term, loads_in, rewrite, walk
-from .loops import Loop, Work
+from .kernel import Nest
+from .loops import Loop, Matmul, Work
+from .routines import Routine
 
 _DEEPEST_KERNEL = 160
 _MOST_FORKS = MOST_BUFFERS  # Enough to choose among them all.
@@ -41,17 +43,37 @@ class Fusion:
                 grown = self._absorb_partner(agenda, grown)
         return self._without_dead_stores(agenda.tasks)
 
-    def _absorb_partner(self, agenda: Agenda[Work], loop: Loop) -> Loop | None:
+    def _absorb_partner(self, agenda: Agenda[Work], loop: Loop) -> Work | None:
         for other in agenda.partners(loop):
-            if isinstance(other, Loop) and isinstance(both := self.merge(other, loop), Loop):
+            if not isinstance(both := self.join(other, loop), str):
                 agenda.join(other, loop, both)
                 self._readers.subtract([*other.reads, *loop.reads])
                 self._readers.update(both.reads)
                 return both
         return None
 
-    def merge(self, first: Loop, second: Loop) -> Loop | str:
-        """One loop that does the work of both, or the reason why there is none."""
+    def join(self, first: Work, second: Work) -> Work | str:
+        """One piece of work that does that of both, or the reason why there is none."""
+        if isinstance(first, Matmul) or isinstance(second, Matmul):
+            return "cuBLAS runs matrix products by themselves"
+        if isinstance(second, Routine):
+            return "a hand-written kernel reads its operands in an order of its own"
+        return self._merge(first, second) if isinstance(first, Loop) else self._append(first, second)
+
+    def _append(self, routine: Routine, reader: Loop) -> Routine | str:
+        *operands, last = routine.nests
+        if not routine.takes_readers or reader.reduced or reader.reads.isdisjoint(routine.writes):
+            return "a hand-written kernel takes in only elementwise readers of its result, if any"
+        axes = tuple(axis for axis in last.axes if axis.size != dims.ONE)
+        epilogue = Loop(axes, frozenset(), last.stores, routine.nodes)
+        if not reader.reads.isdisjoint(routine.writes - epilogue.writes):
+            return "an element is needed at other points than the one that computes it"
+        both = self._merge(epilogue, reader)
+        if isinstance(both, str):
+            return both
+        return replace(routine, nests=(*operands, Nest(last.axes, both.stores)), nodes=both.nodes)
+
+    def _merge(self, first: Loop, second: Loop) -> Loop | str:
         shared = second.reads & (first.writes | first.reads)
         if not shared:
             return "they share no data"
@@ -123,6 +145,10 @@ class Fusion:
                 continue
             if isinstance(task, Loop):
                 task = replace(task, stores=tuple(store for store in task.stores if store.buffer in needed))
+            elif isinstance(task, Routine) and task.takes_readers:
+                *operands, (axes, stores) = task.nests
+                live = tuple(store for store in stores if store.buffer in needed)
+                task = replace(task, nests=(*operands, Nest(axes, live)))
             needed |= task.reads
             kept.append(task)
         return kept[::-1]

@@ -240,6 +240,18 @@ class Position(Expr):
 
 
 @dataclass(frozen=True, eq=False)
+class Given(Expr):
+    """A value that a routine's kernel passes in: a score, a running sum. It differs at each point `over`."""
+
+    number: int
+    over: frozenset[Axis]
+
+    @cached_property
+    def axes(self) -> frozenset[Axis]:
+        return self.over
+
+
+@dataclass(frozen=True, eq=False)
 class Load(Expr):
     buffer: Buffer
     offset: Index

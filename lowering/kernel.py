@@ -4,16 +4,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ..shapes import dims
 from ..shapes.dims import Dim
-from .ir import Axis, Buffer, Index, Lookup, Quotient, Reduction, Store, Term, rewrite, walk
+from .ir import Axis, Buffer, Expr, Given, Index, Lookup, Quotient, Reduction, Store, Term, rewrite, walk
+
+if TYPE_CHECKING:
+    from .schedules.launch import Scheduler
 
 
 class Nest(NamedTuple):
     axes: tuple[Axis, ...]
     stores: tuple[Store, ...]
+
+    @property
+    def terms(self) -> tuple[Store | Expr, ...]:
+        """Its stores, or the one value that it computes for a routine."""
+        return self.stores
+
+
+class Method(Protocol):
+    """A hashable value that names a hand-written kernel and holds its options. It has no sizes."""
+
+    def scheduler(self, kernel: "Kernel") -> "Scheduler": ...
 
 
 class Family(Enum):
@@ -24,6 +38,7 @@ class Family(Enum):
     ROWS = "a reduction over (kept, reduced), contiguous along the second"
     COLUMNS = "a reduction over (kept, reduced), contiguous along the first"
     MIXED = "rows over (kept, reduced, team); a store that depends on the team adds up the team's rows"
+    ROUTINE = "the operands and results of a hand-written kernel"
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,9 @@ class Kernel:
     buffers: tuple[Buffer, ...]
     parameters: tuple[Dim, ...]
     ops: tuple[str, ...]
+    method: Method | None = None
+    sizes: tuple[Dim, ...] = ()
+    """Those of a routine, in its order."""
 
     @cached_property
     def stores(self) -> tuple[Store, ...]:
@@ -52,7 +70,11 @@ class Kernel:
 
 
 def abstract(
-    family: Family, nests: Sequence[Nest], ops: tuple[str, ...]
+    family: Family,
+    nests: Sequence[Nest],
+    ops: tuple[str, ...],
+    method: Method | None = None,
+    method_sizes: Sequence[Dim] = (),
 ) -> tuple[Kernel, tuple[Buffer, ...], tuple[Dim, ...]]:
     """The kernel of `nests`, and the buffers and sizes to call it with."""
     buffers: dict[Buffer, Buffer] = {}
@@ -82,8 +104,11 @@ def abstract(
                 return Index.of([(variable, signed(c)) for variable, c in term.terms], signed(term.constant))
             case Reduction():
                 return Reduction(term.kind, frozenset(map(renamed, term.over)), term.operands)
+            case Given():
+                return Given(term.dtype, term.number, frozenset(map(renamed, term.over)))
         return term
 
     general = tuple(Nest(tuple(map(renamed, axes)), tuple(rewrite(stores, rule))) for axes, stores in nests)
-    kernel = Kernel(family, general, tuple(buffers.values()), tuple(sizes.values()), ops)
+    named = tuple(map(parameter, method_sizes))
+    kernel = Kernel(family, general, tuple(buffers.values()), tuple(sizes.values()), ops, method, named)
     return kernel, tuple(buffers), tuple(sizes)

@@ -7,6 +7,7 @@ from ..shapes.dims import Dim
 from ..shapes.dtypes import Array, DType
 from ..shapes.graph import Node
 from .ir import Axis, Buffer, Load, Store, loads_in
+from .routines import Routine
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ class Matrices:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Matmul:
-    """``out[batch, m, n] = left[batch, m, k] @ right[batch, k, n]``."""
+    """``out[batch, m, n] = left[batch, m, k] @ right[batch, k, n] + addend + bias``, and perhaps a ReLU."""
 
     batch: Dim
     m: Dim
@@ -63,17 +64,22 @@ class Matmul:
     right: Matrices
     out: Buffer
     nodes: frozenset[Node]
+    bias: Buffer | None = None
+    """`n` elements."""
+    addend: Buffer | None = None
+    """Laid out as `out` is."""
+    relu: bool = False
 
     @property
     def reads(self) -> frozenset[Buffer]:
-        return frozenset({self.left.buffer, self.right.buffer})
+        return frozenset(filter(None, (self.left.buffer, self.right.buffer, self.bias, self.addend)))
 
     @property
     def writes(self) -> frozenset[Buffer]:
         return frozenset({self.out})
 
 
-Work = Loop | Matmul
+Work = Loop | Matmul | Routine
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from sympy import Symbol
 from ..shapes.dtypes import FLOAT64, FLOATS
 from ..shapes.graph import Graph
 from ..shapes.signature import Argument
+from . import attention, images, ordered  # noqa: F401  (They register formulas.)
 from .agenda import Agenda
 from .case import Case
 from .decompose import decompose
@@ -18,7 +19,7 @@ from .host import HostProgram
 from .layout import input_strides
 from .loops import Loop, Work
 from .scalar_rules import apply
-from .simplify import prune, simplify
+from .simplify import simplify
 from .specialize import specialize
 from .steps import StepMaker
 from .to_loops import to_loops
@@ -26,7 +27,7 @@ from .to_loops import to_loops
 
 def prepare(graph: Graph) -> Graph:
     """The part of lowering that is the same for every call."""
-    return simplify(decompose(prune(graph)))
+    return simplify(decompose(images.rewrite(attention.recover(simplify(graph)))))
 
 
 def lower(prepared: Graph, arguments: Sequence[Argument], sizes: Mapping[Symbol, int]) -> HostProgram:
@@ -73,11 +74,9 @@ def _why_apart(
     first = next((m for m in other.members if not task.reads.isdisjoint(m.writes)), other.members[0])
     second = next((m for m in task.members if not m.reads.isdisjoint(first.writes)), task.members[0])
     first, second = fused[first], fused[second]
-    if not (isinstance(first, Loop) and isinstance(second, Loop)):
-        return ("cuBLAS runs matrix products by themselves",)
-    if agenda.is_separated(other, task):
+    if isinstance(first, Loop) and isinstance(second, Loop) and agenda.is_separated(other, task):
         return ("another kernel must run between them",)
-    merged = fusion.merge(first, second)
+    merged = fusion.join(first, second)
     return (merged if isinstance(merged, str) else "they are too far apart in the program",)
 
 

@@ -11,11 +11,12 @@ from .formula import Workspace
 from .grouping import Group
 from .host import Multiply, Origin, Run, RunMixed, Step
 from .indexing import extent, linearize
-from .ir import Axis, Load, Reduction, Store, Term, rewrite
+from .ir import Axis, Buffer, Load, Reduction, Store, Term, rewrite
 from .kernel import Family, Kernel, Nest, abstract
 from .loops import Loop, Matmul
 from .online import with_fewer_passes
 from .precision import with_cheaper_functions
+from .routines import Routine
 
 
 class StepMaker:
@@ -32,6 +33,8 @@ class StepMaker:
         first = group.members[0]
         if isinstance(first, Matmul):
             return Multiply(product=first, origin=self._origin(first.nodes, not_fused))
+        if isinstance(first, Routine):
+            return self._routine(first, not_fused)
         loops = [member for member in group.members if isinstance(member, Loop)]
         if group.summands:
             return self._mixed(group, loops[0], loops[1], not_fused)
@@ -86,10 +89,27 @@ class StepMaker:
     ) -> Run:
         nodes = frozenset().union(*(loop.nodes for loop in loops))
         origin = self._origin(nodes, not_fused)
-        ops = tuple(dict.fromkeys(source.op for source in origin.sources))
-        kernel, buffers, sizes = abstract(family, list(map(with_cheaper_functions, nests)), ops)
-        tensor_sizes: set[Dim] = {extent(loop.axes) for loop in loops}
-        tensor_sizes |= {value.type.size for node in nodes for value in (*node.inputs, *node.outputs)}
+        call = abstract(family, list(map(with_cheaper_functions, nests)), _ops(origin))
+        return self._call(*call, {extent(loop.axes) for loop in loops}, nodes, origin)
+
+    def _routine(self, routine: Routine, not_fused: tuple[str, ...]) -> Run:
+        origin = self._origin(routine.nodes, not_fused)
+        nests = [*routine.nests]
+        if routine.takes_readers:
+            nests[-1] = with_cheaper_functions(nests[-1])
+        call = abstract(Family.ROUTINE, nests, _ops(origin), routine.method, routine.sizes)
+        return self._call(*call, set(), routine.nodes, origin)
+
+    def _call(
+        self,
+        kernel: Kernel,
+        buffers: tuple[Buffer, ...],
+        sizes: tuple[Dim, ...],
+        extents: set[Dim],
+        nodes: frozenset[Node],
+        origin: Origin,
+    ) -> Run:
+        tensor_sizes = extents | {x.type.size for node in nodes for x in (*node.inputs, *node.outputs)}
         return Run(
             kernel=self._kernels.setdefault(kernel, kernel),
             buffers=buffers,
@@ -103,3 +123,7 @@ class StepMaker:
         telling = [node for node in nodes if node.output not in self._constants] or nodes
         sources = dict.fromkeys(node.source for node in sorted(telling, key=self._order.__getitem__))
         return Origin(sources=tuple(sources), not_fused=not_fused)
+
+
+def _ops(origin: Origin) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(source.op for source in origin.sources))

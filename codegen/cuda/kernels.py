@@ -4,16 +4,19 @@ import hashlib
 import re
 import textwrap
 
-from ...lowering.ir import Buffer
+from ...lowering.ir import Buffer, Store
 from ...lowering.kernel import Kernel
 from ...lowering.schedules.columns import ColumnSchedule
 from ...lowering.schedules.launch import Schedule
 from ...lowering.schedules.mixed import MixedSchedule
 from ...lowering.schedules.pointwise import PointwiseSchedule
-from ...lowering.schedules.reductions import ReductionSchedule, Sharing
+from ...lowering.schedules.reductions import Sharing
 from ...lowering.schedules.row_forms import RowSchedule
 from ...lowering.schedules.tiles import TileSchedule
+from ...shapes.discovery import import_all
 from ..plan import KernelSource
+from . import routines
+from .bodies import Body, emit_body
 from .columns import ColumnEmitter
 from .mixed import MixedEmitter
 from .pointwise import emit_pointwise
@@ -25,43 +28,49 @@ from .writer import Writer
 
 _WIDTH = 110
 
+import_all(routines)
+
 
 def kernel_source(kernel: Kernel, schedule: Schedule, wide: bool) -> KernelSource:
     scope, index = Scope(Writer(wide)), "uint64" if wide else "uint32"
-    family, bounds, scalars = _emit_body(scope, schedule)
-    has_scratch = isinstance(schedule, ReductionSchedule) and schedule.sharing is Sharing.SPLIT
+    family, bounds, scalars, has_scratch, headers = emit_body(schedule, scope)
     signature = _wrapped(_parameters(kernel, has_scratch, index, scalars))
     ops = ", ".join(map(_plain, kernel.ops)) or "copy"
     header = _comment(f"Ops: {ops}.") + _comment(f"Schedule: {schedule.describe()}.")
     body = "\n".join([f"(\n{signature}) {{", f"  using Index = {index};", *scope.out.lines, "}\n"])
     name = f"{family}_{hashlib.sha256(f'{header}{bounds}{body}'.encode()).hexdigest()[:10]}"
-    return KernelSource(name, f'{header}extern "C" __global__ void __launch_bounds__({bounds}) {name}{body}')
+    text = f'{header}extern "C" __global__ void __launch_bounds__({bounds}) {name}{body}'
+    return KernelSource(name, text, headers)
 
 
-def _emit_body(scope: Scope, schedule: Schedule) -> tuple[str, str, list[str]]:
-    """The family's name, the launch bounds, and the integer parameters that the schedule adds."""
+@emit_body.register
+def _pointwise(schedule: PointwiseSchedule, scope: Scope) -> Body:
+    return Body("pointwise", str(schedule.threads), tuple(emit_pointwise(scope, schedule)))
+
+
+@emit_body.register
+def _tiles(schedule: TileSchedule, scope: Scope) -> Body:
+    return Body("transpose", str(schedule.threads), tuple(emit_tiles(scope, schedule)))
+
+
+@emit_body.register
+def _reduction(schedule: RowSchedule | ColumnSchedule, scope: Scope) -> Body:
     emitter: RowEmitter | ColumnEmitter
-    match schedule:
-        case PointwiseSchedule():
-            return "pointwise", str(schedule.threads), emit_pointwise(scope, schedule)
-        case TileSchedule():
-            return "transpose", str(schedule.threads), emit_tiles(scope, schedule)
-        case MixedSchedule():
-            family, emitter = "rows", MixedEmitter(scope, schedule)
-        case RowSchedule():
-            family, emitter = "rows", RowEmitter(scope, schedule)
-        case ColumnSchedule():
-            family, emitter = "columns", ColumnEmitter(scope, schedule)
-        case _:
-            raise AssertionError(f"no emitter for {schedule}")
+    if isinstance(schedule, ColumnSchedule):
+        family, emitter = "columns", ColumnEmitter(scope, schedule)
+    elif isinstance(schedule, MixedSchedule):
+        family, emitter = "rows", MixedEmitter(scope, schedule)
+    else:
+        family, emitter = "rows", RowEmitter(scope, schedule)
     emitter.emit()
     # Told that one block is enough, the assembler does not spill a held row to make room for a second.
-    return family, f"{schedule.most_threads}{', 1' * schedule.resident}", emitter.scalars
+    bounds = f"{schedule.most_threads}{', 1' * schedule.resident}"
+    return Body(family, bounds, tuple(emitter.scalars), has_scratch=schedule.sharing is Sharing.SPLIT)
 
 
-def _parameters(kernel: Kernel, has_scratch: bool, index: str, scalars: list[str]) -> list[str]:
+def _parameters(kernel: Kernel, has_scratch: bool, index: str, scalars: tuple[str, ...]) -> list[str]:
     """In the order in which `Recorder` passes them."""
-    written = {store.buffer for store in kernel.stores}
+    written = {term.buffer for term in kernel.stores if isinstance(term, Store)}
     constants = [f"{divisor}_{part}" for divisor in kernel.divisors for part in ("multiplier", "shift")]
     return [
         *(_declaration(buffer, buffer in written) for buffer in kernel.buffers),

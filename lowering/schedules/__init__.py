@@ -22,3 +22,6 @@ def scheduler_for(kernel: Kernel) -> Scheduler:
             return ColumnScheduler(*kernel.nests)
         case Family.MIXED:
             return MixedScheduler(*kernel.nests)
+        case Family.ROUTINE:
+            assert kernel.method
+            return kernel.method.scheduler(kernel)

@@ -1,33 +1,7 @@
 """The core ops, by family. Importing a module registers its shape rules and NumPy evaluations."""
 
-from . import (
-    arithmetic,
-    composites,
-    floats,
-    indexing,
-    logic,
-    matmul,
-    opaque,
-    reductions,
-    scans,
-    scatter,
-    sources,
-    views,
-    windows,
-)
+import sys
 
-__all__ = [
-    "arithmetic",
-    "composites",
-    "floats",
-    "indexing",
-    "logic",
-    "matmul",
-    "opaque",
-    "reductions",
-    "scans",
-    "scatter",
-    "sources",
-    "views",
-    "windows",
-]
+from ..discovery import import_all
+
+import_all(sys.modules[__name__])

@@ -77,7 +77,12 @@ def _multiply(step, memory):
     _require(step.dtype in FLOATS and min(step.batch, step.m, step.n, step.k) > 0, f"cuBLAS refuses {step}")
     out = memory[step.out].view(step.dtype, (step.batch, step.m, step.n), (step.m * step.n, step.n, 1))
     with np.errstate(all="ignore"):
-        out[...] = operand(step.left, step.m, step.k) @ operand(step.right, step.k, step.n)
+        result = operand(step.left, step.m, step.k) @ operand(step.right, step.k, step.n)
+        if step.addend is not None:
+            result += memory[step.addend].view(step.dtype, out.shape, (step.m * step.n, step.n, 1))
+        if step.bias is not None:
+            result += memory[step.bias].view(step.dtype, (step.n,), (1,))
+        out[...] = np.maximum(result, 0) if step.relu else result
 
 
 def check_launch(step, limits):

@@ -1,0 +1,7 @@
+"""Convolutions and pooling."""
+
+from ...shapes.graph import Graph
+
+
+def rewrite(graph: Graph) -> Graph:
+    return graph

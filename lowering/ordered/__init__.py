@@ -1,0 +1,1 @@
+"""Ops whose order matters."""
