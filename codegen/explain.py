@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -60,6 +61,8 @@ def explain(planner: Planner, arguments: Sequence[Argument], limits: DeviceLimit
         if isinstance(step, MatmulStep):
             name, moved = "cuBLAS", _product_bytes(step)
             schedule = f"{step.batch} x [{step.m}, {step.k}] @ [{step.k}, {step.n}]"
+            schedule += " + bias" * (step.bias is not None) + " + addend" * (step.addend is not None)
+            schedule += ", then ReLU" * step.relu
         else:
             name, moved, schedule = (
                 step.source.name,
@@ -92,24 +95,24 @@ def _schedule(record: Record) -> str:
 def _kernel_bytes(record: Record, elements: Sequence[int]) -> int:
     """An access touches one element for each point of its axes, and a buffer has only so many."""
     assert isinstance(record.cause, Run) and record.launch and record.occasion
-    touched: dict[Buffer, int] = {}
+    touched: Counter[tuple[Buffer, type]] = Counter()
     schedule = record.launch.schedule
     # One stage of a split finds in scratch the results of the stages before it.
     is_stage = isinstance(schedule, ReductionSchedule) and schedule.stage is not None
     for term in walk(schedule.terms(), enter=lambda term: not (is_stage and isinstance(term, Result))):
         if isinstance(term, Load | Store):
             points = math.prod(record.occasion.value(axis.size) for axis in term.offset.axes)
-            touched[term.buffer] = touched.get(term.buffer, 0) + points
+            touched[term.buffer, type(term)] += points
     slots = record.step.slots
-    moved = sum(min(count, elements[slots[b.number]]) * b.dtype.itemsize for b, count in touched.items())
+    moved = sum(min(count, elements[slots[b.number]]) * b.dtype.itemsize for (b, _), count in touched.items())
     return moved + record.launch.scratch_bytes
 
 
 def _product_bytes(step: MatmulStep) -> int:
     left, right = (step.batch if matrices.batch_stride else 1 for matrices in (step.left, step.right))
-    return (
-        left * step.m * step.k + right * step.k * step.n + step.batch * step.m * step.n
-    ) * step.dtype.itemsize
+    results = step.batch * step.m * step.n * (1 if step.addend is None else 2)
+    bias = 0 if step.bias is None else step.n
+    return (left * step.m * step.k + right * step.k * step.n + results + bias) * step.dtype.itemsize
 
 
 def _bytes_text(count: int) -> str:

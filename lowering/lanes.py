@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable
 from enum import Enum, auto
 
 from ..shapes import dims
-from .ir import Apply, Axis, Branch, Expr, Index, Load, Lookup, Position, Quotient, Result, Term, walk
+from .ir import Apply, Axis, Branch, Expr, Given, Index, Load, Lookup, Position, Quotient, Result, Term, walk
 
 
 class Fetch(Enum):
@@ -60,7 +60,7 @@ class Lanes:
             return False
         if term not in self._varies:
             match term:
-                case Axis() | Result():
+                case Axis() | Result() | Given():
                     found = True
                 case Quotient():
                     found = _reads_data(term)

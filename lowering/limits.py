@@ -25,7 +25,7 @@ H100 = DeviceLimits(
     threads_per_block=1024,
     shared_bytes_per_block=227 * 1024,
     cache_bytes=50 * 2**20,
-    blocks_per_cluster=16,
+    blocks_per_cluster=8,
     grid=(2**31 - 1, 65535, 65535),
 )
 """Stands in for a device when source is generated without one."""

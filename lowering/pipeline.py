@@ -7,15 +7,18 @@ from sympy import Symbol
 from ..shapes.dtypes import FLOAT64, FLOATS
 from ..shapes.graph import Graph
 from ..shapes.signature import Argument
-from . import attention, images, ordered  # noqa: F401  (They register formulas.)
+from . import attention, images, ordered
 from .agenda import Agenda
+from .arena import lay_out
 from .case import Case
 from .decompose import decompose
+from .epilogues import with_epilogues
 from .flatten import tidy
 from .formula import Formula, Workspace
 from .fusion import Fusion
 from .grouping import Group, group
 from .host import HostProgram
+from .in_place import update_in_place
 from .layout import input_strides
 from .loops import Loop, Work
 from .scalar_rules import apply
@@ -23,11 +26,13 @@ from .simplify import simplify
 from .specialize import specialize
 from .steps import StepMaker
 from .to_loops import to_loops
+from .weights import fold_weights
 
 
 def prepare(graph: Graph) -> Graph:
     """The part of lowering that is the same for every call."""
-    return simplify(decompose(images.rewrite(attention.recover(simplify(graph)))))
+    graph = ordered.find_top_k(images.rewrite(attention.recover(simplify(graph))))
+    return fold_weights(simplify(decompose(graph)))
 
 
 def lower(prepared: Graph, arguments: Sequence[Argument], sizes: Mapping[Symbol, int]) -> HostProgram:
@@ -44,11 +49,16 @@ def lower(prepared: Graph, arguments: Sequence[Argument], sizes: Mapping[Symbol,
             Formula(value.shape, body if body.dtype == value.dtype else apply("cast", value.dtype, body))
         )
     to_loops(graph, inputs, space)
+    ordered.skip_copies(space)
     fusion = Fusion(space)
-    fused = {tidy(space, task) if isinstance(task, Loop) else task: task for task in fusion.run()}
+    fused = {
+        tidy(space, task) if isinstance(task, Loop) else task: task
+        for task in with_epilogues(space, fusion.run())
+    }
     agenda = group(space, list(fused))
     maker = StepMaker(space, graph)
     program = tuple(maker.step(task, _why_apart(fusion, fused, agenda, task)) for task in agenda.tasks)
+    program = update_in_place(program, space.memory)
     return HostProgram(
         sizes=tuple(sizes),
         strides=free_strides,
@@ -56,6 +66,7 @@ def lower(prepared: Graph, arguments: Sequence[Argument], sizes: Mapping[Symbol,
         guards=tuple(case.guards),
         memory=space.memory,
         steps=program,
+        arena=lay_out(program, space.memory, case),
         warnings=_promotions(graph),
     )
 

@@ -25,6 +25,8 @@ class Routine:
     nodes: frozenset[Node]
     takes_readers: bool = False
     """The last nest runs once at each of its points, so fusion may add the stores of its readers to it."""
+    updates: frozenset[Buffer] = frozenset()
+    """Buffers that it changes in place. Nothing else reads what they held before."""
 
     @cached_property
     def writes(self) -> frozenset[Buffer]:
@@ -32,7 +34,7 @@ class Routine:
 
     @cached_property
     def reads(self) -> frozenset[Buffer]:
-        return frozenset(load.buffer for load in loads_in(self._terms)) - self.writes
+        return frozenset(load.buffer for load in loads_in(self._terms)) - self.writes | self.updates
 
     @property
     def _terms(self) -> list[Term]:

@@ -12,7 +12,7 @@ from ..shapes.dtypes import Array
 from ..shapes.graph import Graph, Node, Value
 from ..shapes.registry import map_dims, op_named
 
-_SMALL = 4096
+SMALL = 4096
 """Constants of up to this many elements are folded, and compared by value. Kernels do the rest faster."""
 
 
@@ -71,11 +71,11 @@ def _can_fold(node: Node, constants: dict[Value, Array]) -> bool:
 
     map_dims(node.attributes, note)
     size = node.output.type.size
-    return not symbols and bool(size.is_Integer) and int(size) <= _SMALL
+    return not symbols and bool(size.is_Integer) and int(size) <= SMALL
 
 
 def _key(attribute: Any) -> Hashable:
     if isinstance(attribute, np.ndarray):
-        data = attribute.tobytes() if attribute.size <= _SMALL else id(attribute)
+        data = attribute.tobytes() if attribute.size <= SMALL else id(attribute)
         return attribute.dtype, attribute.shape, data
     return tuple(map(_key, attribute)) if isinstance(attribute, tuple | list) else attribute

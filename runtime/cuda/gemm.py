@@ -3,25 +3,47 @@
 from typing import NamedTuple
 
 from ...codegen.plan import MatmulStep, Matrices
+from ...shapes.dtypes import DType
+
+
+class Layout(NamedTuple):
+    """A batch of matrices as they lie in memory. With `transposed`, the product takes their transposes."""
+
+    rows: int
+    columns: int
+    leading: int
+    batch_stride: int
+    transposed: bool = False
 
 
 class Gemm(NamedTuple):
-    """``c[m, n] = a[m, k] @ b[k, n]``; `a` and `b` are column-major unless transposed, and `c` is dense."""
+    """``c = a @ b``, without addresses. Row-major data read as column-major is the transpose, so `a` is the
+    step's right operand, and `b` its left."""
 
-    m: int
-    n: int
-    k: int
-    a: Matrices
-    b: Matrices
+    dtype: DType
+    batch: int
+    a: Layout
+    b: Layout
+    c: Layout
+    has_bias: bool
+    has_addend: bool
+    relu: bool
 
     @staticmethod
     def of(step: MatmulStep) -> "Gemm":
-        """Row-major data read as column-major is the transpose, so compute ``out.T = right.T @ left.T``."""
-        a, b = _legal(step.right, step.k, step.n), _legal(step.left, step.m, step.k)
-        return Gemm(step.n, step.m, step.k, a, b)
+        a, b = _layout(step.right, step.k, step.n), _layout(step.left, step.m, step.k)
+        c = Layout(step.n, step.m, step.n, step.n * step.m)
+        return Gemm(
+            step.dtype, step.batch, a, b, c, step.bias is not None, step.addend is not None, step.relu
+        )
+
+    def __str__(self) -> str:
+        k = self.a.rows if self.a.transposed else self.a.columns
+        return f"{self.dtype.name} {self.batch} x [{self.c.columns}, {k}] @ [{k}, {self.c.rows}]"
 
 
-def _legal(matrices: Matrices, rows: int, columns: int) -> Matrices:
-    """BLAS checks the distance between lines even where there is only one line."""
+def _layout(matrices: Matrices, rows: int, columns: int) -> Layout:
     lines, length = (columns, rows) if matrices.transposed else (rows, columns)
-    return matrices._replace(leading=length) if lines == 1 else matrices
+    # BLAS checks the distance between lines even where there is only one line.
+    leading = length if lines == 1 else matrices.leading
+    return Layout(length, lines, leading, matrices.batch_stride, matrices.transposed)

@@ -4,16 +4,8 @@ They have no standard, so their constraints are those of onnxruntime's kernels. 
 registers its translations.
 """
 
-from . import attention, caches, convolution, fused, normalization, packing, quantized, recurrence, rotary
+import sys
 
-__all__ = [
-    "attention",
-    "caches",
-    "convolution",
-    "fused",
-    "normalization",
-    "packing",
-    "quantized",
-    "recurrence",
-    "rotary",
-]
+from ...discovery import import_all
+
+import_all(sys.modules[__name__])

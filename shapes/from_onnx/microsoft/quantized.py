@@ -90,19 +90,14 @@ def matmul_16(node: Call, a: Value, b: Value) -> Value:
     return node.opaque(np.dtype(np.uint32) if unsigned else INT32, _product_shape(node, a, b))
 
 
-@contrib("MatMulNBits", ignoring="accuracy_level bits block_size weight_prepacked")
-def matmul_blocks(node: Call, a: Value, packed: Value, *quantization: Optional, k: int, n: int) -> Value:
-    """``[..., k] -> [..., n]``. The weights are packed, so attributes give their shape."""
-    node.ctx.require_equal(a.shape[node.axis(-1, a)], k, what="the last axis of the input and K")
-    node.ctx.require(dims.ge(n, 0), "N must not be negative")
-    return node.opaque(a.dtype, [*a.shape[:-1], n])
-
-
 @contrib("MatMulBnb4", ignoring="block_size quant_type training_mode")
 def matmul_bnb4(
     node: Call, a: Value, packed: Value, scales: Value, *, k: int, n: int, trans_b: int = 1
 ) -> Value:
-    return matmul_blocks(node, a, packed, k=k if trans_b else n, n=n if trans_b else k)
+    inner, outer = (k, n) if trans_b else (n, k)
+    node.ctx.require_equal(a.shape[node.axis(-1, a)], inner, what="the last axis of the input and K")
+    node.ctx.require(dims.ge(outer, 0), "N must not be negative")
+    return node.opaque(a.dtype, [*a.shape[:-1], outer])
 
 
 @contrib("MatMulBlockQuantizedFp4Weight", "MatMulBlockQuantizedFp8Weight", ignoring="block_size")

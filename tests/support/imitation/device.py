@@ -10,6 +10,7 @@ from dimfuse.codegen.cache import KernelCache
 from dimfuse.codegen.compiler import Nvrtc, compile_kernels
 from dimfuse.codegen.plan import FaultSlot, KernelStep
 from dimfuse.lowering.limits import H100
+from dimfuse.runtime.arrays import NUMPY, Home
 from dimfuse.runtime.parameters import fault_error
 from dimfuse.shapes.dtypes import FLOATS, INT32, widened
 
@@ -28,6 +29,9 @@ class ImitationDevice:
     def __init__(self, limits=H100, schedules=SCHEDULES):
         self.limits = limits
         self.schedules = schedules
+
+    def resident(self, home):
+        return Home(NUMPY, None)
 
     def prepare(self, call):
         plan = call.program.planner.plan(call.arguments, self.limits)

@@ -1,0 +1,77 @@
+"""Work on weights alone, such as reordering a convolution's filters, is done once, on the host."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..shapes import dims
+from ..shapes.dims import Dim
+from ..shapes.dtypes import Array
+from ..shapes.graph import Graph, Node, Value
+from ..shapes.registry import map_dims, op_named
+
+_SLIGHT_BYTES = 2**20
+_SLIGHT_GROWTH = 8
+"""A result of up to `_SLIGHT_BYTES` may be so much larger than its weights, as padded filters are."""
+
+
+def fold_weights(graph: Graph) -> Graph:
+    """Replace what is computed from constants by a constant, unless it is free, or larger than they are."""
+    makers: dict[Value, Node] = {}  # Of the values that no input affects.
+    for node in graph.nodes:
+        if _is_fixed(node) and all(value in makers for value in node.inputs):
+            makers[node.output] = node
+    wanted = {*graph.outputs}
+    nodes = []
+    for node in reversed(graph.nodes):
+        if wanted.isdisjoint(node.outputs):
+            continue
+        if node.inputs and node.outputs[0] in makers and _pays(cone := _cone(node, makers)):
+            node = replace(node, op="constant", inputs=(), attributes={"value": _evaluate(cone)})
+        wanted.update(node.inputs)
+        nodes.append(node)
+    return replace(graph, nodes=tuple(reversed(nodes)))
+
+
+def _is_fixed(node: Node) -> bool:
+    used: list[Dim] = [dim for value in node.outputs for dim in value.shape]
+    map_dims(node.attributes, used.append)
+    is_plain = len(node.outputs) == 1 and op_named(node.op).evaluates
+    return is_plain and not any(map(dims.symbols_of, used))
+
+
+def _cone(last: Node, makers: dict[Value, Node]) -> list[Node]:
+    """`last` and all that it needs, in order."""
+    found: dict[Node, None] = {}
+    stack = [last]
+    while stack:
+        if waiting := [makers[x] for x in stack[-1].inputs if makers[x] not in found]:
+            stack += waiting
+        else:
+            found[stack.pop()] = None
+    return list(found)
+
+
+def _pays(cone: list[Node]) -> bool:
+    if all(map(_is_free, cone)) or cone[-1].output.type.size == 1:
+        return False
+    before = sum(_bytes(node.output) for node in cone if node.op == "constant")
+    after = _bytes(cone[-1].output)
+    return after <= before or after <= min(_SLIGHT_BYTES, before * _SLIGHT_GROWTH)
+
+
+def _is_free(node: Node) -> bool:
+    """Kernels and cuBLAS read such views in place, and tied weights then stay one array."""
+    return node.op in ("constant", "reshape", "slice") or (node.op == "transpose" and node.output.rank == 2)
+
+
+def _bytes(value: Value) -> int:
+    return int(value.type.size) * value.dtype.itemsize
+
+
+def _evaluate(cone: list[Node]) -> Array:
+    arrays: dict[Value, Array] = {}
+    for node in cone:
+        operands = (arrays[value] for value in node.inputs)
+        arrays[node.output] = op_named(node.op).evaluate(*operands, **map_dims(node.attributes, int))
+    return np.asarray(arrays[cone[-1].output], order="C")

@@ -1,0 +1,77 @@
+"""Products with weights of 2, 4 or 8 bits that share a scale in each block. They stay packed in memory."""
+
+import numpy as np
+
+from ... import dims, idioms
+from ...dtypes import FLOATS
+from ...graph import Value
+from ..call import Call
+from .contrib import Optional, contrib
+
+_BYTE = np.dtype(np.uint8)
+
+
+@contrib("MatMulNBits", ignoring="accuracy_level")
+def matmul_blocks(
+    node: Call,
+    a: Value,
+    packed: Value,
+    scales: Value,
+    zeros: Optional = None,
+    groups: Optional = None,
+    bias: Optional = None,
+    *,
+    k: int,
+    n: int,
+    block_size: int,
+    bits: int = 4,
+    weight_prepacked: int = 0,
+) -> Value:
+    """``[..., k] -> [..., n]``. The weights are ``[n, blocks, bytes]``, so attributes give their shape."""
+    node.ctx.require_equal(a.shape[node.axis(-1, a)], k, what="the last axis of the input and K")
+    node.ctx.require(dims.ge(n, 0), "N must not be negative")
+    if node.shapes_only or weight_prepacked or bits not in (2, 4, 8) or packed.dtype != _BYTE:
+        return node.opaque(a.dtype, [*a.shape[:-1], n])
+    node.ctx.require(dims.ge(block_size, 8), "a block must have 8 weights or more")
+    blocks = -(-k // block_size)
+
+    def spread(x: Value) -> Value:
+        """A value for each block, as one for each weight."""
+        if groups is not None:
+            return idioms.take(
+                node.builder, x, idioms.slice_axis(node.builder, groups, 0, 0, k), 1, wrap=False
+            )
+        columns = node.emit("reshape", x, shape=(n, blocks, 1))
+        wide = node.emit("broadcast_to", columns, shape=(n, blocks, block_size))
+        return _first(node, node.emit("reshape", wide, shape=(n, blocks * block_size)), k)
+
+    scales = node.widen(node.emit("reshape", scales, shape=(n, blocks)))
+    levels = node.cast(_unpacked(node, packed, n, blocks * block_size, bits), scales.dtype)
+    zero: Value | float = 1 << (bits - 1)
+    if zeros is not None:
+        is_plain = zeros.dtype in FLOATS
+        table = (
+            node.emit("reshape", zeros, shape=(n, blocks))
+            if is_plain
+            else _unpacked(node, zeros, n, blocks, bits)
+        )
+        zero = spread(node.cast(table, scales.dtype))
+    weights = node.narrow(
+        node.emit("mul", node.emit("sub", _first(node, levels, k), zero), spread(scales)), a.dtype
+    )
+    product = idioms.matmul(node.builder, a, node.emit("transpose", weights, permutation=(1, 0)))
+    return product if bias is None else node.onto("add", product, bias)
+
+
+def _unpacked(node: Call, packed: Value, rows: int, columns: int, bits: int) -> Value:
+    """Each row starts at a new byte, and each byte is filled from its lowest bit."""
+    in_byte = 8 // bits
+    width = -(-columns // in_byte)
+    shifts = node.emit("mul", node.emit("iota", size=in_byte, dtype=_BYTE), bits)
+    shifted = node.emit("shift_right", node.emit("reshape", packed, shape=(rows, width, 1)), shifts)
+    fields = node.emit("and", shifted, (1 << bits) - 1)
+    return _first(node, node.emit("reshape", fields, shape=(rows, width * in_byte)), columns)
+
+
+def _first(node: Call, x: Value, columns: int) -> Value:
+    return node.emit("slice", x, axis=1, start=0, step=1, size=columns)
