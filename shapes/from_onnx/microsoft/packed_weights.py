@@ -30,17 +30,13 @@ def matmul_blocks(
     """``[..., k] -> [..., n]``. The weights are ``[n, blocks, bytes]``, so attributes give their shape."""
     node.ctx.require_equal(a.shape[node.axis(-1, a)], k, what="the last axis of the input and K")
     node.ctx.require(dims.ge(n, 0), "N must not be negative")
-    if node.shapes_only or weight_prepacked or bits not in (2, 4, 8) or packed.dtype != _BYTE:
+    if node.shapes_only or groups or weight_prepacked or bits not in (2, 4, 8) or packed.dtype != _BYTE:
         return node.opaque(a.dtype, [*a.shape[:-1], n])
     node.ctx.require(dims.ge(block_size, 8), "a block must have 8 weights or more")
     blocks = -(-k // block_size)
 
     def spread(x: Value) -> Value:
         """A value for each block, as one for each weight."""
-        if groups is not None:
-            return idioms.take(
-                node.builder, x, idioms.slice_axis(node.builder, groups, 0, 0, k), 1, wrap=False
-            )
         columns = node.emit("reshape", x, shape=(n, blocks, 1))
         wide = node.emit("broadcast_to", columns, shape=(n, blocks, block_size))
         return _first(node, node.emit("reshape", wide, shape=(n, blocks * block_size)), k)
