@@ -49,7 +49,6 @@ def lower(prepared: Graph, arguments: Sequence[Argument], sizes: Mapping[Symbol,
             Formula(value.shape, body if body.dtype == value.dtype else apply("cast", value.dtype, body))
         )
     to_loops(graph, inputs, space)
-    ordered.skip_copies(space)
     fusion = Fusion(space)
     fused = {
         tidy(space, task) if isinstance(task, Loop) else task: task
