@@ -1,12 +1,11 @@
 """The host program as a Python function, so that a call at a new size evaluates no formula but plain code."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from sympy import Symbol
 
-from ..lowering.host import HostProgram, Multiply, Run, RunMixed, Step
+from ..lowering.host import HostProgram, Multiply, Run, RunMixed
 from ..lowering.ir import Buffer
-from ..lowering.loops import Matrices
 from ..shapes import dims
 from ..shapes.dims import Condition, Dim
 
@@ -15,19 +14,30 @@ class HostPrinter:
     """Prints ``host(sizes, arguments, plan) -> bool``, which tells a `Recorder` what the call does.
 
     It returns False, having told nothing, if a guard fails. No name from the model is in the text: symbols
-    are numbered, and all else is reached through `objects`.
+    are numbered, and all else is reached through `objects`. Equal layers repeat their formulas and their
+    schedules, so each of those is computed once.
     """
 
     def __init__(self, program: HostProgram) -> None:
         self.objects: list[object] = []
         self._program = program
         self._names: dict[Symbol, str] = {}
+        self._values: dict[Dim, str] = {}
+        self._schedules: dict[Hashable, str] = {}
+        self._inputs = set(program.memory.inputs)
         self._lines: list[str] = []
-        self._placed: set[Buffer] = set()
-        self._print()
-        self.text = "\n    ".join(["def host(sizes, arguments, plan):", *self._lines]) + "\n"
+        self._guards()
+        self._slots()
+        for step in program.steps:
+            if isinstance(step, Run):
+                self._run(step)
+            elif isinstance(step, Multiply):
+                self._multiply(step)
+            else:
+                self._mixed(step)
+        self.text = "\n    ".join(["def host(sizes, arguments, plan):", *self._lines, "return True"]) + "\n"
 
-    def _print(self) -> None:
+    def _guards(self) -> None:
         program, line = self._program, self._lines.append
         for position, symbol in enumerate(program.sizes):
             line(f"{self._name(symbol)} = sizes[{position}]")
@@ -37,64 +47,65 @@ class HostPrinter:
             line(f"{self._name(symbol)} = {self._formula(formula)}")
         for guard in program.guards:
             line(f"if not ({self._formula(guard)}): return False")
-        for position, buffer in enumerate(program.memory.inputs):
-            self._place(buffer, f"plan.input({position})")
-        for buffer, array in program.memory.constants.items():
-            self._place(buffer, f"plan.constant({self._object(array)})")
-        for output in program.memory.outputs:
-            layout = f"{self._formulas(output.shape)}, {self._formulas(output.strides)}"
-            self._place(output.buffer, f"plan.output({self._object(output.buffer.dtype)}, {layout})")
-        for step in program.steps:
-            self._step(step)
-        line("return True")
 
-    def _step(self, step: Step, indent: str = "") -> None:
-        if isinstance(step, Run):
-            self._lines.append(f"{indent}plan.run({self._call(step, self._buffers(step.buffers, indent))})")
-        elif isinstance(step, Multiply):
-            product = step.product
-            operands = ", ".join(map(self._matrices, (product.left, product.right)))
-            sizes = self._formulas((product.batch, product.m, product.n, product.k))
-            (out,) = self._buffers([product.out], indent)
-            added = ", ".join(f"b{x.number}" if x else "None" for x in (product.bias, product.addend))
-            self._lines.append(f"plan.multiply({self._object(step)}, {sizes}, {operands}, {out}, {added})")
-        else:
-            self._mixed(step)
+    def _slots(self) -> None:
+        memory, arena, line = self._program.memory, self._program.arena, self._lines.append
+        for symbol, formula in arena.definitions.items():
+            line(f"{self._name(symbol)} = {self._formula(formula)}")
+        line(f"plan.arena{self._tuple((arena.nbytes, arena.workspace))}")
+        for position, buffer in enumerate(memory.inputs):
+            line(f"{_slot(buffer)} = plan.input({position})")
+        for buffer, array in memory.constants.items():
+            line(f"{_slot(buffer)} = plan.constant({self._object(array)})")
+        for output in memory.outputs:
+            layout = f"{self._tuple(output.shape)}, {self._tuple(output.strides)}"
+            line(f"{_slot(output.buffer)} = plan.output({self._object(output.buffer.dtype)}, {layout})")
+        for buffer, offset in arena.offsets.items():
+            place = f"{self._value(memory.sizes[buffer])}, {buffer.dtype.itemsize}, {self._value(offset)}"
+            line(f"{_slot(buffer)} = plan.scratch({place})")
+
+    def _run(self, run: Run) -> None:
+        # A schedule depends on a buffer's size, and on the address and the strides of an argument.
+        sizes = self._program.memory.sizes
+        buffers = tuple(buffer if buffer in self._inputs else sizes[buffer] for buffer in run.buffers)
+        key = run.kernel, run.sizes, run.tensor_sizes, buffers
+        call = f"{self._object(run)}, {_slots(run.buffers)}"
+        if key not in self._schedules:
+            name = self._schedules[key] = f"k{len(self._schedules)}"
+            formulas = f"{self._tuple(run.sizes)}, max({self._tuple(run.tensor_sizes)})"
+            self._lines.append(f"{name} = plan.schedule({call}, {formulas})")
+        self._lines.append(f"plan.launch({call}, {self._schedules[key]})")
+
+    def _multiply(self, step: Multiply) -> None:
+        product = step.product
+        parts = [self._object(step), self._tuple((product.batch, product.m, product.n, product.k))]
+        for side in (product.left, product.right):
+            layout = ", ".join(map(self._value, (side.offset, side.batch_stride, side.leading)))
+            parts.append(f"({_slot(side.buffer)}, {layout}, {side.transposed})")
+        parts += map(_slot, (product.out, product.bias, product.addend))
+        self._lines.append(f"plan.multiply({', '.join(parts)})")
 
     def _mixed(self, step: RunMixed) -> None:
         """The schedule is asked with no teams, and with fresh memory for the buffers that depend on them."""
-        self._buffers([buffer for run in step.apart for buffer in run.buffers], "")
-        teams = self._name(step.teams)
-        known = [
-            f"b{buffer.number}" if buffer in self._placed else "None" for buffer in step.together.buffers
-        ]
-        self._lines += [f"{teams} = 0", f"{teams} = plan.count_teams({self._call(step.together, known)})"]
-        for header, runs in ((f"if {teams}:", (step.together, step.finish)), ("else:", step.apart)):
-            self._lines.append(header)
-            for run in runs:
-                self._step(run, "    ")
+        line, sizes, teams = self._lines.append, self._program.memory.sizes, self._name(step.teams)
 
-    def _call(self, run: Run, buffers: list[str]) -> str:
-        sizes, largest = self._formulas(run.sizes), f"max({self._formulas(run.tensor_sizes)})"
-        return f"{self._object(run)}, [{', '.join(buffers)}], {sizes}, {largest}"
+        def call(run: Run, buffers: Iterable[Buffer | None]) -> str:
+            values, largest = (_joined(map(self._formula, x)) for x in (run.sizes, run.tensor_sizes))
+            return f"{self._object(run)}, {_slots(buffers)}, {values}, max({largest})"
 
-    def _buffers(self, buffers: Iterable[Buffer], indent: str) -> list[str]:
-        """Their names. One that has no place yet is scratch."""
-        names = []
-        for buffer in buffers:
-            if buffer not in self._placed:
-                size = self._formula(self._program.memory.sizes[buffer])
-                self._place(buffer, f"plan.scratch({size}, {buffer.dtype.itemsize})", indent)
-            names.append(f"b{buffer.number}")
-        return names
-
-    def _place(self, buffer: Buffer, text: str, indent: str = "") -> None:
-        self._placed.add(buffer)
-        self._lines.append(f"{indent}b{buffer.number} = {text}")
-
-    def _matrices(self, matrices: Matrices) -> str:
-        sizes = ", ".join(map(self._formula, (matrices.offset, matrices.batch_stride, matrices.leading)))
-        return f"(b{matrices.buffer.number}, {sizes}, {matrices.transposed})"
+        sums = [buffer for buffer in step.together.buffers if step.teams in dims.symbols_of(sizes[buffer])]
+        known = [None if buffer in sums else buffer for buffer in step.together.buffers]
+        line(f"{teams} = 0")
+        line(f"{teams} = plan.count_teams({call(step.together, known)})")
+        line(f"if {teams}:")
+        for buffer in sums:
+            line(f"    {_slot(buffer)} = plan.stack({self._formula(sizes[buffer])}, {buffer.dtype.itemsize})")
+        for run in (step.together, step.finish):
+            line(f"    plan.run({call(run, run.buffers)})")
+        line("    plan.unstack()")
+        line("else:")
+        for run in step.apart:
+            line(f"    plan.run({call(run, run.buffers)})")
 
     def _object(self, value: object) -> str:
         self.objects.append(value)
@@ -106,5 +117,26 @@ class HostPrinter:
     def _formula(self, formula: Dim | Condition) -> str:
         return dims.to_python(formula, self._names.__getitem__)
 
-    def _formulas(self, formulas: Iterable[Dim]) -> str:
-        return f"({''.join(f'{self._formula(formula)}, ' for formula in formulas).rstrip()})"
+    def _value(self, formula: Dim) -> str:
+        """A literal, or a variable that holds `formula`."""
+        if formula.is_Atom:
+            return self._formula(formula)
+        if formula not in self._values:
+            name = self._values[formula] = f"v{len(self._values)}"
+            self._lines.append(f"{name} = {self._formula(formula)}")
+        return self._values[formula]
+
+    def _tuple(self, formulas: Iterable[Dim]) -> str:
+        return _joined(map(self._value, formulas))
+
+
+def _slot(buffer: Buffer | None) -> str:
+    return "None" if buffer is None else f"b{buffer.number}"
+
+
+def _slots(buffers: Iterable[Buffer | None]) -> str:
+    return f"[{', '.join(map(_slot, buffers))}]"
+
+
+def _joined(texts: Iterable[str]) -> str:
+    return f"({''.join(f'{text}, ' for text in texts).rstrip()})"

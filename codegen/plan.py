@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from ..shapes.dtypes import Array, DType
 
+WORKSPACE_BYTES = 32 * 2**20
+"""What cuBLAS asks for on Hopper. Each call brings its own, so calls on different streams share nothing."""
+
 
 @dataclass(frozen=True, slots=True)
 class InputSlot:
@@ -31,9 +34,10 @@ class OutputSlot:
 
 @dataclass(frozen=True, slots=True)
 class ScratchSlot:
-    """Memory that is live from the first step that names it to the last, aligned to 16 bytes at least."""
+    """Part of the call's arena. It is this slot's alone from the first step that names it to the last."""
 
     nbytes: int
+    offset: int = 0  # A multiple of 256.
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,3 +112,5 @@ class Plan:
     slots: tuple[Slot, ...]
     steps: tuple[Step, ...]
     outputs: tuple[int, ...]  # An OutputSlot for each result, all different.
+    arena_bytes: int = 0  # One allocation, aligned to 256 bytes, that holds every ScratchSlot.
+    workspace: int | None = None  # A ScratchSlot of WORKSPACE_BYTES, which each product may use.

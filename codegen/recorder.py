@@ -4,18 +4,21 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ..lowering.arena import GRANULE
 from ..lowering.host import Multiply, Run
 from ..lowering.kernel import Kernel
 from ..lowering.limits import DeviceLimits
-from ..lowering.schedules.launch import Launch, Occasion, division_constants
+from ..lowering.schedules.launch import Launch, Occasion, round_up
 from ..lowering.schedules.mixed import MixedScheduler
 from ..shapes.dtypes import Array, DType
 from ..shapes.errors import UnsupportedError
 from ..shapes.signature import Argument
 from .plan import (
+    WORKSPACE_BYTES,
     ConstantSlot,
     FaultSlot,
     InputSlot,
+    KernelSource,
     KernelStep,
     MatmulStep,
     Matrices,
@@ -26,9 +29,6 @@ from .plan import (
     Step,
 )
 from .variants import Variants
-
-_WIDE = 2**31 - 2**26
-"""From here on indices have 64 bits. The margin is for the threads that run past the end of an axis."""
 
 Operand = tuple[int, int, int, int, bool]
 
@@ -42,6 +42,14 @@ class Record(NamedTuple):
     occasion: Occasion | None = None
 
 
+class Scheduled(NamedTuple):
+    """The launches of a kernel at the sizes of one call. They serve every step with that kernel and sizes."""
+
+    occasion: Occasion
+    launches: list[tuple[Launch, KernelSource, tuple[int, ...]]]
+    """Each with its source and all its scalars."""
+
+
 class Recorder:
     def __init__(
         self,
@@ -53,13 +61,28 @@ class Recorder:
         self.records: list[Record] = []
         self.elements: list[int] = []
         """How many distinct elements each slot has."""
+        self.tensor_bytes = self.workspace_bytes = 0
+        """The two parts of the arena."""
+        self.tensors: list[int] = []
+        """The slots in the first part."""
         self._arguments, self._limits, self._checks, self._variants = arguments, limits, checks, variants
         self._slots: list[Slot] = []
         self._outputs: list[int] = []
         self._fault: int | None = None
+        self._blas_workspace: int | None = None
+        self._workspace = self._stacked = 0
 
     def finish(self) -> Plan:
-        return Plan(tuple(self._slots), tuple(record.step for record in self.records), tuple(self._outputs))
+        return Plan(
+            slots=tuple(self._slots),
+            steps=tuple(record.step for record in self.records),
+            outputs=tuple(self._outputs),
+            arena_bytes=self.tensor_bytes + self.workspace_bytes,
+            workspace=self._blas_workspace,
+        )
+
+    def arena(self, nbytes: int, workspace: int) -> None:
+        self.tensor_bytes, self._workspace = nbytes, workspace
 
     def input(self, position: int) -> int:
         argument = self._arguments[position]
@@ -73,8 +96,18 @@ class Recorder:
         self._outputs.append(self._add(OutputSlot(dtype, shape, strides), math.prod(shape)))
         return self._outputs[-1]
 
-    def scratch(self, count: int, itemsize: int) -> int:
-        return self._add(ScratchSlot(count * itemsize), count)
+    def scratch(self, count: int, itemsize: int, offset: int = 0) -> int:
+        self.tensors.append(self._add(ScratchSlot(count * itemsize, offset), count))
+        return self.tensors[-1]
+
+    def stack(self, count: int, itemsize: int) -> int:
+        """A slot in the workspace that several steps share. It stays until `unstack`."""
+        slot = self._in_workspace(count, itemsize)
+        self._stacked += round_up(count * itemsize, GRANULE)
+        return slot
+
+    def unstack(self) -> None:
+        self._stacked = 0
 
     def multiply(
         self,
@@ -88,6 +121,8 @@ class Recorder:
     ) -> None:
         batch, m, n, k = sizes
         dtype = cause.product.out.dtype
+        if self._blas_workspace is None:
+            self._blas_workspace = self._in_workspace(WORKSPACE_BYTES, 1)
         step = MatmulStep(
             dtype=dtype,
             batch=batch,
@@ -109,34 +144,47 @@ class Recorder:
         return variants.scheduler.teams(self._occasion(variants, slots, sizes, largest))
 
     def run(self, run: Run, slots: list[int], sizes: tuple[int, ...], largest: int) -> None:
+        self.launch(run, slots, self.schedule(run, slots, sizes, largest))
+
+    def schedule(self, run: Run, slots: list[int], sizes: tuple[int, ...], largest: int) -> Scheduled:
         variants = self._variants(run.kernel)
         occasion = self._occasion(variants, slots, sizes, largest)
-        launches = variants.scheduler.launches(occasion)
-        if run.kernel.can_fault:
-            if self._fault is None:
-                self._fault = self._add(FaultSlot(self._checks), 0)
-            slots = [*slots, self._fault]
-        if launches[0].scratch_bytes:
-            slots = [*slots, self.scratch(launches[0].scratch_bytes, 1)]
-        divisors = [
-            x for d in run.kernel.divisors for x in division_constants(occasion.value(d), occasion.wide)
-        ]
-        for launch in launches:
+        common = variants.scalars(occasion)
+        launches = []
+        for launch in variants.scheduler.launches(occasion):
             if launch.grid[0] > self._limits.grid[0]:
                 raise UnsupportedError(
                     f"a tensor of {largest} elements needs more blocks than a GPU can launch"
                 )
+            source = variants.source(launch.schedule, occasion.wide)
+            launches.append((launch, source, (*common, *launch.scalars)))
+        return Scheduled(occasion, launches)
+
+    def launch(self, run: Run, slots: list[int], scheduled: Scheduled) -> None:
+        occasion, launches = scheduled
+        if run.kernel.can_fault:
+            if self._fault is None:
+                self._fault = self._add(FaultSlot(self._checks), 0)
+            slots = [*slots, self._fault]
+        if scratch_bytes := launches[0][0].scratch_bytes:
+            slots = [*slots, self._in_workspace(scratch_bytes, 1)]
+        for launch, source, scalars in launches:
             step = KernelStep(
-                source=variants.source(launch.schedule, occasion.wide),
+                source=source,
                 grid=(*launch.grid, 1),
                 block=(*launch.block, 1),
                 cluster=launch.cluster,
                 shared_bytes=launch.shared_bytes,
                 slots=tuple(slots),
-                scalars=(*sizes, *divisors, *launch.scalars),
+                scalars=scalars,
                 scalar_bytes=8 if occasion.wide else 4,
             )
             self.records.append(Record(step, run, launch, occasion))
+
+    def _in_workspace(self, count: int, itemsize: int) -> int:
+        nbytes = count * itemsize
+        self.workspace_bytes = max(self.workspace_bytes, self._stacked + round_up(nbytes, GRANULE))
+        return self._add(ScratchSlot(nbytes, self._workspace + self._stacked), count)
 
     def _occasion(
         self, variants: Variants, slots: Sequence[int | None], sizes: tuple[int, ...], largest: int
@@ -147,12 +195,8 @@ class Recorder:
         ]
         reaches = [_reach(argument) for argument in arguments if argument]
         reaches += [self.elements[slot] for slot in slots if slot is not None]
-        return Occasion(
-            parameters=variants.bind(sizes),
-            misalignments=tuple(argument.misalignment if argument else 0 for argument in arguments),
-            wide=max(largest, variants.largest_literal, *reaches, *map(abs, sizes)) >= _WIDE,
-            limits=self._limits,
-        )
+        misalignments = [argument.misalignment if argument else 0 for argument in arguments]
+        return variants.occasion(sizes, misalignments, max([largest, *reaches]), self._limits)
 
     def _add(self, slot: Slot, elements: int) -> int:
         self._slots.append(slot)

@@ -52,6 +52,19 @@ Step = Run | Multiply | RunMixed
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Arena:
+    """Where the tensors between steps lie in one allocation. Offsets and sizes are in bytes."""
+
+    definitions: dict[Symbol, Dim]
+    """Each in terms of the sizes and of earlier ones."""
+    offsets: dict[Buffer, Dim]
+    workspace: Dim
+    """The offset at which each step stacks what only its schedule can size."""
+    nbytes: Dim
+    """All but the workspace."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class HostProgram:
     sizes: tuple[Symbol, ...]
     """The graph's input dims."""
@@ -62,4 +75,5 @@ class HostProgram:
     """A call at which one is false needs another program."""
     memory: Memory
     steps: tuple[Step, ...]
+    arena: Arena
     warnings: tuple[str, ...]

@@ -15,7 +15,7 @@ from dimfuse.runtime.parameters import fault_error
 from dimfuse.shapes.dtypes import FLOATS, INT32, widened
 
 from .build import KernelError, build_all
-from .memory import allocate
+from .memory import Memory
 from .worker import Schedule, shared_worker
 
 SCHEDULES = (Schedule(reversed=False, poison=0xFF), Schedule(reversed=True, poison=0x7B))
@@ -55,8 +55,8 @@ class ImitationDevice:
 
 
 def _run(plan, arrays, schedule):
-    memory = [allocate(slot, arrays, schedule.poison) for slot in plan.slots]
-    for step in plan.steps:
+    memory = Memory(plan, arrays, schedule.poison)
+    for step in memory.steps():
         if isinstance(step, KernelStep):
             shared_worker().launch(step, memory, schedule)
         else:
