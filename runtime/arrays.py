@@ -14,7 +14,8 @@ import numpy as np
 from ..shapes.dtypes import BFLOAT16, COMPUTABLE, FLOAT64, INT64, Array, DType
 from ..shapes.errors import InputError
 from ..shapes.signature import ALIGNMENT, Argument
-from .cuda import gpu_holding
+from .cuda import gpu_holding, open_gpu
+from .device_array import DeviceArray
 
 
 class Kind(ABC):
@@ -185,7 +186,27 @@ class _PyCuda(Kind):
         return gpu_holding(pycuda_address(array)) if array.size else None
 
 
+class _Resident(Kind):
+    name = "dimfuse"
+
+    def key(self, array: DeviceArray) -> Hashable:
+        return self.name, array.dtype, array.shape, array.strides, array.memory.gpu
+
+    def describe(self, array: DeviceArray) -> Argument:
+        return _strided(array.dtype, array.shape, array.strides, array.address)
+
+    def to_host(self, array: DeviceArray) -> Array:
+        return array.numpy()
+
+    def from_host(self, array: Array, gpu: int | None) -> DeviceArray:
+        return open_gpu(gpu or 0).pool.copy_of(array)
+
+    def gpu(self, array: DeviceArray) -> int | None:
+        return array.memory.gpu
+
+
 NUMPY, FLOAT, INT, TORCH, CUPY, PYCUDA = _NumPy(), _Float(), _Int(), _Torch(), _CuPy(), _PyCuda()
+RESIDENT = _Resident()
 
 _DTYPE_NAMED = {dtype.name: dtype for dtype in COMPUTABLE}
 _CLASSES = (  # In order: NumPy's float64 is a float, and a bool is an int.
@@ -195,6 +216,7 @@ _CLASSES = (  # In order: NumPy's float64 is a float, and a bool is an int.
     ("builtins", "bool", NUMPY),
     ("builtins", "float", FLOAT),
     ("builtins", "int", INT),
+    (DeviceArray.__module__, "DeviceArray", RESIDENT),
     ("torch", "Tensor", TORCH),
     ("cupy", "ndarray", CUPY),
     ("pycuda.gpuarray", "GPUArray", PYCUDA),
@@ -255,12 +277,15 @@ def home_of(array: Any) -> Home:
 
 
 def common_home(arrays: Sequence[Any]) -> Home:
-    """That of the arrays on a GPU, if any; else of the first that is not NumPy's; else NumPy."""
+    """That of the arrays on a GPU, if any; else of the first that is not NumPy's; else NumPy.
+
+    A `DeviceArray` counts as NumPy's: a result stays on the device only where that was asked for.
+    """
     homes = [home for home in map(home_of, arrays) if home.kind not in (NUMPY, FLOAT, INT)]
     on_gpus = list(dict.fromkeys(home for home in homes if home.gpu is not None))
     if len(on_gpus) > 1:  # Each library has a stream of its own, and nothing orders the two.
         raise InputError(f"GPU arguments must share a library and a GPU; got {on_gpus[0]} and {on_gpus[1]}")
-    return next(iter(on_gpus or homes), Home(NUMPY, None))
+    return next((home for home in on_gpus + homes if home.kind is not RESIDENT), Home(NUMPY, None))
 
 
 def _find_kind(cls: type) -> Kind | None:

@@ -45,12 +45,16 @@ class Call:
     sources: tuple[Home, ...]  # Where each argument lives.
     home: Home
     owner: object  # The compiled function. What a device keeps between calls is kept for each owner.
+    kept: frozenset[int] = frozenset()  # The results that go to `Device.resident(home)` instead.
 
 
 class Device(Protocol):
     @property
     def limits(self) -> DeviceLimits | None:
         """What kernels are scheduled for, if the device runs any."""
+
+    def resident(self, home: Home) -> Home:
+        """Where results that only feed later calls should live, for a caller whose own are in `home`."""
 
     def prepare(self, call: Call) -> Runner:
         """Do all the work that calls of this signature share. Raises `InputError` if they do not fit."""

@@ -17,7 +17,11 @@ def pack_value(value: Any) -> int:
 
 def pack_scalars(step: KernelStep) -> bytes:
     """The parameters that follow the slots. One that does not fit raises `OverflowError`."""
-    return b"".join(int(x).to_bytes(step.scalar_bytes, "little", signed=bool(x < 0)) for x in step.scalars)
+    width = step.scalar_bytes
+    try:
+        return struct.pack(f"<{len(step.scalars)}{'I' if width == 4 else 'Q'}", *step.scalars)
+    except struct.error:  # One is negative, which is rare.
+        return b"".join(int(x).to_bytes(width, "little", signed=bool(x < 0)) for x in step.scalars)
 
 
 def fault_error(slot: FaultSlot, code: int) -> InputError:

@@ -30,9 +30,9 @@ def synchronize() -> None:
 
 def _open(index: int) -> "CudaDevice | str":
     try:
-        from .device import CudaDevice
+        from .opening import open_device
 
-        return CudaDevice(index)
+        return open_device(index)
     except ModuleNotFoundError as error:
         return f"{str(error.name).partition('.')[0]} is not installed (pip install 'dimfuse[cuda]')"
     except ImportError as error:
@@ -42,11 +42,11 @@ def _open(index: int) -> "CudaDevice | str":
 
 
 def gpu_holding(address: int) -> int | None:
-    """The index of the GPU in whose primary context `address` was allocated, if dimfuse can use it."""
+    """The index of the GPU in whose primary context, or pool, `address` lies, if dimfuse can use it."""
     try:
         from .context import allocation_site
 
         index, context = allocation_site(address)
-        return index if context == open_gpu(index).context.handle else None
+        return index if context in (open_gpu(index).context.handle, 0) else None
     except (ImportError, DeviceError):
         return None

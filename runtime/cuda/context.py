@@ -1,19 +1,30 @@
 """A GPU's primary context, which torch and CuPy use too, and the driver's errors."""
 
 import contextlib
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import pycuda.driver
 from cuda.bindings import driver
 
 from ...shapes.errors import DeviceError
 
+DEFAULT_STREAM = 0
+THREAD_STREAM = 2
+"""CU_STREAM_PER_THREAD: another stream in each thread. Each takes turns with the default stream."""
+
+RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+
+
+class OutOfMemoryError(DeviceError):
+    def __str__(self) -> str:
+        return f"the GPU is out of memory: {self.args[0]}"
+
 
 def failure(status: Any, action: str) -> DeviceError:
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        return DeviceError(f"the GPU is out of memory: cannot {action}")
+        return OutOfMemoryError(f"cannot {action}")
     return DeviceError(f"cannot {action}: {status.name}")
 
 
@@ -25,7 +36,7 @@ def checked(reply: tuple[Any, ...], action: str) -> Any:
 
 
 def allocation_site(address: int) -> tuple[int, int]:
-    """The index of the GPU, and the handle of the context, that own some memory."""
+    """The index of the GPU, and the handle of the context, that own some memory. A pool's has no context."""
     names = driver.CUpointer_attribute
     index, context = (
         int(checked(driver.cuPointerGetAttribute(name, address), "find an array's GPU"))
@@ -34,12 +45,26 @@ def allocation_site(address: int) -> tuple[int, int]:
     return index, context
 
 
+def new_stream() -> int:
+    """One that never waits for the default stream. It lasts as long as the current context."""
+    flags = int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
+    return int(checked(driver.cuStreamCreate(flags), "create a stream"))
+
+
+def wait(stream: int) -> None:
+    checked(driver.cuStreamSynchronize(stream), "finish the GPU's work")
+
+
 class Context:
     """Current inside a `with` block, in any thread. Afterwards the thread has whatever it had before."""
 
-    def __init__(self, device: Any) -> None:
-        self._retained = device.retain_primary_context()
-        self.handle: int = self._retained.handle
+    def __init__(self, retained: Any, index: int) -> None:
+        """`retained` is PyCUDA's object for the primary context of GPU `index`."""
+        self.index = index
+        self.handle: int = retained.handle
+        self.capture_lock = threading.Lock()
+        """Held while we capture a stream, when the driver forbids waiting for the whole context."""
+        self._retained = retained
         self._native = driver.CUcontext(self.handle)
 
     def __enter__(self) -> None:
@@ -58,19 +83,20 @@ class Context:
         try:
             yield
         finally:
-            pycuda.driver.Context.pop()
+            self._retained.pop()
             if int(before):  # PyCUDA restores the top of its own stack, which need not be the driver's.
                 driver.cuCtxSetCurrent(before)
 
     def synchronize(self) -> None:
-        with self:
+        with self.capture_lock, self:
             checked(driver.cuCtxSynchronize(), "finish the GPU's work")
 
-    def free_with(self, owner: object, free: Callable[[Any], object], memory: Any) -> None:
-        """Call the driver's `free(memory)` once `owner` is gone. It waits for kernels in flight."""
+    def free_with(self, owner: object, free: Callable[..., object], *arguments: Any) -> None:
+        """Call the driver's `free(*arguments)` once `owner` is gone."""
+        weakref.finalize(owner, self._free, free, arguments).atexit = False
 
-        def release() -> None:
-            with self:
-                free(memory)
-
-        weakref.finalize(owner, release).atexit = False
+    def _free(self, free: Callable[..., object], arguments: tuple[Any, ...]) -> None:
+        with self:  # Garbage may be collected during the user's capture, which a strict mode would spoil.
+            _, mode = driver.cuThreadExchangeStreamCaptureMode(RELAXED)
+            free(*arguments)
+            driver.cuThreadExchangeStreamCaptureMode(mode)

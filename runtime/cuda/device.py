@@ -5,70 +5,79 @@ import contextlib
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
-
-import pycuda.driver
+from typing import Any, NamedTuple
 
 from ...codegen.plan import KernelSource, KernelStep, Plan, Step
+from ...lowering.limits import DeviceLimits
 from ...shapes.errors import DeviceError, InputError
 from ...shapes.signature import Argument
-from ..arrays import Home, common_home, describe, home_of
+from ..arrays import RESIDENT, Home, common_home, describe, home_of
 from ..device import Call, Runner
 from ..parameters import pack_value
+from ..streams import Stream
 from .blas import Blas, Product
-from .context import Context
+from .context import DEFAULT_STREAM, THREAD_STREAM, Context, new_stream
+from .executor import HostRunner
 from .faults import Faults, earlier
+from .graphs import Action, GraphCache, graphs_are_on
 from .kernels import Kernels
-from .libraries import library_for
-from .limits import read_limits
+from .libraries import Library, library_for, own_library
 from .memory import Constants, Pool
-from .runner import WORKSPACE, Action, PlanRunner
-from .staging import Downloading, Uploading, layout_on_gpu
+from .pinned import PinnedBuffers
+from .replay import is_launch_bound
+from .runner import PlanRunner, Reader, Steps, Uploading
+from .staging import HostToDevice, layout_on_gpu
 
-_OLDEST_CAPABILITY = (7, 5)
+
+class _Signature(NamedTuple):
+    arguments: Sequence[Argument]
+    sources: Sequence[Home]
+    home: Home
+    kept: frozenset[int]
+
+    def hosted(self) -> dict[int, Argument]:
+        """The arrays that must be uploaded, by position."""
+        pairs = enumerate(zip(self.arguments, self.sources, strict=True))
+        return {
+            k: argument for k, (argument, source) in pairs if source.gpu is None and not argument.by_value
+        }
 
 
 class CudaDevice:
     """Get one from `open_gpu`, so that a process has one pool, and loads each kernel once."""
 
-    def __init__(self, index: int) -> None:
-        self.index = index
-        try:
-            pycuda.driver.init()
-            if index >= (count := pycuda.driver.Device.count()):
-                raise DeviceError(f"there is no cuda:{index}; the driver sees {count} GPUs")
-            device = pycuda.driver.Device(index)
-            if device.compute_capability() < _OLDEST_CAPABILITY:
-                raise DeviceError(f"the {device.name()} is too old; kernels need compute capability 7.5")
-            self.context = Context(device)
-            with self.context:
-                self.limits = read_limits(device)
-            self._pool = Pool(self.context)
-        except pycuda.driver.Error as error:
-            raise DeviceError(f"the CUDA driver cannot start ({error})") from error
-        self._kernels = Kernels(self.context, self.limits)
+    def __init__(self, context: Context, limits: DeviceLimits) -> None:
+        self.context, self.index, self.limits = context, context.index, limits
+        self._late_faults = Faults(context)  # Of calls that return before their kernels have run.
+        self.graphs = GraphCache(context)
+        self.pool = Pool(context, self._late_faults, shed=self.graphs.clear)
+        self.pinned = PinnedBuffers(context)
+        self._kernels = Kernels(context, limits)
         self._constants: weakref.WeakKeyDictionary[object, Constants] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
-        self._late_faults = Faults(self.context)  # Of calls that return before their kernels have run.
-        self._prompt_faults = Faults(self.context)  # Of those that wait for their results.
-        self._turn = threading.Lock()
         atexit.register(self._warn_of_late_fault)
 
+    def resident(self, home: Home) -> Home:
+        return Home(RESIDENT, self.index) if home.gpu is None else home
+
     def prepare(self, call: Call) -> Runner:
-        hosted = _hosted(call.arguments, call.sources)
+        signature = _Signature(call.arguments, call.sources, call.home, call.kept)
+        hosted = signature.hosted()
         arguments = [layout_on_gpu(arg) if k in hosted else arg for k, arg in enumerate(call.arguments)]
         plan = call.program.planner.plan(arguments, self.limits)
         with self._lock:
-            constants = self._constants.setdefault(call.owner, Constants(self.context))
-        return self._runner(plan, call.arguments, hosted, call.home, constants)
+            constants = self._constants.setdefault(call.owner, Constants(self.pool))
+        return self._runner(plan, signature, constants)
 
-    def bind(self, plan: Plan, arrays: Sequence[Any]) -> Runner:
+    def bind(
+        self, plan: Plan, arrays: Sequence[Any], *, home: Home | None = None, kept: Iterable[int] = ()
+    ) -> Runner:
         """A runner for any plan, which takes arguments of the same kinds and layouts as `arrays`."""
-        arguments = [describe(array) for array in arrays]
-        hosted = _hosted(arguments, [home_of(array) for array in arrays])
-        return self._runner(plan, arguments, hosted, common_home(arrays), Constants(self.context))
+        arguments, sources = [*map(describe, arrays)], [*map(home_of, arrays)]
+        signature = _Signature(arguments, sources, home or common_home(arrays), frozenset(kept))
+        return self._runner(plan, signature, Constants(self.pool))
 
     def load(self, sources: Iterable[KernelSource]) -> None:
         """Compile kernels side by side, and load them, ahead of their first use."""
@@ -86,48 +95,53 @@ class CudaDevice:
             if fault := self._late_faults.take_all():
                 warnings.warn(str(earlier(fault)), RuntimeWarning, stacklevel=1)
 
-    def _runner(
-        self,
-        plan: Plan,
-        arguments: Sequence[Argument],
-        hosted: dict[int, Argument],
-        home: Home,
-        constants: Constants,
-    ) -> Runner:
-        if home.gpu not in (None, self.index):
-            raise InputError(f"the arguments are on cuda:{home.gpu}, but the device is cuda:{self.index}")
-        self.load(step.source for step in plan.steps if isinstance(step, KernelStep))
-        library = library_for(home, self._pool)
-        readers: list[Callable[[Any], int]] = [
-            pack_value if argument.by_value else int if position in hosted else library.address
-            for position, argument in enumerate(arguments)
-        ]
-        queue = PlanRunner(
-            plan,
-            [self._action(step) for step in plan.steps],
-            readers,
-            context=self.context,
-            library=library,
-            constants=constants,
-            faults=self._prompt_faults if home.gpu is None else self._late_faults,
+    def _runner(self, plan: Plan, signature: _Signature, constants: Constants) -> Runner:
+        _, sources, home, kept = signature
+        gpus = {place.gpu for place in (home, *sources)} - {None}
+        for gpu in gpus - {self.index}:
+            raise InputError(f"the arguments are on cuda:{gpu}, but the device is cuda:{self.index}")
+        hosted = signature.hosted()
+        if home.gpu is not None:
+            library = library_for(home, self.pool)
+            run = PlanRunner(
+                self._steps(plan, signature, library, constants), self.context, self._late_faults
+            )
+            return Uploading(run, HostToDevice(hosted, self.pinned), self.context, library) if hosted else run
+        # Device arrays belong to the default stream. Without them, threads need not wait for each other.
+        stream = DEFAULT_STREAM if gpus or kept else THREAD_STREAM
+        return HostRunner(
+            self._steps(plan, signature, own_library(self.pool, stream), constants),
+            hosted,
+            home,
+            kept,
+            pool=self.pool,
+            pinned=self.pinned,
+            streams={Stream.COMPUTE: stream, **self._copy_streams},
             late_faults=self._late_faults,
         )
-        run: Runner = Uploading(queue, hosted, self.context, library) if hosted else queue
-        if home.gpu is None:
-            return Downloading(run, plan, self._prompt_faults, home, self.context, self._turn)
-        return run
 
-    def _action(self, step: Step) -> Action:
+    def _steps(self, plan: Plan, signature: _Signature, library: Library, constants: Constants) -> Steps:
+        self.load(step.source for step in plan.steps if isinstance(step, KernelStep))
+        readers: list[Reader] = [
+            pack_value if argument.by_value else int if source.gpu is None else library.address
+            for argument, source in zip(signature.arguments, signature.sources, strict=True)
+        ]
+        replays = graphs_are_on() and is_launch_bound(plan, signature.arguments, self.limits.cache_bytes)
+        actions = [self._action(step, plan) for step in plan.steps]
+        graphs = self.graphs if replays else None
+        return Steps(plan, actions, readers, library=library, constants=constants, graphs=graphs)
+
+    def _action(self, step: Step, plan: Plan) -> Action:
         if isinstance(step, KernelStep):
             return self._kernels.launch(step)
-        return Product(step, self._blas, WORKSPACE)
+        assert plan.workspace is not None, "a plan with a product has a workspace"
+        return Product(step, self._blas, plan.workspace)
 
     @cached_property
     def _blas(self) -> Blas:
         return Blas(self.context)
 
-
-def _hosted(arguments: Sequence[Argument], sources: Sequence[Home]) -> dict[int, Argument]:
-    """The arrays that must be uploaded, by position."""
-    pairs = enumerate(zip(arguments, sources, strict=True))
-    return {k: argument for k, (argument, source) in pairs if source.gpu is None and not argument.by_value}
+    @cached_property
+    def _copy_streams(self) -> dict[Stream, int]:
+        with self.context:
+            return {Stream.UPLOADS: new_stream(), Stream.DOWNLOADS: new_stream()}

@@ -8,42 +8,63 @@ import math
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ...codegen.plan import OutputSlot
-from ..arrays import CUPY, TORCH, Home, pycuda_address
+from ..arrays import CUPY, PYCUDA, TORCH, Home, pycuda_address
+from ..device_array import DeviceArray
+from .context import DEFAULT_STREAM, OutOfMemoryError
 from .memory import Pool
+
+Maker: TypeAlias = Callable[[OutputSlot], Callable[[], Any]]
+"""Given a layout, what allocates an array that has it."""
 
 
 class Library(NamedTuple):
     stream: Callable[[], int]
     address: Callable[[Any], int]
-    maker: Callable[[OutputSlot], Callable[[], Any]]  # Given a layout, what allocates an array that has it.
-    out_of_memory: tuple[type[Exception], ...] = ()
+    maker: Maker
 
     def raw_maker(self, nbytes: int) -> Callable[[], Any]:
         return self.maker(OutputSlot(np.dtype(np.uint8), (nbytes,), (1,)))
 
 
 def library_for(home: Home, pool: Pool) -> Library:
-    if home.gpu is None:
-        return Library(
-            _default_stream, attrgetter("address"), lambda slot: partial(pool.allocate, _nbytes(slot))
-        )
+    """For results that stay on the GPU."""
     if home.kind is TORCH:
-        return _torch(home.gpu)
-    return _cupy() if home.kind is CUPY else _pycuda(pool)
+        return _torch(pool)
+    if home.kind is CUPY:
+        return _cupy(pool)
+    return _pycuda(pool) if home.kind is PYCUDA else own_library(pool, DEFAULT_STREAM)
+
+
+def own_library(pool: Pool, stream: int) -> Library:
+    def maker(slot: OutputSlot) -> Callable[[], Any]:
+        allocate = partial(pool.allocate, size_in_bytes(slot), stream)
+        layout = slot.dtype, tuple(map(int, slot.shape)), byte_strides(slot)
+        return lambda: DeviceArray(allocate(), *layout)
+
+    return Library(lambda: stream, attrgetter("address"), _insisting(maker, pool))
 
 
 def byte_strides(slot: OutputSlot) -> tuple[int, ...]:
     return tuple(stride * slot.dtype.itemsize for stride in slot.strides)
 
 
-def _torch(index: int) -> Library:
+def size_in_bytes(slot: OutputSlot) -> int:
+    return math.prod(slot.shape) * slot.dtype.itemsize
+
+
+def _insisting(maker: Maker, pool: Pool, shortage: type[Exception] = OutOfMemoryError) -> Maker:
+    return lambda slot: partial(pool.insist, maker(slot), shortage)
+
+
+def _torch(pool: Pool) -> Library:
     import torch
 
+    index = pool.context.index
     # Inductor's allocator skips torch's dispatcher, but cannot be told which GPU to use.
     quick = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
     only_gpu = torch.cuda.device_count() == 1
@@ -57,14 +78,14 @@ def _torch(index: int) -> Library:
 
     # The public `torch.cuda.current_stream` takes longer than a launch. Triton uses this one too.
     stream = partial(torch._C._cuda_getCurrentRawStream, index)
-    return Library(stream, torch.Tensor.data_ptr, maker, (torch.cuda.OutOfMemoryError,))
+    return Library(stream, torch.Tensor.data_ptr, _insisting(maker, pool, torch.cuda.OutOfMemoryError))
 
 
-def _cupy() -> Library:
+def _cupy(pool: Pool) -> Library:
     import cupy
 
     def maker(slot: OutputSlot) -> Callable[[], Any]:
-        nbytes, strides = _nbytes(slot), byte_strides(slot)
+        nbytes, strides = size_in_bytes(slot), byte_strides(slot)
         if not nbytes:
             return partial(cupy.empty, slot.shape, slot.dtype)
         return lambda: cupy.ndarray(slot.shape, slot.dtype, cupy.cuda.alloc(nbytes), strides)
@@ -72,24 +93,16 @@ def _cupy() -> Library:
     def stream() -> int:
         return int(cupy.cuda.get_current_stream().ptr)
 
-    return Library(stream, attrgetter("data.ptr"), maker, (cupy.cuda.memory.OutOfMemoryError,))
+    return Library(stream, attrgetter("data.ptr"), _insisting(maker, pool, cupy.cuda.memory.OutOfMemoryError))
 
 
 def _pycuda(pool: Pool) -> Library:
     from pycuda.gpuarray import GPUArray
 
     def make(slot: OutputSlot) -> Any:
-        block = pool.allocate(_nbytes(slot))
+        block = pool.allocate(size_in_bytes(slot), DEFAULT_STREAM)
         memory = {"gpudata": block.address, "base": block} if block.address else {}
         with pool.context.for_pycuda():
             return GPUArray(slot.shape, slot.dtype, strides=byte_strides(slot), **memory)
 
-    return Library(_default_stream, pycuda_address, lambda slot: partial(make, slot))
-
-
-def _default_stream() -> int:
-    return 0
-
-
-def _nbytes(slot: OutputSlot) -> int:
-    return math.prod(slot.shape) * slot.dtype.itemsize
+    return Library(lambda: DEFAULT_STREAM, pycuda_address, _insisting(lambda slot: partial(make, slot), pool))

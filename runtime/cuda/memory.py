@@ -1,81 +1,156 @@
-"""GPU memory that is dimfuse's own, and copies between it and the host."""
+"""GPU memory that is dimfuse's own."""
 
+import threading
 import weakref
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
-import pycuda.driver
 from cuda.bindings import driver
 
-from ...shapes.dtypes import Array
-from ...shapes.errors import DeviceError
+from ...shapes.dtypes import Array, DType
 from ...shapes.signature import ALIGNMENT
-from .context import Context, checked
+from ..device_array import DeviceArray
+from .context import DEFAULT_STREAM, Context, OutOfMemoryError, checked, wait
+from .faults import Faults
+
+T = TypeVar("T")
+
+_IDLE_SHARE = 4  # The pool gives back what it holds beyond a quarter of the GPU's memory, once that is idle.
+
+
+class Allocation:
+    """Memory outside the pool. It goes back to the driver with this object, which waits for its users."""
+
+    def __init__(self, context: Context, nbytes: int) -> None:
+        with context:
+            memory = checked(driver.cuMemAlloc(_in_whole_vectors(nbytes or 1)), f"allocate {nbytes} bytes")
+        context.free_with(self, driver.cuMemFree, memory)
+        self.address, self.nbytes = int(memory), nbytes
 
 
 class Block:
-    """Memory that is freed with this object."""
+    """Memory from the pool. It is freed with this object, in the order of the stream that it was made for."""
 
-    def __init__(self, address: int) -> None:
+    def __init__(self, pool: "Pool", address: int) -> None:
+        self._pool = pool
         self.address = address
+        self.gpu = pool.context.index
+
+    def read(self, array: DeviceArray) -> Array:
+        return self._pool.read(array)
 
 
 class Pool:
-    """PyCUDA's memory pool. A block is reused at once, so all work on them goes on the default stream."""
+    """The driver's stream-ordered pool: blocks have their exact size, and neighbours merge when freed.
 
-    def __init__(self, context: Context) -> None:
+    `shed` drops whatever else can be made again, when memory runs out. Kernels that write a `DeviceArray`
+    report to `faults`.
+    """
+
+    def __init__(self, context: Context, faults: Faults, shed: Callable[[], None]) -> None:
         self.context = context
-        with context.for_pycuda():
-            self._pool = pycuda.driver.DeviceMemoryPool()
+        self._faults = faults
+        self._shed = shed
 
-    def allocate(self, nbytes: int) -> Block:
+    def allocate(self, nbytes: int, stream: int) -> Block:
+        """For work on `stream`, in the current context."""
         if not nbytes:
-            return Block(0)
-        try:
-            with self.context.for_pycuda():
-                allocation = self._pool.allocate(_in_whole_vectors(nbytes))
-        except pycuda.driver.MemoryError as error:
-            raise DeviceError(f"the GPU is out of memory: cannot allocate {nbytes} bytes") from error
-        except pycuda.driver.Error as error:
-            raise DeviceError(f"cannot allocate {nbytes} bytes: {error}") from error
-        block = Block(int(allocation))
-        weakref.finalize(block, self._free, allocation)
+            return Block(self, 0)
+        reply = driver.cuMemAllocFromPoolAsync(_in_whole_vectors(nbytes), self._handle, stream)
+        memory = checked(reply, f"allocate {nbytes} bytes")
+        block = Block(self, int(memory))
+        self.context.free_with(block, driver.cuMemFreeAsync, memory, stream)
         return block
 
-    def _free(self, allocation: Any) -> None:
-        # Left to its destructor, an allocation ends the process in a thread where PyCUDA has no context.
-        with self.context.for_pycuda():
-            allocation.free()
+    def insist(self, allocate: Callable[[], T], shortage: type[Exception] = OutOfMemoryError) -> T:
+        """What `allocate` returns, after `release` if it raises `shortage` at first."""
+        try:
+            return allocate()
+        except shortage:
+            self.release()
+        try:
+            return allocate()
+        except shortage as error:
+            self.release()  # The attempt may have grown the pool.
+            raise (error if isinstance(error, OutOfMemoryError) else OutOfMemoryError(str(error))) from None
 
+    def release(self) -> None:
+        """Give the driver all that is not in use."""
+        self._shed()
+        self.context.synchronize()
+        with self.context:
+            checked(driver.cuMemPoolTrimTo(self._handle, 0), "release memory")
 
-class Constant(Block):
-    """A row-major copy of an array, outside the pool so that dropping a model frees its weights for all."""
+    def reserved_bytes(self) -> int:
+        name = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
+        with self.context:
+            return int(checked(driver.cuMemPoolGetAttribute(self._handle, name), "measure the memory pool"))
 
-    def __init__(self, context: Context, array: Array) -> None:
-        self._array = array  # Constants are found by their array's id, which must not be reused.
-        with context:
-            memory = checked(
-                driver.cuMemAlloc(_in_whole_vectors(array.nbytes or 1)), f"allocate {array.nbytes} bytes"
-            )
-            context.free_with(self, driver.cuMemFree, memory)
-            super().__init__(int(memory))
-            dense = np.asarray(array, order="C")
-            upload(self.address, dense.ctypes.data, dense.nbytes, stream=0)
+    def copy_of(self, array: Array) -> DeviceArray:
+        dense = np.asarray(array, order="C")
+        with self.context:
+            block = self.insist(partial(self.allocate, dense.nbytes, DEFAULT_STREAM))
+            _upload(block.address, dense)
+        return DeviceArray(block, dense.dtype, dense.shape, dense.strides)
+
+    def read(self, array: DeviceArray) -> Array:
+        host = empty_on_host(array.dtype, array.shape, array.strides)
+        with self.context:
+            if host.nbytes:
+                reply = driver.cuMemcpyDtoHAsync(host.ctypes.data, array.address, host.nbytes, DEFAULT_STREAM)
+                checked(reply, "copy an array to the host")
+            wait(DEFAULT_STREAM)
+        if fault := self._faults.take():
+            raise fault
+        return host
+
+    @cached_property
+    def _handle(self) -> Any:
+        properties = driver.CUmemPoolProps()
+        properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = self.context.index
+        action = "create a memory pool"
+        pool = checked(driver.cuMemPoolCreate(properties), action)
+        kept = checked(driver.cuDeviceTotalMem(self.context.index), action) // _IDLE_SHARE
+        name = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        checked(driver.cuMemPoolSetAttribute(pool, name, driver.cuuint64_t(kept)), action)
+        return pool
 
 
 class Constants:
     """Those of one compiled function. Two functions share none: an array may change between their traces."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._copies: weakref.WeakValueDictionary[int, Constant] = weakref.WeakValueDictionary()
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._copies: dict[int, tuple[weakref.ref[Array], Allocation]] = {}
+        self._lock = threading.Lock()
 
-    def copy_of(self, array: Array) -> Constant:
-        """The one copy of `array`, which stays for as long as somebody holds it."""
-        constant = self._copies.get(id(array))
-        if constant is None:
-            constant = self._copies[id(array)] = Constant(self._context, array)
-        return constant
+    def copy_of(self, array: Array) -> Allocation:
+        """The one row-major copy of `array`. It is kept while both the array and the function live."""
+        key = id(array)
+        with self._lock:
+            if key not in self._copies:
+                self._copies[key] = weakref.ref(array, _forgetting(self, key)), self._upload(array)
+            return self._copies[key][1]
+
+    def _upload(self, array: Array) -> Allocation:
+        copy = self._pool.insist(partial(Allocation, self._pool.context, array.nbytes))
+        with self._pool.context:
+            _upload(copy.address, np.asarray(array, order="C"))
+        return copy
+
+
+def _forgetting(constants: Constants, key: int) -> Callable[[object], object]:
+    owner = weakref.ref(constants)  # A cycle would keep the weights of a dropped model until a collection.
+    return lambda _: (alive := owner()) and alive._copies.pop(key, None)
+
+
+def empty_on_host(dtype: DType, shape: tuple[int, ...], byte_strides: tuple[int, ...]) -> Array:
+    """An array of a dense layout."""
+    return np.empty(shape, dtype) if 0 in shape else np.ndarray(shape, dtype, strides=byte_strides)
 
 
 def _in_whole_vectors(nbytes: int) -> int:
@@ -83,18 +158,9 @@ def _in_whole_vectors(nbytes: int) -> int:
     return nbytes + -nbytes % ALIGNMENT
 
 
-def upload(address: int, source: int, nbytes: int, stream: int) -> None:
-    """Copy from the host and wait, so that the source may change and any stream may read the copy."""
-    if nbytes:
-        checked(driver.cuMemcpyHtoDAsync(address, source, nbytes, stream), "copy an array to the GPU")
-        wait(stream)
-
-
-def download(target: Array, address: int) -> None:
-    """Fill a dense array, after all the work on the default stream."""
-    if target.nbytes:
-        checked(driver.cuMemcpyDtoH(target.ctypes.data, address, target.nbytes), "copy a result to the host")
-
-
-def wait(stream: int) -> None:
-    checked(driver.cuStreamSynchronize(stream), "finish the GPU's work")
+def _upload(address: int, dense: Array) -> None:
+    """Copy and wait, so that the source may change and any stream may read the copy."""
+    if dense.nbytes:
+        reply = driver.cuMemcpyHtoDAsync(address, dense.ctypes.data, dense.nbytes, DEFAULT_STREAM)
+        checked(reply, "copy an array to the GPU")
+        wait(DEFAULT_STREAM)

@@ -1,95 +1,93 @@
 """Queues a plan's steps on a stream. This is all that a warm call on GPU arrays does, so it does little."""
 
-import threading
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from ...codegen.plan import ConstantSlot, FaultSlot, InputSlot, MatmulStep, OutputSlot, Plan
-from ...shapes.errors import DeviceError
-from .arena import lay_out
-from .blas import WORKSPACE_BYTES
-from .context import Context
+from ...codegen.plan import ConstantSlot, Plan
+from ..addresses import Addresses, fault_slots, output_slots
+from ..device import Runner
+from .context import Context, wait
 from .faults import Faults, earlier
+from .graphs import Action, GraphCache
 from .libraries import Library
-from .memory import Constant, Constants
+from .memory import Constants
+from .replay import Replayer
+from .staging import HostToDevice
 
-Action: TypeAlias = Callable[[Sequence[int], int], None]
-"""A prepared step. It takes the address of each slot, with cuBLAS's workspace last, and a stream."""
-
-WORKSPACE = -1
+Reader: TypeAlias = Callable[[Any], int]
+"""Turns an argument into the eight bytes that kernels get for it."""
 
 
-class PlanRunner:
-    """`readers` turn each argument into the eight bytes that kernels get for it.
-
-    The plan's kernels write to `faults`. A call first reports its thread's `late_faults`.
-    """
+class Steps:
+    """The steps of a plan, ready for any addresses. With `graphs`, calls that recur are replayed."""
 
     def __init__(
         self,
         plan: Plan,
         actions: Sequence[Action],
-        readers: Sequence[Callable[[Any], int]],
+        readers: Sequence[Reader],
         *,
-        context: Context,
         library: Library,
         constants: Constants,
-        faults: Faults,
-        late_faults: Faults,
+        graphs: GraphCache | None,
     ) -> None:
+        self.plan_outputs, self.plan_faults = output_slots(plan), fault_slots(plan)
+        self.readers, self.library = readers, library
+        arrays = [slot.array for slot in plan.slots if isinstance(slot, ConstantSlot)]
+        self._constants = {id(array): constants.copy_of(array) for array in arrays}
+        self._addresses = Addresses(plan, len(readers), lambda array: self._constants[id(array)].address)
         self._actions = actions
-        self._context = context
-        self._library = library
-        self._fault_address = faults.address
-        self._late_fault = late_faults.take
-        self._lock = threading.Lock()  # Each action has one block of parameters.
+        self._make_arena = library.raw_maker(plan.arena_bytes) if plan.arena_bytes else None
+        self._replay = None if graphs is None else Replayer(plan, actions, self._addresses, graphs)
 
-        self._constants: list[Constant] = []
-        self._addresses = [0] * (len(plan.slots) + 1)  # Those that every call shares.
-        self._inputs, self._fault_slots, makers = [], [], {}
-        for index, slot in enumerate(plan.slots):
-            match slot:
-                case InputSlot(position):
-                    self._inputs.append((index, position, readers[position]))
-                case OutputSlot():
-                    makers[index] = library.maker(slot)
-                case ConstantSlot(array):
-                    self._constants.append(constants.copy_of(array))
-                    self._addresses[index] = self._constants[-1].address
-                case FaultSlot():
-                    self._fault_slots.append((index, slot))
-        self._outputs = [(index, makers[index]) for index in plan.outputs]
+    def queue(self, words: list[int], stream: int) -> None:
+        """`words` are those of `runtime.addresses`. The stream is the library's, and its context current."""
+        if self._replay and self._replay(words, stream):
+            return
+        arena = self._make_arena and self._make_arena()  # Held until every step is queued.
+        rest = self._addresses.rest(0 if arena is None else self.library.address(arena))
+        addresses = self._addresses.of_slots(words + rest)
+        for action in self._actions:
+            action(addresses, stream)
 
-        offsets, nbytes = lay_out(plan)
-        if any(isinstance(step, MatmulStep) for step in plan.steps):
-            offsets[WORKSPACE], nbytes = nbytes, nbytes + WORKSPACE_BYTES
-        self._scratch = list(offsets.items())
-        self._make_arena = library.raw_maker(nbytes)
+
+class PlanRunner:
+    """Leaves its results on the GPU, and does not wait. So a call first reports its thread's `faults`."""
+
+    def __init__(self, steps: Steps, context: Context, faults: Faults) -> None:
+        self._steps, self._context, self._faults = steps, context, faults
+        self._makers = [steps.library.maker(slot) for slot in steps.plan_outputs]
 
     def __call__(self, arrays: Sequence[Any]) -> list[Any]:
-        if fault := self._late_fault():
+        if fault := self._faults.take():
             raise earlier(fault)
-        addresses = self._addresses.copy()
-        for index, position, read in self._inputs:
-            addresses[index] = read(arrays[position])
-        for index, slot in self._fault_slots:
-            addresses[index] = self._fault_address(slot)
-        current_stream, address_of, _, out_of_memory = self._library
+        steps = self._steps
+        current_stream, address_of, _ = steps.library
         with self._context:
-            results = []
-            try:
-                for index, make in self._outputs:
-                    results.append(result := make())
-                    addresses[index] = address_of(result)
-                if self._scratch:
-                    arena = self._make_arena()  # Held until every step is queued.
-                    base = address_of(arena)
-                    for index, offset in self._scratch:
-                        addresses[index] = base + offset
-            except out_of_memory as error:
-                raise DeviceError(f"the GPU is out of memory: {error}") from error
-            stream = current_stream()
-            with self._lock:
-                for action in self._actions:
-                    action(addresses, stream)
+            results = [make() for make in self._makers]
+            words = [*map(operator.call, steps.readers, arrays), *map(address_of, results)]
+            if steps.plan_faults:
+                words += map(self._faults.address, steps.plan_faults)
+            steps.queue(words, current_stream())
         return results
+
+
+class Uploading:
+    """Runs `inner` with addresses in place of the arguments that are on the host."""
+
+    def __init__(self, inner: Runner, upload: HostToDevice, context: Context, library: Library) -> None:
+        self._inner, self._upload, self._context, self._library = inner, upload, context, library
+        self._make_block = library.raw_maker(upload.nbytes)
+
+    def __call__(self, arrays: Sequence[Any]) -> list[Any]:
+        arguments = list(arrays)
+        held: list[Any] = []
+        with self._context:
+            block, stream = self._make_block(), self._library.stream()
+            try:
+                self._upload.queue(arguments, self._library.address(block), stream, held)
+            finally:
+                if held:
+                    wait(stream)
+        return self._inner(arguments)

@@ -1,103 +1,120 @@
-"""Brings arguments from the host to the GPU, and results back."""
+"""The copies of a call's host arrays to the GPU, and of its results back, through pinned buffers."""
 
+import ctypes
 import math
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from cuda.bindings import driver
 
-from ...codegen.plan import OutputSlot, Plan
-from ...shapes.dtypes import Array
-from ...shapes.errors import DeviceError
+from ...codegen.plan import FaultSlot, OutputSlot
+from ...shapes.dtypes import INT32, Array
 from ...shapes.signature import ALIGNMENT, Argument
-from ..arrays import Home, to_host
-from ..device import Runner
+from ..arrays import to_host
 from ..extent import extent
-from .context import Context
-from .faults import Faults
-from .libraries import Library, byte_strides
-from .memory import download, upload, wait
+from ..packing import chunks, pack
+from ..parameters import fault_error
+from .context import checked, wait
+from .libraries import byte_strides, size_in_bytes
+from .memory import empty_on_host
+from .pinned import Lease, PinnedBuffers
+
+CHUNK_BYTES = 4 * 2**20
+SMALLEST_LENT = 256 * 2**10
+"""A smaller result is copied out of its pinned buffer in less time than a call takes anyway."""
+
+_CLEAR_FLAG = ctypes.c_int32(0)
+_FLAG_BYTES = INT32.itemsize
 
 
 def layout_on_gpu(argument: Argument) -> Argument:
-    """A host array travels as it lies, in one copy, unless that would be mostly gaps."""
+    """A host array travels as it lies, unless that would be mostly gaps."""
     if extent(argument).nbytes <= 2 * (math.prod(argument.shape) * argument.dtype.itemsize + ALIGNMENT):
         return argument
     return Argument.contiguous(argument.dtype, argument.shape)
 
 
-class Uploading:
-    """Runs `inner` with addresses in place of the arguments in `layouts`, which are on the host."""
+class HostToDevice:
+    """Packs the arguments in `layouts` into one block, and after them `flags` cleared fault flags.
 
-    def __init__(
-        self, inner: Runner, layouts: dict[int, Argument], context: Context, library: Library
-    ) -> None:
-        self._inner = inner
-        self._context = context
-        self._library = library
-        self._uploads = []
-        for position, layout in layouts.items():
-            staged = layout_on_gpu(layout)
-            origin, nbytes = extent(staged)
-            self._uploads.append((position, staged != layout, origin, nbytes, library.raw_maker(nbytes)))
-
-    def __call__(self, arrays: Sequence[Any]) -> list[Any]:
-        arguments, buffers = list(arrays), []
-        for position, packs, origin, nbytes, make in self._uploads:
-            host = to_host(arrays[position])
-            host = host.copy() if packs else host
-            with self._context:
-                try:
-                    buffers.append(make())
-                except self._library.out_of_memory as error:
-                    raise DeviceError(f"the GPU is out of memory: {error}") from error
-                address = self._library.address(buffers[-1])
-                upload(address, host.ctypes.data - origin, nbytes, self._library.stream())
-            arguments[position] = address + origin
-        return self._inner(arguments)
-
-
-class Downloading:
-    """Waits for `inner`, which leaves its results in pooled blocks, and hands them over on the host.
-
-    Such calls share a stream, so each holds `turn`, and does not upload until the one before it has run.
+    The block travels in chunks, through the two halves of a buffer: the host fills one while the GPU reads
+    the other. Small arguments therefore share one copy, and large ones pin little.
     """
 
+    def __init__(self, layouts: dict[int, Argument], pinned: PinnedBuffers, flags: int = 0) -> None:
+        staged = {position: layout_on_gpu(layout) for position, layout in layouts.items()}
+        spans = [extent(layout) for layout in staged.values()]
+        sizes = [span.nbytes for span in spans] + [_FLAG_BYTES] * flags
+        offsets = pack(sizes)
+        self.arguments_end, self.nbytes = offsets[len(spans)], offsets[-1]
+        self._arguments = [
+            (position, staged[position] != layouts[position], span.origin, offset)
+            for position, span, offset in zip(staged, spans, offsets, strict=False)
+        ]
+        self._flags = [ctypes.addressof(_CLEAR_FLAG)] * flags
+        self._chunks = chunks(sizes, CHUNK_BYTES)
+        self._pinned = pinned
+
+    def queue(self, arrays: list[Any], block: int, stream: int, held: list[Any]) -> None:
+        """Put addresses in place of the host arrays. What joins `held` must live until the stream is done."""
+        hosts, sources = [], []
+        for position, packs, origin, offset in self._arguments:
+            host = to_host(arrays[position])
+            hosts.append(host.copy() if packs else host)
+            sources.append(hosts[-1].ctypes.data - origin)
+            arrays[position] = block + offset + origin
+        if not self._chunks:
+            return
+        sources += self._flags
+        held.append(lease := self._pinned.take(min(self.nbytes, 2 * CHUNK_BYTES)))
+        for turn, chunk in enumerate(self._chunks):
+            half = lease.address + turn % 2 * CHUNK_BYTES
+            for part, source, target, nbytes in chunk.moves:
+                ctypes.memmove(half + target, sources[part] + source, nbytes)
+            if 0 < turn < len(self._chunks) - 1:
+                wait(stream)  # For the other half, which the next turn fills.
+            reply = driver.cuMemcpyHtoDAsync(block + chunk.start, half, chunk.nbytes, stream)
+            checked(reply, "copy an array to the GPU")
+
+
+class DeviceToHost:
+    """Brings back one block, which holds the flags of `faults` and then the results of `outputs`."""
+
     def __init__(
-        self,
-        inner: Runner,
-        plan: Plan,
-        faults: Faults,
-        home: Home,
-        context: Context,
-        turn: "threading.Lock",
+        self, faults: Sequence[FaultSlot], outputs: Sequence[OutputSlot], pinned: PinnedBuffers
     ) -> None:
-        self._inner = inner
-        self._slots = [slot for index in plan.outputs if isinstance(slot := plan.slots[index], OutputSlot)]
-        self._faults = faults
-        self._home = home
-        self._context = context
-        self._turn = turn
+        sizes = [_FLAG_BYTES] * len(faults) + [size_in_bytes(slot) for slot in outputs]
+        *offsets, self.nbytes = pack(sizes)
+        self.flag_offsets, self.output_offsets = offsets[: len(faults)], offsets[len(faults) :]
+        self._faults = list(zip(faults, self.flag_offsets, strict=True))
+        least = max(SMALLEST_LENT, self.nbytes // 16)  # Holding a small result must not hold a large buffer.
+        self._outputs = [
+            (slot.dtype, slot.shape, byte_strides(slot), offset, size_in_bytes(slot) >= least)
+            for slot, offset in zip(outputs, self.output_offsets, strict=True)
+        ]
+        self._lends = any(large for *_, large in self._outputs)
+        self._pinned = pinned
 
-    def __call__(self, arrays: Sequence[Any]) -> list[Any]:
-        with self._turn:
-            try:
-                blocks = self._inner(arrays)
-            finally:  # Even a call that was interrupted must leave no fault for the next.
-                with self._context:
-                    wait(stream=0)
-                fault = self._faults.take()
-        if fault:
-            raise fault
-        results = [_empty(slot) for slot in self._slots]
-        with self._context:
-            for result, block in zip(results, blocks, strict=True):
-                download(result, block.address)
-        return [self._home.receive(result) for result in results]
+    def buffer(self) -> Lease:
+        return self._pinned.take(self.nbytes)
 
+    def queue(self, lease: Lease, block: int, stream: int) -> None:
+        if self.nbytes:
+            reply = driver.cuMemcpyDtoHAsync(lease.address, block, self.nbytes, stream)
+            checked(reply, "copy a result to the host")
 
-def _empty(slot: OutputSlot) -> Array:
-    if 0 in slot.shape:
-        return np.empty(slot.shape, slot.dtype)
-    return np.ndarray(slot.shape, slot.dtype, strides=byte_strides(slot))
+    def results(self, lease: Lease) -> list[Array]:
+        """Once the copy has ended. Large ones stay where they are, which saves a copy and page faults."""
+        for slot, offset in self._faults:
+            if code := ctypes.c_int32.from_address(lease.address + offset).value:
+                raise fault_error(slot, code)
+        memory, results = np.asarray(lease), []
+        lent = self._lends and self._pinned.lend(lease)
+        for dtype, shape, strides, offset, large in self._outputs:
+            if lent and large:
+                results.append(np.ndarray(shape, dtype, memory, offset, strides))
+            else:
+                results.append(result := empty_on_host(dtype, shape, strides))
+                ctypes.memmove(result.ctypes.data, lease.address + offset, result.nbytes)
+        return results

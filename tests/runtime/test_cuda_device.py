@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from dimfuse.codegen.plan import (
+    WORKSPACE_BYTES,
     ConstantSlot,
     FaultSlot,
     InputSlot,
@@ -69,7 +70,7 @@ def test_limits_are_read_from_the_gpu(gpu, torch):
     assert limits.shared_bytes_per_block == known.shared_memory_per_block_optin
     assert limits.cache_bytes == known.L2_cache_size
     if "H100" in known.name or "H200" in known.name:
-        assert limits.blocks_per_cluster == 16
+        assert limits.blocks_per_cluster == 8
 
 
 def test_a_missing_gpu_is_named():
@@ -114,13 +115,19 @@ def test_a_plan_may_have_no_steps(library):
 
 
 def test_constants_scratch_numbers_and_host_arrays_meet(library):
-    slots = (*map(InputSlot, range(4)), ConstantSlot(X + 7), ScratchSlot(128), ScratchSlot(128), output(32))
+    slots = (
+        *map(InputSlot, range(4)),
+        ConstantSlot(X + 7),
+        ScratchSlot(128),
+        ScratchSlot(128, 256),
+        output(32),
+    )
     steps = (
         launch("const float* x, const float* h, float* s", "s[i] = x[i] + h[i];", (0, 1, 5)),
         launch("double f, long long n, const float* c, float* s", "s[i] = c[i] * f + n;", (2, 3, 4, 6)),
         launch("const float* a, const float* b, float* y", "y[i] = a[i] + b[i];", (5, 6, 7)),
     )
-    (y,) = run(Plan(slots, steps, (7,)), library.put(X), 3 * X, 0.5, -9)
+    (y,) = run(Plan(slots, steps, (7,), arena_bytes=512), library.put(X), 3 * X, 0.5, -9)
     np.testing.assert_array_equal(library.get(y), (4 * X + (X + 7) * 0.5 - 9)[:32])
 
 
@@ -142,7 +149,7 @@ def test_a_block_may_take_all_the_shared_memory(gpu):
     np.testing.assert_array_equal(y, X[31::-1])
 
 
-@pytest.mark.parametrize(("cluster", "shared"), [(2, 128), (8, 128), (16, 128), (16, 200_000)])
+@pytest.mark.parametrize(("cluster", "shared"), [(2, 128), (8, 128), (8, 200_000)])
 def test_the_blocks_of_a_cluster_read_each_other(gpu, library, cluster, shared):
     if cluster > gpu.limits.blocks_per_cluster or shared > gpu.limits.shared_bytes_per_block:
         pytest.skip("the GPU has no such clusters")
@@ -170,7 +177,8 @@ def test_running_out_of_memory_is_reported(library):
 
 def product(dtype, batch, m, n, k, left, right):
     step = MatmulStep(dtype=dtype, batch=batch, m=m, n=n, k=k, left=left, right=right, out=2)
-    return Plan((InputSlot(0), InputSlot(1), output(batch, m, n, dtype=dtype)), (step,), (2,))
+    slots = InputSlot(0), InputSlot(1), output(batch, m, n, dtype=dtype), ScratchSlot(WORKSPACE_BYTES)
+    return Plan(slots, (step,), (2,), arena_bytes=WORKSPACE_BYTES, workspace=3)
 
 
 @pytest.mark.parametrize("dtype", [FLOAT16, BFLOAT16, FLOAT32, FLOAT64], ids=str)
@@ -315,8 +323,9 @@ def test_threads_may_use_streams_of_their_own(gpu, torch):
 def double_and_square(n):
     matrices = Matrices(1, 0, 0, n, False)
     square = MatmulStep(dtype=FLOAT32, batch=1, m=n, n=n, k=n, left=matrices, right=matrices, out=2)
-    slots = InputSlot(0), ScratchSlot(4 * n * n), output(n, n)
-    return Plan(slots, (*doubling(n * n).steps, square), (2,))
+    slots = InputSlot(0), ScratchSlot(4 * n * n, WORKSPACE_BYTES), output(n, n), ScratchSlot(WORKSPACE_BYTES)
+    steps = *doubling(n * n).steps, square
+    return Plan(slots, steps, (2,), arena_bytes=WORKSPACE_BYTES + 4 * n * n, workspace=3)
 
 
 def test_work_is_queued_on_torchs_current_stream_without_waiting(gpu, torch):

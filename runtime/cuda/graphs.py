@@ -1,0 +1,129 @@
+"""CUDA graphs, the arenas that they work in, and the bound on both."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import NamedTuple, TypeAlias
+
+from cuda.bindings import driver
+
+from ..recurrence import Watch
+from .context import RELAXED, Context, checked, failure, new_stream
+from .memory import Allocation
+
+Action: TypeAlias = Callable[[Sequence[int], int], None]
+"""A prepared step. It takes the address of each slot, and a stream. Any number of threads may call it."""
+
+MOST_REPLAYS = 128
+MOST_BYTES = 2**30
+_NODE_BYTES = 8 * 2**10  # About what the driver keeps for each launch in a graph, on the host and the GPU.
+
+
+def graphs_are_on() -> bool:
+    return os.environ.get("DIMFUSE_GRAPHS") != "0"
+
+
+class Graph:
+    """The action that does what `actions` do at `addresses`. They are captured from `stream`."""
+
+    def __init__(
+        self, context: Context, actions: Sequence[Action], addresses: Sequence[int], stream: int
+    ) -> None:
+        checked(driver.cuStreamBeginCapture(stream, RELAXED), "record a graph")
+        try:
+            for action in actions:
+                action(addresses, stream)
+        finally:
+            graph = checked(driver.cuStreamEndCapture(stream), "record a graph")
+            reply = driver.cuGraphInstantiate(graph, 0)
+            driver.cuGraphDestroy(graph)
+            self._executable = checked(reply, "prepare a graph")
+            context.free_with(self, driver.cuGraphExecDestroy, self._executable)  # Launches in flight go on.
+
+    def __call__(self, addresses: Sequence[int], stream: int) -> None:
+        (status,) = driver.cuGraphLaunch(self._executable, stream)
+        if status:
+            raise failure(status, "launch a graph")
+
+
+class Arena(Allocation):
+    """Scratch for the replays of one stream. They run in turn if each is queued whole, holding `lock`."""
+
+    def __init__(self, context: Context, nbytes: int, stream_id: int) -> None:
+        super().__init__(context, nbytes)
+        self.stream_id = stream_id
+        self.lock = threading.Lock()
+
+
+class Replay(NamedTuple):
+    """A plan's steps, most of them in graphs. It serves the calls whose `fixed(words)` are as `expected`."""
+
+    actions: list[Action]
+    nodes: int  # Steps in graphs.
+    arena: Arena
+    rest: list[int]  # The addresses of constants and scratch.
+    fixed: Callable[[list[int]], object]
+    expected: object
+
+
+class Seat:
+    """The place of one plan's replay on one stream. The cache may empty it at any time."""
+
+    def __init__(self) -> None:
+        self.watch = Watch()
+        self.replay: Replay | None = None
+        self.last_use = 0
+
+
+class GraphCache:
+    """The replays of all the functions on a GPU. Its users hold the capture lock; `clear` takes it."""
+
+    def __init__(self, context: Context, most: int = MOST_REPLAYS, most_bytes: int = MOST_BYTES) -> None:
+        self.context = context
+        self.now = count(1).__next__
+        self._most, self._most_bytes = most, most_bytes
+        self._seats: weakref.WeakSet[Seat] = weakref.WeakSet()  # A replay ends with its function.
+        self._stream = 0
+
+    def __len__(self) -> int:
+        return len(self._seats)
+
+    @property
+    def nbytes(self) -> int:
+        nodes = sum(seat.replay.nodes for seat in self._seats if seat.replay)
+        return nodes * _NODE_BYTES + sum(arena.nbytes for arena in self._arenas())
+
+    def arena(self, nbytes: int, stream_id: int) -> Arena:
+        """New ones are powers of two, so that those of a stream take at most twice the largest."""
+        fitting = [
+            arena for arena in self._arenas() if arena.stream_id == stream_id and arena.nbytes >= nbytes
+        ]
+        if fitting:
+            return max(fitting, key=lambda arena: arena.nbytes)  # So that smaller ones fall out of use.
+        return Arena(self.context, 1 << (nbytes - 1).bit_length(), stream_id)
+
+    def capture(self, actions: Sequence[Action], addresses: Sequence[int]) -> Graph:
+        """On a stream of our own, since the caller's may be the default one, or be shared with threads."""
+        self._stream = self._stream or new_stream()
+        return Graph(self.context, actions, addresses, self._stream)
+
+    def admit(self, seat: Seat, replay: Replay) -> None:
+        """Make room by evicting the replays that were used longest ago."""
+        seat.replay, seat.last_use = replay, self.now()
+        self._seats.add(seat)
+        while len(self._seats) > self._most or self.nbytes > self._most_bytes:
+            self._evict(min(self._seats, key=lambda seat: seat.last_use))
+
+    def clear(self) -> None:
+        with self.context.capture_lock:
+            for seat in list(self._seats):
+                self._evict(seat)
+
+    def _evict(self, seat: Seat) -> None:
+        self._seats.discard(seat)
+        seat.replay = None
+
+    def _arenas(self) -> set[Arena]:
+        return {seat.replay.arena for seat in self._seats if seat.replay}

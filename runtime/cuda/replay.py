@@ -1,0 +1,109 @@
+"""Replays a launch-bound plan as graphs, once its calls recur. `runtime.recurrence` has the policy."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+from operator import itemgetter
+
+from cuda.bindings import driver
+
+from ...codegen.plan import ConstantSlot, InputSlot, OutputSlot, Plan, ScratchSlot, Slot
+from ...shapes.errors import DeviceError
+from ...shapes.signature import Argument
+from ..addresses import Addresses
+from ..recurrence import SHORTEST_GRAPH, pays, split
+from .context import checked
+from .graphs import MOST_BYTES, Action, GraphCache, Replay, Seat
+
+_LARGEST_ARENA = MOST_BYTES // 4
+_MOST_STREAMS = 32
+_NOT_CAPTURING = driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE
+
+
+def is_launch_bound(plan: Plan, arguments: Sequence[Argument], cache_bytes: int) -> bool:
+    """A GPU moves as many bytes as its L2 cache holds in the time of about three launches."""
+    if len(plan.steps) < SHORTEST_GRAPH or plan.arena_bytes > _LARGEST_ARENA:
+        return False
+    sizes = [0 if k == plan.workspace else _nbytes(slot, arguments) for k, slot in enumerate(plan.slots)]
+    traffic = sum(sizes[slot] for step in plan.steps for slot in step.slots)
+    return traffic <= cache_bytes * len(plan.steps)
+
+
+def _nbytes(slot: Slot, arguments: Sequence[Argument]) -> int:
+    if isinstance(slot, ScratchSlot):
+        return slot.nbytes
+    if isinstance(slot, InputSlot | OutputSlot):
+        array = arguments[slot.position] if isinstance(slot, InputSlot) else slot
+        return math.prod(array.shape) * array.dtype.itemsize
+    return slot.array.nbytes if isinstance(slot, ConstantSlot) else 0
+
+
+class Replayer:
+    """Each stream has a replay of its own, since it needs an arena that no other stream uses."""
+
+    def __init__(
+        self, plan: Plan, actions: Sequence[Action], addresses: Addresses, cache: GraphCache
+    ) -> None:
+        self._slots = [step.slots for step in plan.steps]
+        self._arena_bytes = plan.arena_bytes
+        self._actions, self._addresses, self._cache = actions, addresses, cache
+        self._seats: dict[int, Seat] = {}
+
+    def __call__(self, words: list[int], stream: int) -> bool:
+        """Queue the call, if graphs can serve it."""
+        status, capture = driver.cuStreamIsCapturing(stream)
+        if status or capture != _NOT_CAPTURING:  # The user's graph must not outlive an arena of ours.
+            return False
+        stream_id = checked(driver.cuStreamGetId(stream), "identify a stream")  # Handles are reused.
+        seat = self._seats.get(stream_id) or self._new_seat(stream_id)
+        replay = seat.replay
+        if replay is None or replay.fixed(words) != replay.expected:
+            replay = self._try_to_record(seat, words, stream_id) if seat.watch.note(words) else None
+            if replay is None:
+                return False
+        seat.last_use = self._cache.now()
+        addresses = self._addresses.of_slots(words + replay.rest)
+        with replay.arena.lock:
+            for action in replay.actions:
+                action(addresses, stream)
+        return True
+
+    def _new_seat(self, stream_id: int) -> Seat:
+        seat, seats = Seat(), self._seats.copy()  # Other threads may be reading, or adding a seat too.
+        if len(seats) >= _MOST_STREAMS:
+            del seats[min(seats, key=lambda other: seats[other].last_use)]
+        self._seats = seats | {stream_id: seat}
+        return seat
+
+    def _try_to_record(self, seat: Seat, words: list[int], stream_id: int) -> Replay | None:
+        lock = self._cache.context.capture_lock
+        if not lock.acquire(blocking=False):  # Launching directly is quicker than waiting.
+            return None
+        try:
+            seat.watch.back_off()
+            with contextlib.suppress(DeviceError):  # Graphs only save time; direct launches will tell more.
+                if replay := self._record(seat.watch.loose, words, stream_id):
+                    self._cache.admit(seat, replay)
+                    return replay
+                seat.watch.forget()
+            return None
+        finally:
+            lock.release()
+
+    def _record(self, loose: frozenset[int], words: list[int], stream_id: int) -> Replay | None:
+        positions = self._addresses.positions
+        taken = [{positions[slot] for slot in slots} for slots in self._slots]
+        pieces = split([not loose.isdisjoint(step) for step in taken])
+        if not pays(pieces):
+            return None
+        arena = self._cache.arena(self._arena_bytes, stream_id)
+        rest = self._addresses.rest(arena.address)
+        addresses = self._addresses.of_slots(words + rest)
+        actions: list[Action] = []
+        for steps, as_graph in pieces:
+            part = self._actions[steps.start : steps.stop]
+            actions += [self._cache.capture(part, addresses)] if as_graph else part
+        in_graphs = [taken[step] for steps, as_graph in pieces if as_graph for step in steps]
+        held = sorted(position for position in set().union(*in_graphs) if position < len(words))
+        fixed = itemgetter(*held, slice(0))  # The slice lets `held` be empty.
+        return Replay(actions, len(in_graphs), arena, rest, fixed, fixed(words))
