@@ -8,6 +8,7 @@ from torch import fx
 
 from dimfuse.runtime.device import Device
 from dimfuse.runtime.dispatch import Dispatcher
+from dimfuse.runtime.steady import signer
 from dimfuse.shapes.errors import InputError
 from dimfuse.shapes.from_torch import RunSegment, compile_aten, stitch
 from dimfuse.shapes.graph import Graph
@@ -43,4 +44,7 @@ def backend(
 
 def segment_dispatcher(graph: Graph, place: torch.device, device: str | Device | None) -> Dispatcher:
     """Runs one graph on `device`, or else where its tensors are."""
-    return Dispatcher(lambda _: graph, "cpu" if device is None and place.type == "cpu" else device)
+    device = "cpu" if device is None and place.type == "cpu" else device
+    # Even with dynamic=True, Dynamo gives parameters constant shapes.
+    steady = [bool(x.shape) and all(dim.is_Integer for dim in x.shape) for x in graph.inputs]
+    return Dispatcher(lambda _: graph, device, sign=signer(steady))

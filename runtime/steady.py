@@ -11,17 +11,21 @@ import torch
 from ..shapes.signature import ALIGNMENT
 from .arrays import signature
 
+_FEWEST = 4  # Tensors for which the guard is quicker.
+
+
+def signer(steady: Sequence[bool]) -> Callable[[Sequence[Any]], Hashable]:
+    """What does the job of `signature`. `steady` marks the tensors whose layouts should not change."""
+    return _SteadySignature(steady) if sum(steady) >= _FEWEST else signature
+
 
 class _Known(NamedTuple):
     matches: Callable[..., bool]
     key: Hashable
 
 
-class SteadySignature:
-    """Does the job of `signature`. `steady` marks the tensors whose layouts are not expected to change.
-
-    Those are compared with the last that were seen, in one call of torch's own guard, which is C++.
-    """
+class _SteadySignature:
+    """Compares the steady tensors with the last that were seen, in one call of torch's guard in C++."""
 
     def __init__(self, steady: Sequence[bool]) -> None:
         self._steady = steady
