@@ -20,17 +20,21 @@ if TYPE_CHECKING:
     from dimfuse import ops
     from dimfuse.explanation import explain
     from dimfuse.function import Function, jit
+    from dimfuse.memory import MemoryReport
     from dimfuse.model import Model, compile
     from dimfuse.report import Report, infer
     from dimfuse.runtime.cuda import synchronize
+    from dimfuse.runtime.device_array import DeviceArray
     from dimfuse.runtime.selection import CpuFallbackWarning
 
 __all__ = [
     "CpuFallbackWarning",
+    "DeviceArray",
     "DeviceError",
     "DimfuseError",
     "Function",
     "InputError",
+    "MemoryReport",
     "Model",
     "ModelError",
     "Report",
@@ -47,7 +51,9 @@ __all__ = [
 
 _MODULES = {
     "CpuFallbackWarning": "runtime.selection",
+    "DeviceArray": "runtime.device_array",
     "Function": "function",
+    "MemoryReport": "memory",
     "Model": "model",
     "Report": "report",
     "compile": "model",

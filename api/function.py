@@ -6,17 +6,14 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, overload
 
 from dimfuse._nesting import LEAF, Skeleton, flatten
+from dimfuse._preview import Preview
 from dimfuse._variant import FloatNeededError, Variant
 from dimfuse.codegen.cuda.prelude import translation_unit
-from dimfuse.codegen.explain import Explanation, explain
-from dimfuse.codegen.plan import KernelStep
-from dimfuse.codegen.planner import Planner
-from dimfuse.lowering.limits import DeviceLimits
+from dimfuse.codegen.explain import Explanation
 from dimfuse.runtime.arrays import describe, is_array
 from dimfuse.runtime.device import Device
 from dimfuse.shapes.errors import TraceError
 from dimfuse.shapes.from_numpy import Traced
-from dimfuse.shapes.signature import Argument
 
 T = TypeVar("T")
 
@@ -70,19 +67,16 @@ class Function:
 
     def cuda_source(self, /, *args: Any, **kwargs: Any) -> str:
         """The kernels that this call would launch, as one CUDA file. It needs no GPU."""
-        planner, arguments, limits = self._planned(args, kwargs)
-        steps = planner.plan(arguments, limits).steps
-        return translation_unit(dict.fromkeys(step.source for step in steps if isinstance(step, KernelStep)))
+        return translation_unit(self._preview(args, kwargs).kernels())
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """The kernels of this call: their ops, traffic and schedules. It needs no GPU."""
-        return explain(*self._planned(args, kwargs))
+        return self._preview(args, kwargs).explain()
 
-    def _planned(self, args: Any, kwargs: Any) -> tuple[Planner, list[Argument], DeviceLimits]:
-        def plan(variant: Variant, inputs: list[Any]) -> tuple[Planner, list[Argument], DeviceLimits]:
+    def _preview(self, args: Any, kwargs: Any) -> Preview:
+        def plan(variant: Variant, inputs: list[Any]) -> Preview:
             arguments = [describe(array) for array in inputs]
-            dispatcher = variant.dispatcher
-            return dispatcher.planner(variant.select(arguments)), arguments, dispatcher.limits()
+            return Preview(variant.dispatcher, variant.select(arguments), arguments)
 
         leaves: list[Any] = []
         return self._with_variant(flatten((args, kwargs), _is_input, leaves), leaves, plan)

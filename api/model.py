@@ -1,21 +1,27 @@
 """`compile`: an ONNX model, translated once for all sizes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from dimfuse._metering import Meter
+from dimfuse._precision import EitherPrecision, half_type
+from dimfuse._preview import Preview
 from dimfuse._sizes import complete_sizes
 from dimfuse.codegen.cuda.prelude import translation_unit
-from dimfuse.codegen.explain import Explanation, explain
-from dimfuse.codegen.plan import KernelSource, KernelStep
-from dimfuse.codegen.planner import Planner
-from dimfuse.lowering.limits import DeviceLimits
+from dimfuse.codegen.explain import Explanation
+from dimfuse.lowering.half import in_half
 from dimfuse.lowering.simplify import prune
+from dimfuse.memory import MemoryReport
 from dimfuse.runtime.arrays import describe, is_array
 from dimfuse.runtime.device import Device
 from dimfuse.runtime.dispatch import Dispatcher
+from dimfuse.runtime.overlap import overlapped
 from dimfuse.shapes import dims
 from dimfuse.shapes.binding import bind
 from dimfuse.shapes.dtypes import COMPUTABLE
@@ -40,23 +46,40 @@ class Model:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
 
-    def __init__(self, model: ModelFile, device: str | Device | None = None) -> None:
-        translation = translate(model)
+    def __init__(
+        self,
+        model: ModelFile,
+        device: str | Device | None = None,
+        *,
+        dtype: Any = None,
+        keep_on_device: Iterable[str] = (),
+    ) -> None:
+        half, translation = half_type(dtype), translate(model)
         _require_runnable(translation)
-        graph, self._absent = _with_weights(prune(translation.graph))
         self.inputs, self.outputs = translation.inputs, translation.outputs
-        self._input_names = set(self.inputs)
-        self._graph = graph
-        self._dispatcher = Dispatcher(lambda arguments: graph, device)
+        kept = _positions(keep_on_device, self.outputs)
+        graph, absent = _with_weights(prune(translation.graph))
+        if half is not None:
+            graph = in_half(graph, half, kept=kept, weights=absent)
+        self._graph, self._input_names = graph, set(self.inputs)
+        self._absent = dict(zip(graph.inputs[len(self.inputs) :], absent.values(), strict=True))
+        self._adapt = (
+            None if half is None else EitherPrecision(graph.inputs[: len(self.inputs)], half, device)
+        )
+        self._dispatcher = Dispatcher(lambda arguments: graph, device, kept=kept)
         require_runnable(graph, as_kernels=self._dispatcher.needs_kernels)
 
     def __call__(self, /, *args: Any, **inputs: Any) -> dict[str, Any]:
         if args:
             raise InputError(f"pass the inputs by name: {list(self.inputs)}")
-        for reason in self._absent.values():
-            raise ModelError(f"the model cannot run without its weights: {reason}")
-        _, results = self._dispatcher(self._in_order(inputs))
+        _, results = self._dispatcher(self._arrays(inputs))
         return dict(zip(self.outputs, results, strict=True))
+
+    def map(self, batches: Iterable[Mapping[str, Any]], /) -> Iterator[dict[str, Any]]:
+        """The outputs for each dict of inputs, lazily and in order. Copies overlap with the GPU's work."""
+        with closing(overlapped(self._dispatcher.runner, map(self._arrays, batches))) as finished:
+            for results in finished:
+                yield dict(zip(self.outputs, results, strict=True))
 
     def sizes(self, /, **given: int) -> dict[str, int]:
         """A size for every input dim: those given, and for the rest one near 64 that the model accepts."""
@@ -68,25 +91,57 @@ class Model:
 
         Give either the sizes of dims, which `sizes` completes, or all the inputs of the call.
         """
-        return translation_unit(self._kernels(given))
+        return translation_unit(self._preview(given).kernels())
 
     def cuda_files(self, /, **given: Any) -> dict[str, str]:
         """Like `cuda_source`, with a file for each kernel, by file name."""
-        return {f"{kernel.name}.cu": translation_unit([kernel]) for kernel in self._kernels(given)}
+        return {f"{kernel.name}.cu": translation_unit([kernel]) for kernel in self._preview(given).kernels()}
 
     def explain(self, /, **given: Any) -> Explanation:
         """The kernels of a call: their ops, traffic and schedules. It takes what `cuda_source` takes."""
-        return explain(*self._planned(given))
+        return self._preview(given).explain()
+
+    def memory(self, /, **given: int) -> MemoryReport:
+        """The peak memory and the FLOPs of a call on a GPU, at sizes that `sizes` completes."""
+        return meter_of(self).report(given)
+
+    def largest(self, dim: str, budget: int | str, /, **given: int) -> int | None:
+        """The largest `dim` at which a call and the weights fit in `budget`, as "8GiB". None if all do."""
+        return meter_of(self).fit(dim, budget, given).size
+
+    def warm_up(
+        self, ranges: Mapping[str, Any] | None = None, /, *, gpu: str | None = None, **more: Any
+    ) -> int:
+        """Compile and load all that calls in these ranges need: ``warm_up(batch=(1, 64), seq=(1, 512))``.
+
+        With `gpu`, such as "a100", it only fills the cache for that GPU. It returns the number of kernels.
+        """
+        from dimfuse._warm_up import warm_up
+
+        self._require_weights()
+        return warm_up(self._dispatcher, self._graph, {**(ranges or {}), **more}, gpu)
+
+    def write_library(
+        self,
+        folder: str | PathLike[str],
+        ranges: Mapping[str, Any] | None = None,
+        *,
+        name: str = "model",
+        gpu: str | None = None,
+    ) -> int:
+        """Write a C library that runs the model at any size. It returns the number of kernels."""
+        from dimfuse._standalone import write_library
+
+        self._require_weights()
+        names = self.inputs, self.outputs
+        return write_library(
+            self._dispatcher, self._graph, *names, Path(folder), ranges or {}, name=name, gpu=gpu
+        )
 
     def __repr__(self) -> str:
         return f"<dimfuse.Model from {list(self.inputs)} to {list(self.outputs)}>"
 
-    def _kernels(self, given: Mapping[str, Any]) -> list[KernelSource]:
-        planner, arguments, limits = self._planned(given)
-        steps = planner.plan(arguments, limits).steps
-        return list(dict.fromkeys(step.source for step in steps if isinstance(step, KernelStep)))
-
-    def _planned(self, given: Mapping[str, Any]) -> tuple[Planner, list[Argument], DeviceLimits]:
+    def _preview(self, given: Mapping[str, Any]) -> Preview:
         if any(is_array(x) and not isinstance(x, np.generic) for x in given.values()):
             arguments = [*map(describe, self._in_order(given)), *(_dense(x, {}) for x in self._absent)]
         else:
@@ -94,22 +149,53 @@ class Model:
             arguments = [_dense(x, sizes) for x in self._graph.inputs]
         require_runnable(self._graph, as_kernels=lambda: True)
         bind(self._graph, arguments)
-        return self._dispatcher.planner(self._graph), arguments, self._dispatcher.limits()
+        return Preview(self._dispatcher, self._graph, arguments)
+
+    def _require_weights(self) -> None:
+        for reason in self._absent.values():
+            raise ModelError(f"the model cannot run without its weights: {reason}")
+
+    def _arrays(self, inputs: Mapping[str, Any]) -> list[Any]:
+        self._require_weights()
+        if not isinstance(inputs, Mapping):
+            raise InputError(f"a batch must be a dict of {list(self.inputs)}, not a {type(inputs).__name__}")
+        return self._in_order(inputs)
 
     def _in_order(self, inputs: Mapping[str, Any]) -> list[Any]:
         if inputs.keys() != self._input_names:
             faults = [f"{name!r} is missing" for name in self.inputs if name not in inputs]
             faults += [f"{name!r} is not one of them" for name in inputs if name not in self._input_names]
             raise InputError(f"the model's inputs are {list(self.inputs)}, but {' and '.join(faults)}")
-        return [inputs[name] for name in self.inputs]
+        arrays = [inputs[name] for name in self.inputs]
+        return self._adapt(arrays) if self._adapt else arrays
 
 
-def compile(model: ModelLike, device: str | Device | None = None) -> Model:
+def compile(
+    model: ModelLike,
+    device: str | Device | None = None,
+    *,
+    dtype: Any = None,
+    keep_on_device: Iterable[str] = (),
+) -> Model:
     """Compile an ONNX model, given as a path or an `onnx.ModelProto`, for every size that it accepts.
 
     `device` is "cuda" or "cpu"; by default, a GPU where there is one. Kernels are built when first needed.
+    `dtype` is "float16" or "bfloat16" to run a float32 model in half precision. The outputs that
+    `keep_on_device` names stay on the GPU, to be passed to a later call.
     """
-    return Model(load(model), device)
+    return Model(load(model), device, dtype=dtype, keep_on_device=keep_on_device)
+
+
+def meter_of(model: Model) -> Meter:
+    return Meter(model._graph, model._absent.keys(), model._dispatcher)
+
+
+def _positions(names: Iterable[str], outputs: tuple[str, ...]) -> frozenset[int]:
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        if name not in outputs:
+            raise InputError(f"keep_on_device names {name!r}, but the model's outputs are {list(outputs)}")
+    return frozenset(map(outputs.index, names))
 
 
 def _require_runnable(translation: Translation) -> None:

@@ -37,7 +37,7 @@ class KernelReport:
             textwrap.fill(text, 110, initial_indent=f"  {label + ':':<11}", subsequent_indent=" " * 13)
             for label, text in fields
         ]
-        return "\n".join([f"{self.name}, {_bytes_text(self.bytes_moved)}", *lines])
+        return "\n".join([f"{self.name}, {bytes_text(self.bytes_moved)}", *lines])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,7 +47,7 @@ class Explanation:
 
     def __str__(self) -> str:
         library = sum(kernel.is_library for kernel in self.kernels)
-        total = _bytes_text(sum(kernel.bytes_moved for kernel in self.kernels))
+        total = bytes_text(sum(kernel.bytes_moved for kernel in self.kernels))
         lines = [f"kernels: {len(self.kernels) - library}, library calls: {library}, moved: {total}"]
         lines += [f"{number}. {kernel}" for number, kernel in enumerate(self.kernels, start=1)]
         return "\n".join(lines + [f"warning: {warning}" for warning in self.warnings])
@@ -115,8 +115,8 @@ def _product_bytes(step: MatmulStep) -> int:
     return (left * step.m * step.k + right * step.k * step.n + results + bias) * step.dtype.itemsize
 
 
-def _bytes_text(count: int) -> str:
-    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
+def bytes_text(count: int) -> str:
+    for power, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
         if count >= 1 << power:
             return f"{count / (1 << power):.1f} {unit}"
     return f"{count} B"

@@ -1,23 +1,18 @@
 """Whole models: their shapes, their results at many sizes from one compilation, and their kernels."""
 
-import gzip
-import json
 from collections import Counter
-from functools import cache
 
 import numpy as np
-import onnx
 import pytest
-from onnx import numpy_helper
 
 from dimfuse import InputError, compile, infer
 from dimfuse._encoder import POSITIONS, encoder, encoder_inputs
 from support.corpus import SHARED, needs_corpus
+from support.corpus_models import with_weights
 from support.onnx_models import session
 
 SIZES = ((1, 1), (2, 7), (3, 64), (1, 129), (5, 31))
 BERTS = ("minilm-published", "bert-dynamo")
-COMPLETE = (*BERTS, "deberta-legacy", "gpt2_past-legacy", "llama_kv-legacy", "t5_encoder-legacy")
 LAYERS = {
     "LayerNormalization": "layer norm",
     "ReduceMean": "layer norm",
@@ -29,26 +24,9 @@ ARITHMETIC = {*LAYERS, "Add", "Sub", "Mul", "Div", "Pow", "Sqrt", "Where", "IsNa
 real_devices = pytest.mark.parametrize("device_name", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 
 
-@cache
-def with_weights(name):
-    """A model of the corpus, with random weights in place of those that it lacks."""
-    model = onnx.load(SHARED / "models" / f"{name}.onnx", load_external_data=False)
-    random = np.random.default_rng(0)
-    for tensor in model.graph.initializer:
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            noise = random.standard_normal(tuple(tensor.dims), np.float32) / 20
-            tensor.CopyFrom(numpy_helper.from_array(noise + tensor.name.endswith("Norm.weight"), tensor.name))
-    return model
-
-
 def sentences(batch, seq):
     inputs = encoder_inputs(batch, seq)
     return {**inputs, "input_ids": inputs["input_ids"] % 64, "token_type_ids": inputs["input_ids"] % 2}
-
-
-def recorded_runs(path):
-    with gzip.open(path.with_suffix(".truth.json.gz"), "rt") as file:
-        return json.load(file)
 
 
 def assert_same_results(model, reference, inputs):
@@ -78,20 +56,6 @@ def test_one_compilation_agrees_with_onnxruntime_at_five_sizes(name, device_name
         InputError, match=r"Add .* requires sequence_length <= 512, but sequence_length = 513"
     ):
         model(**sentences(1, 513))
-
-
-@needs_corpus
-@real_devices
-@pytest.mark.parametrize("name", COMPLETE[len(BERTS) :])
-def test_other_architectures_agree_with_onnxruntime(name, device_name):
-    proto, random = with_weights(name), np.random.default_rng(0)
-    model, reference, declared = compile(proto, device_name), session(proto), infer(proto).inputs
-    for run in recorded_runs(SHARED / "models" / f"{name}.onnx")["runs"]:
-        inputs = {}
-        for key, shape in run["input_shapes"].items():
-            values = np.ones(shape) if key == "attention_mask" else 8 * random.random(shape)
-            inputs[key] = values.astype(declared[key].dtype)
-        assert_same_results(model, reference, inputs)
 
 
 def test_the_small_encoder_agrees_with_onnxruntime(device):
