@@ -114,8 +114,6 @@ def _factor_reshapes(graph: Graph, case: Case) -> None:
                         isinstance(factor, Symbol)
                         and case.normalize(factor) == factor
                         and factor not in dims.symbols_of(divisor)
-                        and case.example(divisor) > 0
-                        and case.example(factor) % case.example(divisor) == 0
                         and case.decide(dims.ge(divisor, 1))
                         and case.decide(dims.eq(dims.mod(factor, divisor), 0))
                     ):

@@ -49,7 +49,7 @@ def _entries(x: Tensor, key: Any) -> list[Any]:
     """One entry for each axis and each None. An ellipsis stays, after the slices that it stood for."""
     entries = [part for entry in (key if isinstance(key, tuple) else (key,)) for part in _entry(x, entry)]
     marks = [k for k, entry in enumerate(entries) if entry is Ellipsis]
-    missing = x.ndim - sum(entry is not None and entry is not Ellipsis for entry in entries)
+    missing = x.ndim - sum(map(_takes_axis, entries))
     if len(marks) > 1 or missing < 0:
         raise IndexError(f"too many indices or ellipses for an array of rank {x.ndim} ({user_location()})")
     at = marks[0] if marks else len(entries)
@@ -123,17 +123,57 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
         return
     entries = _entries(x, key)
     if any(isinstance(entry, Tensor) for entry in entries):
-        raise UnsupportedError(
-            f"dimfuse cannot trace assignment through an array of indices ({user_location()})"
-        )
+        x.overwrite(scattered(x, key, new))
+        return
     shape = _basic(x, entries).shape
     new = broadcast_to(new.squeeze(range(new.ndim - len(shape))), shape)
-    entries = [entry for entry in entries if entry is not None and entry is not Ellipsis]
+    entries = list(filter(_takes_axis, entries))
     slices = []
     for axis, entry in enumerate(entries):
         start = size_of(x.builder, _position(x, axis, entry)) if is_size(entry) else None
         slices.append(entry if start is None else slice(start, start + 1))
     x.overwrite(replace_slices(x, slices, new.reshape(_basic(x, slices).shape)))
+
+
+def scattered(x: Tensor, key: Any, values: Tensor, combine: str | None = None) -> Tensor:
+    """A copy of `x` with ``x[key] = values``, for any key. `combine` is that of the core op."""
+    entries, picked = _entries(x, key), getitem(x, key).shape
+    values = broadcast_to(values.squeeze(range(values.ndim - len(picked))), picked)
+    addressing = [k for k, entry in enumerate(entries) if _takes_axis(entry) and not _is_whole(entry)]
+    if not addressing:
+        return scattered(x[None], [0], values.reshape(1, *x.shape), combine)[0]
+    rest = entries[addressing[-1] + 1 :]
+    rank = len(picked) - sum(entry is not Ellipsis for entry in rest)
+    indices = _coordinates(x, entries[: addressing[-1] + 1], rank)
+    rows = values.reshape(picked[:rank] + x.shape[len(indices) :])
+    return x.apply("scatter", rows, *indices, combine=combine, wrap=True)
+
+
+def _takes_axis(entry: Any) -> bool:
+    return entry is not None and entry is not Ellipsis
+
+
+def _is_whole(entry: Any) -> bool:
+    return isinstance(entry, slice) and entry.start is entry.stop is entry.step is None
+
+
+def _coordinates(x: Tensor, entries: list[Any], rank: int) -> list[Tensor]:
+    """An index for each axis that `entries` address. They broadcast to the `rank` axes that those pick."""
+    picking = [k for k, entry in enumerate(entries) if isinstance(entry, Tensor) or is_size(entry)]
+    plain = [k for k, entry in enumerate(entries) if entry is None or isinstance(entry, slice)]
+    # The arrays' axes stand where the arrays do if those are neighbours, and otherwise come first.
+    first = picking[0] if picking and picking[-1] - picking[0] < len(picking) else 0
+    found: list[Tensor] = []
+    for k, entry in enumerate(entries):
+        if isinstance(entry, slice):
+            index = _slice(positions(x.builder, x.shape[len(found)]), 0, entry)
+            after = sum(j > k for j in plain) + (rank - len(plain)) * (k < first)
+            found.append(index.reshape(index.shape + (1,) * after))
+        elif _takes_axis(entry):
+            index = lift(x.builder, entry)
+            found.append(index.reshape(index.shape + (1,) * sum(j >= first for j in plain)))
+    leading = found[0]
+    return [leading.reshape((1,) * (rank - leading.ndim) + leading.shape), *found[1:]]
 
 
 def replace_slices(x: Tensor, slices: list[slice], new: Tensor, axis: int = 0) -> Tensor:

@@ -20,7 +20,7 @@ def axes_of(x: Tensor, axis: Any) -> tuple[int, ...]:
     return tuple(range(x.ndim)) if axis is None else tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
 
 
-def _accumulator(dtype: DType) -> DType:
+def accumulator(dtype: DType) -> DType:
     if dtype in FLOATS:
         return dtype
     return np.dtype(np.uint64) if dtype.kind == "u" else INT64
@@ -30,7 +30,7 @@ def _total(op: str) -> Callable[..., Tensor]:
     def total(
         a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = None
     ) -> Tensor:
-        x = as_tensor(a, _accumulator(a.dtype) if dtype is None else np.dtype(dtype))
+        x = as_tensor(a, accumulator(a.dtype) if dtype is None else np.dtype(dtype))
         if where is not None:
             x = as_tensor(np.where(where, x, int(op == "prod")))
         return x.apply(op, axes=axes_of(x, axis), keepdims=keepdims)

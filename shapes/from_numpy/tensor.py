@@ -140,6 +140,9 @@ class Tensor(Traced):
     def fill(self, value: Any) -> None:
         self[...] = value
 
+    def sort(self, *args: Any, **kwargs: Any) -> None:
+        self.overwrite(_method(np.sort)(self, *args, **kwargs))
+
     def __setitem__(self, key: Any, value: Any) -> None:
         record(self.builder, operator.setitem, self, key, value)
 
@@ -149,9 +152,12 @@ class Tensor(Traced):
     any = _method(np.any)
     argmax = _method(np.argmax)
     argmin = _method(np.argmin)
+    argsort = _method(np.argsort)
     astype = _method(np.astype)
     clip = _method(np.clip)
     copy = _method(np.copy)
+    cumprod = _method(np.cumprod)
+    cumsum = _method(np.cumsum)
     diagonal = _method(np.diagonal)
     dot = _method(np.dot)
     max = _method(np.max)

@@ -4,6 +4,7 @@ import numpy as np
 
 from .. import contents, dims
 from ..context import ShapeContext
+from ..dims import Dim
 from ..dtypes import FLOATS, INT64, NUMBERS, Array
 from ..registry import evaluation, infer_symbolic_shape
 from ..tensor import TensorType
@@ -13,7 +14,7 @@ _RUNNING = {"cumsum": np.add, "cumprod": np.multiply, "logcumsumexp": np.logadde
 
 
 def _define_running(name: str, function: np.ufunc) -> None:
-    @infer_symbolic_shape(name, kernel=False)
+    @infer_symbolic_shape(name)
     def rule(ctx: ShapeContext, x: TensorType, *, axis: int) -> TensorType:
         ctx.common_dtype(x, among=FLOATS if function is np.logaddexp else NUMBERS)
         if x.contents is None or x.dtype in FLOATS:
@@ -32,7 +33,7 @@ for name, function in _RUNNING.items():
     _define_running(name, function)
 
 
-@infer_symbolic_shape("argsort", kernel=False)
+@infer_symbolic_shape("argsort")
 def argsort(ctx: ShapeContext, x: TensorType, *, axis: int, descending: bool = False) -> TensorType:
     """The places of the elements in sorted order. Ties keep their order, and NaN is the greatest."""
     ctx.common_dtype(x, among=NUMBERS)
@@ -45,3 +46,14 @@ def _argsort(x: Array, *, axis: int, descending: bool) -> Array:
         return np.argsort(widen(x), axis, kind="stable").astype(INT64)
     from_end = np.argsort(np.flip(widen(x), axis), axis, kind="stable")
     return np.asarray(x.shape[axis] - 1 - np.flip(from_end, axis), INT64)
+
+
+@infer_symbolic_shape("top_k")
+def top_k(ctx: ShapeContext, x: TensorType, *, axis: int, size: Dim, descending: bool) -> TensorType:
+    """The first `size` places of `argsort`. Lowering makes it of a slice, whose bounds it trusts."""
+    return argsort(ctx, x, axis=axis).with_dim(axis, size)
+
+
+@evaluation("top_k")
+def _top_k(x: Array, *, axis: int, size: int, descending: bool) -> Array:
+    return _argsort(x, axis=axis, descending=descending).take(np.arange(size), axis)

@@ -65,4 +65,4 @@ def tensor_scatter(
         places = node.emit("add", places, idioms.unsqueeze(node.builder, starts, range(1, axis + 1)))
     if node.choice(mode, "the mode", "linear", "circular") == "circular":
         places = node.emit("mod", places, cache.shape[axis])
-    return node.emit("scatter", cache, update, *outer, places)
+    return node.emit("scatter", cache, update, *outer, places, distinct=True)
