@@ -1,10 +1,13 @@
 """Let cuBLAS add a bias and a residual, and apply a ReLU, where a kernel would be launched only for that."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
 from ..shapes import dims
-from ..shapes.dtypes import DType, widened
+from ..shapes.dtypes import HALVES, DType, widened
+from ..shapes.signature import ALIGNMENT
+from .case import Case
 from .formula import Workspace
 from .half import fits
 from .indexing import extent
@@ -12,18 +15,28 @@ from .ir import Apply, Buffer, Constant, Expr, Index, Load
 from .loops import Loop, Matmul, Memory, Work
 
 
-def with_epilogues(space: Workspace, work: list[Work]) -> list[Work]:
+def with_epilogues(space: Workspace, work: list[Work], aligned: Collection[Buffer]) -> list[Work]:
+    """`aligned` has the inputs that may serve as a bias."""
     readers = Counter(buffer for task in work for buffer in task.reads)
     readers.update(output.buffer for output in space.memory.outputs)
     products = {task.out: task for task in work if isinstance(task, Matmul) and readers[task.out] == 1}
+    unfit = set(space.memory.inputs).difference(aligned)
     replaced: dict[Work, Work | None] = {}
     for loop in work:
         if isinstance(loop, Loop) and not loop.reduced and len(loop.stores) == 1:
             for buffer in sorted(loop.reads & products.keys(), key=lambda buffer: -buffer.number):
-                if both := _absorbing(space, products[buffer], loop):
+                both = _absorbing(space, products[buffer], loop)
+                if both and both.bias not in unfit and _is_fused_by_cublas(space.case, both):
                     replaced |= {products[buffer]: None, loop: both}
                     break
     return [new for task in work if (new := replaced.get(task, task))]
+
+
+def _is_fused_by_cublas(case: Case, product: Matmul) -> bool:
+    """For half-precision rows that are not whole vectors, it would launch a kernel of its own."""
+    width = ALIGNMENT // product.out.dtype.itemsize
+    whole = (dims.eq(dims.mod(size, width), 0) for size in (product.n, product.k))
+    return product.out.dtype not in HALVES or all(map(case.decide, whole))
 
 
 def _absorbing(space: Workspace, product: Matmul, loop: Loop) -> Matmul | None:

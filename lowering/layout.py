@@ -23,6 +23,8 @@ class Layout(NamedTuple):
     by_value: bool
     axes: tuple[tuple[int, Stride], ...] | None
     """The axes that move, from the innermost out; the others have stride 0. None is row-major."""
+    is_aligned_vector: bool
+    """cuBLAS takes no other as a bias."""
 
 
 def layout_of(argument: Argument) -> Layout:
@@ -34,7 +36,8 @@ def layout_of(argument: Argument) -> Layout:
         axes.append((axis, Stride.DENSE if strides[axis] == dense else Stride.FREE))
         dense = strides[axis] * shape[axis]
     row_major = 0 in shape or axes == [(axis, Stride.DENSE) for axis in long]
-    return Layout(argument.by_value, None if row_major else tuple(axes))
+    is_aligned_vector = len(shape) == 1 and not argument.misalignment
+    return Layout(argument.by_value, None if row_major else tuple(axes), is_aligned_vector)
 
 
 def input_strides(

@@ -19,7 +19,7 @@ from .fusion import Fusion
 from .grouping import Group, group
 from .host import HostProgram
 from .in_place import update_in_place
-from .layout import input_strides
+from .layout import input_strides, layout_of
 from .loops import Loop, Work
 from .scalar_rules import apply
 from .simplify import simplify
@@ -50,10 +50,9 @@ def lower(prepared: Graph, arguments: Sequence[Argument], sizes: Mapping[Symbol,
         )
     to_loops(graph, inputs, space)
     fusion = Fusion(space)
-    fused = {
-        tidy(space, task) if isinstance(task, Loop) else task: task
-        for task in with_epilogues(space, fusion.run())
-    }
+    passed = zip(space.memory.inputs, map(layout_of, arguments), strict=True)
+    work = with_epilogues(space, fusion.run(), {buffer for buffer, x in passed if x.is_aligned_vector})
+    fused = {tidy(space, task) if isinstance(task, Loop) else task: task for task in work}
     agenda = group(space, list(fused))
     maker = StepMaker(space, graph)
     program = tuple(maker.step(task, _why_apart(fusion, fused, agenda, task)) for task in agenda.tasks)

@@ -203,8 +203,8 @@ def written_through_a_view(x):
         (lambda x: np.zeros((3, 4)).__iadd__(x), dimfuse.TraceError, "cannot be written to a NumPy array"),
         (written_through_a_view, dimfuse.TraceError, "shares memory"),
         (lambda x: x[x > 0], dimfuse.UnsupportedError, "indexing by a mask"),
-        (lambda x: np.sort(x), dimfuse.UnsupportedError, r"cannot trace sort \(.*test_jit\.py"),
-        (lambda x: x.cumsum(), dimfuse.UnsupportedError, r"cannot trace .*cumsum"),
+        (lambda x: np.median(x), dimfuse.UnsupportedError, r"cannot trace median \(.*test_jit\.py"),
+        (lambda x: x.tobytes(), dimfuse.UnsupportedError, r"cannot trace .*tobytes"),
         (lambda x: x.astype(complex), dimfuse.UnsupportedError, "complex128"),
     ],
 )
