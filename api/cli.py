@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from dimfuse._deployment import GpuName, RangeOptions, parsed_ranges
 from dimfuse._errors import reporting_errors
 from dimfuse._text import columns, counted, printable
 from dimfuse.shapes.errors import DimfuseError
@@ -30,6 +31,12 @@ def _checked_device(name: str | None) -> str | None:
     return name
 
 
+def _checked_dtype(name: str | None) -> str | None:
+    if name not in (None, "float16", "bfloat16", "float32"):
+        raise typer.BadParameter(f"expected float16, bfloat16 or float32, got {name!r}")
+    return name
+
+
 def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"dimfuse {version('dimfuse')}")
@@ -46,6 +53,15 @@ DeviceName = Annotated[
     str | None,
     typer.Option(
         "--device", metavar="cpu|cuda", help="By default, a GPU if there is one.", callback=_checked_device
+    ),
+]
+Precision = Annotated[
+    str | None,
+    typer.Option(
+        "--dtype",
+        metavar="float16|bfloat16",
+        help="Run a float32 model in half precision.",
+        callback=_checked_dtype,
     ),
 ]
 
@@ -126,35 +142,95 @@ def emit(
     model: ModelPath,
     output: Annotated[Path, _output("DIR", "The folder for the files.")],
     dim: Dims = None,
+    dtype: Precision = None,
+    standalone: Annotated[
+        bool,
+        typer.Option("--standalone", help="Write a C library for all sizes, with weights and a Makefile."),
+    ] = False,
+    ranges: RangeOptions = None,
+    gpu: GpuName = None,
+    name: Annotated[
+        str | None,
+        typer.Option(
+            "--name", metavar="NAME", help="The prefix of the library's functions. By default, model."
+        ),
+    ] = None,
 ) -> None:
-    """Write a model's kernels as .cu files. It needs no GPU."""
+    """Write a model's kernels as .cu files, or a C library. It needs no GPU."""
     from dimfuse.files import write_bytes
     from dimfuse.model import compile
 
     given = _parsed_dims(dim or [])
-    compiled = compile(model, "cpu")
+    if standalone:
+        wanted = parsed_ranges(ranges or [], given)
+        count = compile(model, dtype=dtype).write_library(output, wanted, name=name or "model", gpu=gpu)
+        print(printable(f"Wrote a library of {counted(count, 'kernel')} to {output}; build it with make"))
+        return
+    if ranges or gpu or name:
+        raise typer.BadParameter("they need --standalone", param_hint="--range, --gpu and --name")
+    compiled = compile(model, "cpu", dtype=dtype)
     sizes = compiled.sizes(**given)
     files = compiled.cuda_files(**sizes)
     try:
         output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise DimfuseError(f"cannot make the folder {output}: {error.strerror}") from None
-    for name, text in files.items():
-        write_bytes(output / name, text.encode())
+    for file, text in files.items():
+        write_bytes(output / file, text.encode())
     print(printable(f"Wrote {counted(len(files), 'kernel')} to {output}{_at(sizes)}"))
 
 
+@app.command("warm-up")
+def warm_up(
+    model: ModelPath, ranges: RangeOptions = None, gpu: GpuName = None, dtype: Precision = None
+) -> None:
+    """Compile every kernel that some ranges of sizes need, into the cache. It needs no GPU."""
+    from dimfuse.model import compile
+
+    wanted = parsed_ranges(ranges or [], {})
+    count = compile(model, dtype=dtype).warm_up(wanted, gpu=gpu)
+    print(f"The cache holds the {counted(count, 'kernel')} that these sizes need")
+
+
 @app.command()
-def explain(model: ModelPath, dim: Dims = None) -> None:
+def explain(model: ModelPath, dim: Dims = None, dtype: Precision = None) -> None:
     """Show a model's kernels: their ops, traffic and schedules. It needs no GPU."""
     from dimfuse.model import compile
 
     given = _parsed_dims(dim or [])
-    compiled = compile(model, "cpu")
+    compiled = compile(model, "cpu", dtype=dtype)
     sizes = compiled.sizes(**given)
     explanation = compiled.explain(**sizes)
     print(printable(f"{model}{_at(sizes)}"), end="\n\n")
     print("\n".join(map(printable, str(explanation).split("\n"))))
+
+
+@app.command()
+def memory(
+    model: ModelPath,
+    dim: Dims = None,
+    dtype: Precision = None,
+    fit: Annotated[
+        str | None,
+        typer.Option(metavar="BYTES", help="Find the largest size that fits in so much, as in 8GiB."),
+    ] = None,
+    vary: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The dim for --fit. By default, the first without --dim."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures and formulas as JSON.")] = False,
+) -> None:
+    """Predict a call's peak memory and FLOPs. It needs no GPU and no weights."""
+    from dimfuse._memory_command import memory_json, memory_text
+    from dimfuse.model import compile, meter_of
+
+    given, budget = _parsed_dims(dim or []), _parsed_budget(fit, vary)
+    meter = meter_of(compile(model, "cpu", dtype=dtype))
+    found = None if budget is None else meter.fit(vary, budget, given)
+    report = meter.report({**given, **found.sizes} if found else given)
+    print(
+        memory_json(report, found) if as_json else memory_text(report, found, f"{model}{_at(report.sizes)}")
+    )
 
 
 @app.command()
@@ -165,12 +241,13 @@ def run(
     ],
     output: Annotated[Path, _output("OUT.npz", "The file for the outputs, by name.")],
     device: DeviceName = None,
+    dtype: Precision = None,
 ) -> None:
     """Run a model."""
     from dimfuse.files import read_arrays, write_arrays
     from dimfuse.model import compile
 
-    results = compile(model, device)(**read_arrays(inputs))
+    results = compile(model, device, dtype=dtype)(**read_arrays(inputs))
     write_arrays(output, results)
     print("\n".join(columns([(name, f"{x.dtype.name}{list(x.shape)}") for name, x in results.items()])))
 
@@ -194,6 +271,17 @@ def _parsed_dims(options: Sequence[str]) -> dict[str, int]:
         if sizes.setdefault(match[1], int(match[2])) != int(match[2]):
             raise typer.BadParameter(f"{match[1]!r} is given two sizes", param_hint="--dim")
     return sizes
+
+
+def _parsed_budget(fit: str | None, vary: str | None) -> int | None:
+    from dimfuse._fitting import as_bytes
+
+    if fit is None and vary is not None:
+        raise typer.BadParameter("it needs --fit", param_hint="--vary")
+    try:
+        return None if fit is None else as_bytes(fit)
+    except DimfuseError as error:
+        raise typer.BadParameter(str(error), param_hint="--fit") from None
 
 
 def _renamed(options: Sequence[str], sizes: Mapping[str, int]) -> dict[str, int | str]:

@@ -1,6 +1,6 @@
 """The host program as a Python function, so that a call at a new size evaluates no formula but plain code."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Iterable
 
 from sympy import Symbol
 
@@ -14,8 +14,8 @@ class HostPrinter:
     """Prints ``host(sizes, arguments, plan) -> bool``, which tells a `Recorder` what the call does.
 
     It returns False, having told nothing, if a guard fails. No name from the model is in the text: symbols
-    are numbered, and all else is reached through `objects`. Equal layers repeat their formulas and their
-    schedules, so each of those is computed once.
+    are numbered, and all else is reached through `objects`. Equal layers repeat their formulas, so each is
+    kept in a variable.
     """
 
     def __init__(self, program: HostProgram) -> None:
@@ -23,14 +23,12 @@ class HostPrinter:
         self._program = program
         self._names: dict[Symbol, str] = {}
         self._values: dict[Dim, str] = {}
-        self._schedules: dict[Hashable, str] = {}
-        self._inputs = set(program.memory.inputs)
         self._lines: list[str] = []
         self._guards()
         self._slots()
         for step in program.steps:
             if isinstance(step, Run):
-                self._run(step)
+                self._lines.append(f"plan.run({self._call(step, step.buffers, self._value)})")
             elif isinstance(step, Multiply):
                 self._multiply(step)
             else:
@@ -64,17 +62,9 @@ class HostPrinter:
             place = f"{self._value(memory.sizes[buffer])}, {buffer.dtype.itemsize}, {self._value(offset)}"
             line(f"{_slot(buffer)} = plan.scratch({place})")
 
-    def _run(self, run: Run) -> None:
-        # A schedule depends on a buffer's size, and on the address and the strides of an argument.
-        sizes = self._program.memory.sizes
-        buffers = tuple(buffer if buffer in self._inputs else sizes[buffer] for buffer in run.buffers)
-        key = run.kernel, run.sizes, run.tensor_sizes, buffers
-        call = f"{self._object(run)}, {_slots(run.buffers)}"
-        if key not in self._schedules:
-            name = self._schedules[key] = f"k{len(self._schedules)}"
-            formulas = f"{self._tuple(run.sizes)}, max({self._tuple(run.tensor_sizes)})"
-            self._lines.append(f"{name} = plan.schedule({call}, {formulas})")
-        self._lines.append(f"plan.launch({call}, {self._schedules[key]})")
+    def _call(self, run: Run, buffers: Iterable[Buffer | None], spell: Callable[[Dim], str]) -> str:
+        sizes, tensor_sizes = (_joined(map(spell, formulas)) for formulas in (run.sizes, run.tensor_sizes))
+        return f"{self._object(run)}, [{', '.join(map(_slot, buffers))}], {sizes}, max({tensor_sizes})"
 
     def _multiply(self, step: Multiply) -> None:
         product = step.product
@@ -88,24 +78,19 @@ class HostPrinter:
     def _mixed(self, step: RunMixed) -> None:
         """The schedule is asked with no teams, and with fresh memory for the buffers that depend on them."""
         line, sizes, teams = self._lines.append, self._program.memory.sizes, self._name(step.teams)
-
-        def call(run: Run, buffers: Iterable[Buffer | None]) -> str:
-            values, largest = (_joined(map(self._formula, x)) for x in (run.sizes, run.tensor_sizes))
-            return f"{self._object(run)}, {_slots(buffers)}, {values}, max({largest})"
-
         sums = [buffer for buffer in step.together.buffers if step.teams in dims.symbols_of(sizes[buffer])]
         known = [None if buffer in sums else buffer for buffer in step.together.buffers]
         line(f"{teams} = 0")
-        line(f"{teams} = plan.count_teams({call(step.together, known)})")
+        line(f"{teams} = plan.count_teams({self._call(step.together, known, self._formula)})")
         line(f"if {teams}:")
         for buffer in sums:
             line(f"    {_slot(buffer)} = plan.stack({self._formula(sizes[buffer])}, {buffer.dtype.itemsize})")
         for run in (step.together, step.finish):
-            line(f"    plan.run({call(run, run.buffers)})")
+            line(f"    plan.run({self._call(run, run.buffers, self._formula)})")
         line("    plan.unstack()")
         line("else:")
         for run in step.apart:
-            line(f"    plan.run({call(run, run.buffers)})")
+            line(f"    plan.run({self._call(run, run.buffers, self._formula)})")
 
     def _object(self, value: object) -> str:
         self.objects.append(value)
@@ -132,10 +117,6 @@ class HostPrinter:
 
 def _slot(buffer: Buffer | None) -> str:
     return "None" if buffer is None else f"b{buffer.number}"
-
-
-def _slots(buffers: Iterable[Buffer | None]) -> str:
-    return f"[{', '.join(map(_slot, buffers))}]"
 
 
 def _joined(texts: Iterable[str]) -> str:

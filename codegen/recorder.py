@@ -42,9 +42,16 @@ class Record(NamedTuple):
     occasion: Occasion | None = None
 
 
-class Scheduled(NamedTuple):
-    """The launches of a kernel at the sizes of one call. They serve every step with that kernel and sizes."""
+class _Call(NamedTuple):
+    """All that a schedule depends on. Equal layers make equal calls."""
 
+    variants: Variants
+    sizes: tuple[int, ...]
+    misalignments: tuple[int, ...]
+    largest: int
+
+
+class _Scheduled(NamedTuple):
     occasion: Occasion
     launches: list[tuple[Launch, KernelSource, tuple[int, ...]]]
     """Each with its source and all its scalars."""
@@ -67,6 +74,9 @@ class Recorder:
         """The slots in the first part."""
         self._arguments, self._limits, self._checks, self._variants = arguments, limits, checks, variants
         self._slots: list[Slot] = []
+        self._reaches: list[int] = []  # How far apart two elements of each slot can be.
+        self._misalignments: dict[int | None, int] = {}
+        self._schedules: dict[_Call, _Scheduled] = {}
         self._outputs: list[int] = []
         self._fault: int | None = None
         self._blas_workspace: int | None = None
@@ -86,8 +96,13 @@ class Recorder:
 
     def input(self, position: int) -> int:
         argument = self._arguments[position]
-        moving = (size for size, stride in zip(argument.shape, argument.strides, strict=True) if stride)
-        return self._add(InputSlot(position), 0 if argument.by_value else math.prod(moving))
+        elements, reach = 0 if argument.by_value else 1, 0
+        for size, stride in zip(argument.shape, argument.strides, strict=True):
+            elements *= size if stride else 1
+            reach += (size - 1) * abs(stride)
+        slot = self._add(InputSlot(position), elements, reach)
+        self._misalignments[slot] = argument.misalignment
+        return slot
 
     def constant(self, array: Array) -> int:
         return self._add(ConstantSlot(array), array.size)
@@ -139,29 +154,15 @@ class Recorder:
         self.records.append(Record(step, cause))
 
     def count_teams(self, run: Run, slots: Sequence[int | None], sizes: tuple[int, ...], largest: int) -> int:
-        variants = self._variants(run.kernel)
-        assert isinstance(variants.scheduler, MixedScheduler)
-        return variants.scheduler.teams(self._occasion(variants, slots, sizes, largest))
+        call = self._call(run, slots, sizes, largest)
+        assert isinstance(call.variants.scheduler, MixedScheduler)
+        return call.variants.scheduler.teams(self._occasion(call))
 
     def run(self, run: Run, slots: list[int], sizes: tuple[int, ...], largest: int) -> None:
-        self.launch(run, slots, self.schedule(run, slots, sizes, largest))
-
-    def schedule(self, run: Run, slots: list[int], sizes: tuple[int, ...], largest: int) -> Scheduled:
-        variants = self._variants(run.kernel)
-        occasion = self._occasion(variants, slots, sizes, largest)
-        common = variants.scalars(occasion)
-        launches = []
-        for launch in variants.scheduler.launches(occasion):
-            if launch.grid[0] > self._limits.grid[0]:
-                raise UnsupportedError(
-                    f"a tensor of {largest} elements needs more blocks than a GPU can launch"
-                )
-            source = variants.source(launch.schedule, occasion.wide)
-            launches.append((launch, source, (*common, *launch.scalars)))
-        return Scheduled(occasion, launches)
-
-    def launch(self, run: Run, slots: list[int], scheduled: Scheduled) -> None:
-        occasion, launches = scheduled
+        call = self._call(run, slots, sizes, largest)
+        if call not in self._schedules:
+            self._schedules[call] = self._schedule(call)
+        occasion, launches = self._schedules[call]
         if run.kernel.can_fault:
             if self._fault is None:
                 self._fault = self._add(FaultSlot(self._checks), 0)
@@ -186,26 +187,28 @@ class Recorder:
         self.workspace_bytes = max(self.workspace_bytes, self._stacked + round_up(nbytes, GRANULE))
         return self._add(ScratchSlot(nbytes, self._workspace + self._stacked), count)
 
-    def _occasion(
-        self, variants: Variants, slots: Sequence[int | None], sizes: tuple[int, ...], largest: int
-    ) -> Occasion:
-        found = [None if slot is None else self._slots[slot] for slot in slots]
-        arguments = [
-            self._arguments[slot.position] if isinstance(slot, InputSlot) else None for slot in found
-        ]
-        reaches = [_reach(argument) for argument in arguments if argument]
-        reaches += [self.elements[slot] for slot in slots if slot is not None]
-        misalignments = [argument.misalignment if argument else 0 for argument in arguments]
-        return variants.occasion(sizes, misalignments, max([largest, *reaches]), self._limits)
+    def _call(self, run: Run, slots: Sequence[int | None], sizes: tuple[int, ...], largest: int) -> _Call:
+        misalignments = tuple([self._misalignments.get(slot, 0) for slot in slots])
+        reaches = [self._reaches[slot] for slot in slots if slot is not None]
+        return _Call(self._variants(run.kernel), sizes, misalignments, max([largest, *reaches]))
 
-    def _add(self, slot: Slot, elements: int) -> int:
+    def _occasion(self, call: _Call) -> Occasion:
+        return call.variants.occasion(call.sizes, call.misalignments, call.largest, self._limits)
+
+    def _schedule(self, call: _Call) -> _Scheduled:
+        variants, occasion = call.variants, self._occasion(call)
+        common, launches = variants.scalars(occasion), []
+        for launch in variants.scheduler.launches(occasion):
+            if launch.grid[0] > self._limits.grid[0]:
+                raise UnsupportedError(
+                    f"a tensor of {call.largest} elements needs more blocks than a GPU can launch"
+                )
+            source = variants.source(launch.schedule, occasion.wide)
+            launches.append((launch, source, (*common, *launch.scalars)))
+        return _Scheduled(occasion, launches)
+
+    def _add(self, slot: Slot, elements: int, reach: int = 0) -> int:
         self._slots.append(slot)
         self.elements.append(elements)
+        self._reaches.append(max(elements, reach))
         return len(self._slots) - 1
-
-
-def _reach(argument: Argument) -> int:
-    """How far apart two of its elements can be."""
-    return sum(
-        (size - 1) * abs(stride) for size, stride in zip(argument.shape, argument.strides, strict=True)
-    )
