@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from ..lowering.limits import DeviceLimits
@@ -46,6 +47,7 @@ class Call:
     home: Home
     owner: object  # The compiled function. What a device keeps between calls is kept for each owner.
     kept: frozenset[int] = frozenset()  # The results that go to `Device.resident(home)` instead.
+    cache_dir: Path | None = None  # For compiled kernels, in place of the default.
 
 
 class Device(Protocol):

@@ -5,7 +5,7 @@ import contextlib
 import threading
 import warnings
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from ..device import Call, Runner
 from ..parameters import pack_value
 from ..streams import Stream
 from .blas import Blas, Product
-from .context import DEFAULT_STREAM, THREAD_STREAM, Context, new_stream
+from .context import DEFAULT_STREAM, THREAD_STREAM, Context, OutOfMemoryError, new_stream
 from .executor import HostRunner
 from .faults import Faults, earlier
 from .graphs import Action, GraphCache, graphs_are_on
@@ -67,6 +67,7 @@ class CudaDevice:
         hosted = signature.hosted()
         arguments = [layout_on_gpu(arg) if k in hosted else arg for k, arg in enumerate(call.arguments)]
         plan = call.program.planner.plan(arguments, self.limits)
+        self._kernels.load(_sources(plan), call.cache_dir)
         with self._lock:
             constants = self._constants.setdefault(call.owner, Constants(self.pool))
         return self._runner(plan, signature, constants)
@@ -77,11 +78,20 @@ class CudaDevice:
         """A runner for any plan, which takes arguments of the same kinds and layouts as `arrays`."""
         arguments, sources = [*map(describe, arrays)], [*map(home_of, arrays)]
         signature = _Signature(arguments, sources, home or common_home(arrays), frozenset(kept))
+        self.load(_sources(plan))
         return self._runner(plan, signature, Constants(self.pool))
 
     def load(self, sources: Iterable[KernelSource]) -> None:
         """Compile kernels side by side, and load them, ahead of their first use."""
-        self._kernels.load(list(sources))
+        self._kernels.load(sources)
+
+    def warm_up(self, cubins: Mapping[KernelSource, bytes], rehearsals: Iterable[Plan]) -> None:
+        """Load kernels ahead of their first use, and run plans that have neither inputs nor outputs."""
+        self._kernels.add(cubins)
+        for plan in rehearsals:
+            with contextlib.suppress(OutOfMemoryError):
+                self.bind(plan, [])([])
+        self.pool.release()
 
     def synchronize(self) -> None:
         """Wait for all the GPU's work, and raise the faults of every thread's earlier calls."""
@@ -121,7 +131,6 @@ class CudaDevice:
         )
 
     def _steps(self, plan: Plan, signature: _Signature, library: Library, constants: Constants) -> Steps:
-        self.load(step.source for step in plan.steps if isinstance(step, KernelStep))
         readers: list[Reader] = [
             pack_value if argument.by_value else int if source.gpu is None else library.address
             for argument, source in zip(signature.arguments, signature.sources, strict=True)
@@ -145,3 +154,7 @@ class CudaDevice:
     def _copy_streams(self) -> dict[Stream, int]:
         with self.context:
             return {Stream.UPLOADS: new_stream(), Stream.DOWNLOADS: new_stream()}
+
+
+def _sources(plan: Plan) -> list[KernelSource]:
+    return [step.source for step in plan.steps if isinstance(step, KernelStep)]

@@ -3,8 +3,9 @@
 import ctypes
 import struct
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 from cuda.bindings import driver
@@ -67,11 +68,13 @@ class Kernels:
     def _compiler(self) -> Compiler:
         return find_compiler()
 
-    def load(self, sources: Sequence[KernelSource]) -> None:
-        missing = [source for source in sources if source not in self._functions]
-        if not missing:
-            return
-        cubins = compile_kernels(missing, self._limits.capability, self._compiler, KernelCache())
+    def load(self, sources: Iterable[KernelSource], cache_dir: Path | None = None) -> None:
+        if missing := [source for source in sources if source not in self._functions]:
+            self.add(
+                compile_kernels(missing, self._limits.capability, self._compiler, KernelCache(cache_dir))
+            )
+
+    def add(self, cubins: Mapping[KernelSource, bytes]) -> None:
         with self._lock, self._context:
             for source, cubin in cubins.items():
                 if source not in self._functions:
