@@ -108,11 +108,11 @@ def test_views_alias_and_copies_do_not(place):
 
 def test_an_op_that_we_lack_runs_in_torch_between_segments(place, stitched):
     def function(x):
-        return (x.abs() + 1).cumsum(1).log() * x.exp()
+        return (x.abs() + 1).cummax(1).values.log() * x.exp()
 
     x = random(3, 5, place=place)
     assert_same_tensors(compile_afresh(function)(x), function(x))
-    assert stitched.left == ["aten.cumsum"]
+    assert stitched.left == ["aten.cummax"]
     assert len(stitched.graphs) == 2
 
 
@@ -135,10 +135,10 @@ def test_an_option_that_varies_is_left_to_torch(stitched):
 def test_a_size_is_not_read_from_a_tensor_that_need_not_be_stored(stitched):
     def function(x):
         y = (x + 1)[::2].repeat(3)
-        return y.sum(), torch.rand(y.shape[0]).shape, torch.randperm(y.shape[0]).sort().values
+        return y.sum(), torch.rand(y.shape[0]).shape, torch.randperm(y.shape[0])
 
     total, shape, ordered = compile_afresh(function)(torch.ones(7))
-    assert (total, shape, ordered.tolist()) == (24, (12,), list(range(12)))
+    assert (total, shape, sorted(ordered.tolist())) == (24, (12,), list(range(12)))
     assert [len(graph.outputs) for graph in stitched.graphs] == [1]
 
 
@@ -203,7 +203,7 @@ def test_a_change_of_grad_mode_outlasts_the_call():
 def test_results_that_need_no_gradient_have_none():
     def function(x):
         with torch.no_grad():
-            return x * 2, x.cumsum(0)
+            return x * 2, x.cummax(0).values
 
     x = random(3).requires_grad_()
     for program in function, lambda x: function(x)[:1]:
@@ -255,14 +255,14 @@ def test_unknown_settings_are_refused(setting):
 
 def test_explain_lists_segments_and_what_is_left():
     def function(x):
-        return (x + 1).sort().values.softmax(-1)
+        return (x + 1).cummax(1).values.softmax(-1)
 
     torch._dynamo.reset()
     for program in function, function, torch.compile(function, backend="dimfuse"):
         report = dimfuse.explain(program, random(3, 8))
         assert [len(segment.kernels) for segment in report.segments] == [1, 1]
-        assert [source.op for source in report.left_to_torch] == ["aten.sort"]
-    assert "Left to torch:\n  aten.sort (" in str(report)
+        assert [source.op for source in report.left_to_torch] == ["aten.cummax"]
+    assert "Left to torch:\n  aten.cummax (" in str(report)
 
 
 @pytest.mark.gpu
