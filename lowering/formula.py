@@ -81,7 +81,32 @@ class Workspace:
         )
         return stored
 
-    def reduce(self, kind: str, formula: Formula, axes: Iterable[int]) -> Formula:
+    def keep(self, formula: Formula) -> Formula:
+        """Store `formula` for a reader that takes any layout."""
+        return self.store(formula, self.order_of(formula))
+
+    def order_of(self, formula: Formula) -> tuple[int, ...] | None:
+        """How its main operand lies in memory, if a row-major store would have to transpose that.
+
+        This is what keeps images channels-last from one convolution to the next.
+        """
+        loads = loads_in([formula.body])
+        main = max(loads, key=lambda load: (len(load.axes), load.buffer.number), default=None)
+        long = [axis for axis in formula.axes if axis.size != dims.ONE]
+        if main is None or len(long) < 2 or not main.axes.issuperset(long):
+            return None
+
+        def stride(axis: Axis) -> int:
+            moved = (step for variable, step in main.offset.terms if axis in variable.axes)
+            return max(map(self.case.typical, moved), default=0)
+
+        if stride(long[-1]) == min(map(stride, long)):
+            return None
+        return tuple(axis.number for axis in sorted(formula.axes, key=lambda axis: -stride(axis)))
+
+    def reduce(
+        self, kind: str, formula: Formula, axes: Iterable[int], order: Sequence[int] | None = None
+    ) -> Formula:
         """Store a reduction of `formula`, which is not empty. The reduced axes stay, with size 1."""
         dtype = INT64 if kind in ("argmax", "argmin") else formula.body.dtype
         over = frozenset(formula.axes[axis] for axis in axes if formula.shape[axis] != dims.ONE)
@@ -95,4 +120,4 @@ class Workspace:
             result = Result(dtype, Reduction(kind, over, (formula.body,)), "value")
         else:
             return formula
-        return self.store(replace(formula, body=result), reduced=over)
+        return self.store(replace(formula, body=result), order, over)

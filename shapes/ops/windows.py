@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import dims
 from ..context import ShapeContext
-from ..dtypes import FLOATS, NUMBERS, Array
+from ..dtypes import FLOATS, NUMBERS, Array, DType
 from ..registry import evaluation, infer_symbolic_shape
 from ..tensor import Shape, TensorType
 from .numerics import widening
@@ -21,7 +21,7 @@ Ints: TypeAlias = tuple[int, ...]
 _Key: TypeAlias = tuple[slice, ...]
 
 
-@infer_symbolic_shape("conv", kernel=False)
+@infer_symbolic_shape("conv")
 def conv(
     ctx: ShapeContext,
     x: TensorType,
@@ -42,7 +42,14 @@ def conv(
     return x.with_shape((x.shape[0], filters, *shape))
 
 
-@infer_symbolic_shape("conv_transpose", kernel=False)
+@infer_symbolic_shape("packed_conv")
+def packed_conv(ctx: ShapeContext, x: TensorType, weight: TensorType, **window: Any) -> TensorType:
+    """`conv` with the weight ``[M, KH, KW, C/groups]``, as tensor cores read it. Only lowering makes one."""
+    filters, *kernel, channels = weight.shape
+    return conv(ctx, x, weight.with_shape((filters, channels, *kernel)), **window)
+
+
+@infer_symbolic_shape("conv_transpose")
 def conv_transpose(
     ctx: ShapeContext,
     x: TensorType,
@@ -63,7 +70,7 @@ def conv_transpose(
     return x.with_shape((x.shape[0], dims.mul(filters, groups), *shape))
 
 
-@infer_symbolic_shape("pool_max", "pool_sum", kernel=False)
+@infer_symbolic_shape("pool_max", "pool_sum")
 def pool(
     ctx: ShapeContext,
     x: TensorType,
@@ -78,6 +85,23 @@ def pool(
     ctx.common_dtype(x, among=NUMBERS)
     _require_images(ctx, shape, x)
     return x.with_shape((*x.shape[:2], *shape))
+
+
+@infer_symbolic_shape("unfold")
+def unfold(
+    ctx: ShapeContext,
+    x: TensorType,
+    *,
+    shape: Shape,
+    kernel: Shape,
+    strides: Ints,
+    dilations: Ints,
+    offsets: Shape,
+    fill: float = 0,
+) -> TensorType:
+    """The windows: ``[B, C, H, W] -> [B, C, *shape, *kernel]``. Taps outside the image read `fill`."""
+    _require_images(ctx, shape, x)
+    return TensorType(x.dtype, (*x.shape[:2], *shape, *kernel))
 
 
 def _require_images(ctx: ShapeContext, shape: Shape, *operands: TensorType) -> None:
@@ -131,6 +155,11 @@ def _conv(x: Array, weight: Array, *, shape: Ints, groups: int, **window: Ints) 
     return result
 
 
+@evaluation("packed_conv")
+def _packed_conv(x: Array, weight: Array, **window: Any) -> Array:
+    return _conv(x, np.moveaxis(weight, -1, 1), **window)
+
+
 @evaluation("conv_transpose")
 @widening
 def _conv_transpose(x: Array, weight: Array, *, shape: Ints, groups: int, **window: Ints) -> Array:
@@ -138,6 +167,20 @@ def _conv_transpose(x: Array, weight: Array, *, shape: Ints, groups: int, **wind
     for tap, inside, met in _taps(shape, x.shape[2:], weight.shape[2:], **window):
         result[met] += _mixed(_grouped(weight, tap, groups).swapaxes(1, 2), x[inside])
     return result
+
+
+@evaluation("unfold")
+def _unfold(x: Array, *, shape: Ints, kernel: Ints, fill: float, **window: Ints) -> Array:
+    result = np.full((*x.shape[:2], *shape, *kernel), fill, x.dtype)
+    for tap, inside, met in _taps(x.shape[2:], shape, kernel, **window):
+        key: tuple[Any, ...] = (*inside, *tap)
+        result[key] = x[met]
+    return result
+
+
+def lowest(dtype: DType) -> float:
+    """What a tap outside the image counts as, in a maximum."""
+    return -np.inf if dtype in FLOATS else int(np.iinfo(dtype).min)
 
 
 def _pooled(combine: np.ufunc, neutral: float, x: Array, shape: Ints, window: dict[str, Ints]) -> Array:
@@ -150,7 +193,7 @@ def _pooled(combine: np.ufunc, neutral: float, x: Array, shape: Ints, window: di
 @evaluation("pool_max")
 @widening
 def _pool_max(x: Array, *, shape: Ints, **window: Ints) -> Array:
-    return _pooled(np.maximum, -np.inf if x.dtype in FLOATS else np.iinfo(x.dtype).min, x, shape, window)
+    return _pooled(np.maximum, lowest(x.dtype), x, shape, window)
 
 
 @evaluation("pool_sum")

@@ -1,0 +1,237 @@
+// A convolution as a product of windows and filters. A block makes a tile of pixels by filters. It goes through the
+// depth in steps of 128 bytes, which are copied from the image to shared memory several steps ahead of their use.
+
+// Where a vector of 16 bytes comes from. Unless `inside`, it is zero.
+template <class T>
+struct Place {
+  const T* address;
+  bool inside;
+};
+
+// The place of vector `vector` of a row. The swizzle spreads that vector of 8 rows over all banks.
+DEVICE unsigned swizzled(unsigned row, unsigned vector) { return row * 128 + (vector ^ row % 8) * 16; }
+
+enum class Units { scalar, warp, group };  // Multiply-adds; or tensor cores, driven by one warp or by four.
+
+// A warp's sums, as tensor cores hold them: `Down` by `Across` matrices of 16 pixels by 8 filters.
+// Those of a column start `Apart` pixels apart.
+template <class T, int Down, int Across, int Apart, Units By>
+struct WarpSums {
+  static constexpr bool Split = By != Units::scalar && same<T, float>, Grouped = By == Units::group && HAS_GROUP_MMA;
+  float sums[Down][Across][4] = {};
+  float corrections[Split ? Down : 1][Across][4] = {};
+
+  // An infinite operand has NaN for its low part, which must not spoil an infinite sum.
+  DEVICE float total(int i, int j, int k) const {
+    if constexpr (Split) return isinf(sums[i][j][k]) ? sums[i][j][k] : sums[i][j][k] + corrections[i][j][k];
+    else return sums[i][j][k];
+  }
+
+  template <class Work>
+  DEVICE void add_step(const uint8* windows, const uint8* filters, unsigned lane, Work meanwhile) {
+    if constexpr (Grouped) {
+      pin_sums();
+      begin_group_mma();
+      EACH(pair, 4) EACH(i, Down)
+        group_mma<same<T, BFloat>>(sums[i], {windows, i * Apart * 128u + pair * 32u}, {filters, pair * 32u}, true);
+      commit_group_mma();
+      meanwhile();
+      wait_group_mma();
+      pin_sums();
+    } else if constexpr (By != Units::scalar) {
+      EACH(pair, 4) {
+        unsigned a[Down][4], b[Across / 2][4];
+        EACH(i, Down) load_matrices<false>(a[i], windows + i * Apart * 128 + swizzled(lane % 16, 2 * pair + lane / 16));
+        EACH(j, Across / 2)
+          load_matrices<false>(b[j], filters + j * 16 * 128 + swizzled(lane % 8 + lane / 16 * 8, 2 * pair + lane / 8 % 2));
+        if (pair == 0) meanwhile();
+        if constexpr (Split) multiply_floats(a, b);
+        else multiply_halves(a, b);
+      }
+    } else {
+      meanwhile();
+      EACH_ROLLED(vector, 8) multiply_by_lane(windows, filters, vector, lane);
+    }
+  }
+
+ private:
+  DEVICE void pin_sums() {
+    EACH(i, Down) EACH(j, Across) EACH(l, 4) pin(sums[i][j][l]);
+  }
+
+  DEVICE void multiply_halves(const unsigned (&a)[Down][4], const unsigned (&b)[Across / 2][4]) {
+    EACH(i, Down) EACH(j, Across) {
+      const unsigned b0 = b[j / 2][j % 2 * 2], b1 = b[j / 2][j % 2 * 2 + 1];
+      if constexpr (same<T, Half>) mma_half(sums[i][j], a[i], b0, b1);
+      else mma_bfloat(sums[i][j], a[i], b0, b1);
+    }
+  }
+
+  // Each float is two TF32 numbers, and the product of the two low ones is below the precision of float32.
+  // Tensor cores truncate their sums, so the leading products are added up outside them.
+  DEVICE void multiply_floats(unsigned (&a)[Down][4], unsigned (&b)[Across / 2][4]) {
+    unsigned a_low[Down][4], b_low[Across / 2][4];
+    EACH(i, Down) split(a[i], a_low[i]);
+    EACH(j, Across / 2) split(b[j], b_low[j]);
+    EACH(i, Down) EACH(j, Across) {
+      const int k = j % 2 * 2;
+      float leading[4] = {};
+      mma_tf32(corrections[i][j], a_low[i], b[j / 2][k], b[j / 2][k + 1]);
+      mma_tf32(leading, a[i], b[j / 2][k], b[j / 2][k + 1]);
+      mma_tf32(corrections[i][j], a[i], b_low[j / 2][k], b_low[j / 2][k + 1]);
+      EACH(l, 4) sums[i][j][l] += leading[l];
+    }
+  }
+
+  static DEVICE void split(unsigned (&high)[4], unsigned (&low)[4]) {
+    EACH(l, 4) {
+      const float whole = bit_cast<float>(high[l]);
+      high[l] = (high[l] + 0x1000u) & 0xffffe000u;
+      low[l] = bit_cast<unsigned>(whole - bit_cast<float>(high[l]));
+    }
+  }
+
+  DEVICE void multiply_by_lane(const uint8* windows, const uint8* filters, unsigned vector, unsigned lane) {
+    constexpr int V = 16 / sizeof(T);
+    float a[Down][2][V];
+    EACH(i, Down) EACH(h, 2) unstash<T>(a[i][h], windows + swizzled(i * Apart + h * 8 + lane / 4, vector), 0);
+    EACH(j, Across) EACH(k, 2) {
+      float b[V];
+      unstash<T>(b, filters + swizzled(j * 8 + lane % 4 * 2 + k, vector), 0);
+      EACH(i, Down) EACH(h, 2) EACH(l, V) sums[i][j][2 * h + k] = fmaf(a[i][h][l], b[l], sums[i][j][2 * h + k]);
+    }
+  }
+};
+
+// The sizes of a layer, which are known when it is compiled.
+template <class Element, unsigned GroupCount, unsigned FiltersInGroup, unsigned WindowLength>
+struct Layer {
+  using T = Element;
+  static constexpr unsigned Groups = GroupCount, Filters = FiltersInGroup, Depth = WindowLength;
+};
+
+// One block's work. The `parts` blocks of a cluster share a tile, and each takes a part of the depth.
+// The sums end up in shared memory, as lines along the filters, or with `Planar` along the pixels.
+template <class Layer, class Index, int Pixels, int Filters, int WarpsDown, int WarpsAcross, bool Planar>
+struct ConvolutionTile {
+  using T = typename Layer::T;
+  static constexpr int Threads = 32 * WarpsDown * WarpsAcross, Vector = 16 / sizeof(T), Step = 8 * Vector;
+  static constexpr int Lines = Planar ? Filters : Pixels, Length = Planar ? Pixels : Filters;
+  static constexpr int Pitch = Length + (Planar ? 4 : 8);
+
+  Index pixels, first_pixel;
+  unsigned parts, part, group, first_filter;
+
+  DEVICE ConvolutionTile(Index pixel_count, unsigned part_count) : pixels(pixel_count), parts(part_count) {
+    constexpr unsigned Across = (Layer::Filters + Filters - 1) / Filters;
+    const unsigned tile = blockIdx.x >> count_bits(parts - 1);
+    part = blockIdx.x & (parts - 1);
+    first_filter = tile % Across * Filters;
+    group = tile / Across % Layer::Groups;
+    first_pixel = Index(tile / Across / Layer::Groups) * Pixels;
+  }
+
+  // `window(group, pixel, position)` and `filter(group, filter, position)` give a `Place`.
+  template <int Stages, Units By, class Window, class Filter>
+  DEVICE void multiply(Window window, Filter filter) const {
+    constexpr int Down = Pixels / WarpsDown / 16, Across = Filters / WarpsAcross / 8;
+    constexpr unsigned Steps = (Layer::Depth + Step - 1) / Step, StageBytes = (Pixels + Filters) * 128;
+    const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    const unsigned top = warp % WarpsDown * 16, left = warp / WarpsDown * Across * 8;
+    uint8* const stages = shared_memory() + -shared_address(shared_memory()) % 1024;
+    const unsigned first = Steps * part >> count_bits(parts - 1), end = Steps * (part + 1) >> count_bits(parts - 1);
+    const auto start_step = [&](unsigned step, unsigned stage) {
+      if (step < end) {
+        uint8* const target = stages + stage * StageBytes;
+        copy<Pixels>(target, window, first_pixel, pixels, step);
+        copy<Filters>(target + Pixels * 128, filter, first_filter, Layer::Filters, step);
+      }
+      commit_copies();
+    };
+
+    using Sums = WarpSums<T, Down, Across, 16 * WarpsDown, By>;
+    Sums mine;
+    EACH(stage, Stages - 1) start_step(first + stage, stage);
+    _Pragma("unroll 1") for (unsigned step = first, stage = 0; step < end; ++step) {
+      wait_copies<Stages - 2>();
+      if constexpr (Sums::Grouped) publish_to_group_mma();
+      __syncthreads();
+      const uint8* const operands = stages + stage * StageBytes;
+      mine.add_step(operands + (Sums::Grouped ? top / 64 * 64 : top) * 128, operands + (Pixels + left) * 128, lane,
+                    [&] { start_step(step + Stages - 1, stage ? stage - 1 : Stages - 1); });
+      stage = stage + 1 < Stages ? stage + 1 : 0;
+    }
+
+    __syncthreads();
+    EACH(i, Down) EACH(j, Across) EACH(h, 2) {
+      const unsigned pixel = top + i * 16 * WarpsDown + h * 8 + lane / 4, even = left + j * 8 + lane % 4 * 2;
+      const Cell<float, 2> two = {{mine.total(i, j, 2 * h), mine.total(i, j, 2 * h + 1)}};
+      if constexpr (Planar) EACH(k, 2) *sums<1>(even + k, pixel) = {{two.elements[k]}};
+      else *sums<2>(pixel, even) = two;
+    }
+    if (parts > 1) add_parts();
+    __syncthreads();
+  }
+
+  // `finish(values, vector, lines, wanted)` gets the same vector, of `Width` sums, of each of `Unroll` lines.
+  template <int Width, int Unroll, class Finish>
+  DEVICE void store(Finish finish) const {
+    constexpr int Vectors = Length / Width, Abreast = Threads / Vectors, Piece = Width < 4 ? Width : 4;
+    const Index first = Planar ? first_filter : first_pixel, count = Planar ? Layer::Filters : pixels;
+    const Index base = Index(group) * Layer::Filters;
+    const unsigned along = threadIdx.x % Vectors * Width;
+    const bool is_filter = Planar || first_filter + along < Layer::Filters;
+    const Index vector = ((Planar ? first_pixel : base + first_filter) + along) / Width;
+    _Pragma("unroll 1") for (unsigned top = first_line(part) + threadIdx.x / Vectors; top < first_line(part + 1);
+                             top += Unroll * Abreast) {
+      float values[Unroll][Width];
+      Index lines[Unroll];
+      bool wanted[Unroll];
+      EACH(u, Unroll) {
+        const bool is_ours = top + u * Abreast < first_line(part + 1);
+        const unsigned line = is_ours ? top + u * Abreast : top;
+        wanted[u] = is_ours && is_filter && first + line < count;
+        lines[u] = (Planar ? base : 0) + least<Index>(first + line, count - 1);
+        EACH(k, Width / Piece) {
+          const Cell<float, Piece> piece = *sums<Piece>(line, along + k * Piece);
+          EACH(l, Piece) values[u][k * Piece + l] = piece.elements[l];
+        }
+      }
+      finish(values, vector, lines, wanted);
+    }
+    if (parts > 1) cluster_wait();  // Its sums must stay until the others have read them.
+  }
+
+ private:
+  DEVICE unsigned first_line(unsigned of_part) const { return Lines * of_part >> count_bits(parts - 1); }
+
+  template <int V>
+  DEVICE Cell<float, V>* sums(unsigned line, unsigned along) const {
+    return reinterpret_cast<Cell<float, V>*>(shared_memory() + 4 * (line * Pitch + along));
+  }
+
+  // Rows beyond the last repeat it, which costs no test in each step.
+  template <int Rows, class Source>
+  DEVICE void copy(uint8* target, Source source, Index first, Index count, unsigned step) const {
+    const unsigned row = threadIdx.x / 8, vector = threadIdx.x % 8, position = step * Step + vector * Vector;
+    const bool exists = Layer::Depth % Step == 0 || position < Layer::Depth;
+    EACH(k, Rows * 8 / Threads) {
+      const Place<T> from = source(group, least<Index>(first + row + k * Threads / 8, count - 1), position);
+      copy_async<16>(target + k * Threads * 16 + swizzled(row, vector), from.address, from.inside && exists);
+    }
+  }
+
+  // Each block adds up its own share of the lines, always in the order of the parts.
+  DEVICE void add_parts() const {
+    cluster_arrive();
+    cluster_wait();
+    for (unsigned at = first_line(part) * Length + threadIdx.x * 4; at < first_line(part + 1) * Length; at += Threads * 4) {
+      Cell<float, 4>* const own = sums<4>(at / Length, at % Length);
+      Cell<float, 4> shares[8] = {};
+      EACH(k, 8) if (k < parts) shares[k] = *cluster_peer(own, k);
+      EACH(k, 7) EACH(l, 4) shares[0].elements[l] += shares[k + 1].elements[l];
+      *own = shares[0];
+    }
+    cluster_arrive();
+  }
+};

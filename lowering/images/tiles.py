@@ -1,0 +1,143 @@
+"""The schedule of a convolution: a block for each tile of the result, or a cluster if tiles are few."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from ...shapes.dtypes import BFLOAT16, FLOAT32, DType
+from ...shapes.signature import ALIGNMENT
+from ..ir import Axis, Store, Term, loads_in
+from ..kernel import Kernel
+from ..limits import PORTABLE_CLUSTER, DeviceLimits
+from ..schedules.launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two_within, round_up
+from ..schedules.vectors import Vectorization, Vectorizer
+
+_STEP_BYTES = 128
+"""How much of each window and each filter a block takes at a time."""
+_STAGE_ALIGNMENT = 1024
+_SUM_PADDING = 8
+_FEWEST_STEPS = 2
+"""For each block of a cluster."""
+
+
+class Units(Enum):
+    SCALAR = "float32 units"
+    WARP = "tensor cores"
+    GROUP = "tensor cores, four warps as one"
+
+
+class Tile(NamedTuple):
+    pixels: int
+    filters: int
+    warps_down: int
+    """Along the pixels."""
+    warps_across: int
+    stages: int
+    """Steps that shared memory holds."""
+    blocks: int
+    """That a multiprocessor should have the registers for."""
+
+    @property
+    def threads(self) -> int:
+        return self.warps_down * self.warps_across * WARP
+
+    def shared_bytes(self, steps: int) -> int:
+        """Its operands, and later its sums in the same place."""
+        operands = min(self.stages, steps) * (self.pixels + self.filters) * _STEP_BYTES + _STAGE_ALIGNMENT
+        return max(operands, 4 * (self.pixels * self.filters + _SUM_PADDING * max(self.pixels, self.filters)))
+
+
+_HALF_TILES = Tile(128, 128, 4, 1, 3, 2), Tile(128, 64, 4, 1, 3, 3), Tile(128, 32, 4, 1, 3, 3)
+_FLOAT_TILES = Tile(128, 64, 2, 2, 3, 2), Tile(128, 32, 4, 1, 3, 3)
+_SMALL_TILES = Tile(64, 64, 2, 2, 4, 3), Tile(64, 32, 4, 1, 4, 4)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ConvolutionSchedule:
+    kernel: Kernel
+    tile: Tile
+    units: Units
+    along_pixels: bool
+    """Whether the results lie in planes, so that their vectors run along the pixels."""
+    vectorization: Vectorization
+
+    def describe(self) -> str:
+        stores = self.vectorization.describe() + " along the pixels" * self.along_pixels
+        tile = f"{self.tile.pixels} pixels x {self.tile.filters} filters"
+        return f"convolution on {self.units.value}, {tile}, stores {stores}"
+
+    def terms(self) -> list[Term]:
+        return list(self.kernel.stores)
+
+
+class TileScheduler:
+    def __init__(self, kernel: Kernel) -> None:
+        _, weights, results = kernel.nests
+        self._kernel, self._dtype = kernel, loads_in(weights.terms)[0].dtype
+        self._groups, self._filters, depth = (int(axis.size) for axis in weights.axes)
+        self._steps = ceil_div(depth * self._dtype.itemsize, _STEP_BYTES)
+        self._pixels, filters = results.axes
+        self._along_pixels = not any(_runs_along(filters, store) for store in results.stores)
+        stored = max(store.buffer.dtype.itemsize for store in results.stores)
+        along = self._pixels if self._along_pixels else filters
+        widest = Vectorizer(along, (), results.stores).resized(ALIGNMENT // stored)  # Whatever a bias is.
+        self._vectorizer = next(
+            narrower
+            for narrower in widest.narrowings()
+            if self._along_pixels or self._groups == 1 or self._filters % narrower.width == 0
+        )
+
+    def launches(self, occasion: Occasion) -> list[Launch]:
+        limits, pixels = occasion.limits, occasion.value(self._pixels.size)
+        tile, parts = self._choose(pixels, limits)
+        schedule = ConvolutionSchedule(
+            kernel=self._kernel,
+            tile=tile,
+            units=_units(self._dtype, tile, limits),
+            along_pixels=self._along_pixels,
+            vectorization=self._vectorizer.choose(occasion),
+        )
+        launch = Launch(
+            schedule=schedule,
+            grid=(self._count(tile, pixels) * parts, 1),
+            block=(tile.threads, 1),
+            cluster=parts,
+            shared_bytes=tile.shared_bytes(self._steps),
+            scalars=(parts,),
+        )
+        return [launch]
+
+    def _choose(self, pixels: int, limits: DeviceLimits) -> tuple[Tile, int]:
+        tile, parts = self._fitting(_FLOAT_TILES if self._dtype == FLOAT32 else _HALF_TILES, limits), 1
+        if self._count(tile, pixels) < limits.multiprocessors:
+            tile = self._fitting(_SMALL_TILES, limits)
+            most = clamp(1, self._steps // _FEWEST_STEPS, min(PORTABLE_CLUSTER, limits.blocks_per_cluster))
+            spare = 2 * limits.multiprocessors // self._count(tile, pixels)
+            parts = power_of_two_within(clamp(1, spare, most))
+        return tile, parts
+
+    def _fitting(self, tiles: tuple[Tile, ...], limits: DeviceLimits) -> Tile:
+        """The widest tile that wastes at most a quarter of its filters."""
+        staged = (tile._replace(stages=stages) for tile in tiles for stages in range(tile.stages, 1, -1))
+        fitting = [tile for tile in staged if tile.shared_bytes(self._steps) <= limits.shared_bytes_per_block]
+        useful = (tile for tile in fitting if 3 * round_up(self._filters, tile.filters) <= 4 * self._filters)
+        return next(useful, min(fitting, key=lambda tile: tile.filters))
+
+    def _count(self, tile: Tile, pixels: int) -> int:
+        return ceil_div(pixels, tile.pixels) * self._groups * ceil_div(self._filters, tile.filters)
+
+
+def _runs_along(axis: Axis, store: Store) -> bool:
+    return bool(store.offset.coefficient(axis) == 1)
+
+
+def _units(dtype: DType, tile: Tile, limits: DeviceLimits) -> Units:
+    if dtype == FLOAT32:  # It takes three products, and only data centre GPUs do those faster than one FMA.
+        return Units.WARP if limits.capability in ((8, 0), (9, 0), (10, 0)) else Units.SCALAR
+    if (
+        limits.capability == (9, 0)
+        and tile.warps_down % 4 == 0
+        and tile.filters // tile.warps_across % 64 == 0
+    ):
+        return Units.GROUP
+    return Units.SCALAR if dtype == BFLOAT16 and limits.capability < (8, 0) else Units.WARP

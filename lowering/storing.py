@@ -1,0 +1,118 @@
+"""Which formulas are stored, and in what order.
+
+Storing a value costs nothing if fusion then keeps all its readers in the same kernel, so the choice matters
+only where fusion fails.
+"""
+
+from collections import Counter
+
+from ..shapes import dims
+from ..shapes.graph import Graph, Node, Value
+from .formula import Formula, Workspace
+from .ir import Apply, Constant, Load, Lookup, walk
+from .routines import Routine
+
+_DEEPEST_FORMULA = 48
+_MOST_FORKS = 64
+_MOST_TERMS_REPEATED = 1000
+_OPS_WORTH_STORING = 24
+_LOADS_WORTH_STORING = 3
+_WIDEST_TABLE = 4
+
+_VIEWS = ("reshape", "transpose", "slice", "concat")
+
+
+class Storing:
+    def __init__(self, graph: Graph, space: Workspace) -> None:
+        self._space = space
+        self.users = Counter(value for node in graph.nodes for value in node.inputs) + Counter(graph.outputs)
+        self._outputs = dict(zip(graph.outputs, graph.output_orders, strict=True))
+        self._row_major = _read_by(graph, ("matmul",), through=("reshape",), also=graph.outputs)
+        self._images = _read_by(graph, ("packed_conv", "unfold"), through=_VIEWS)
+
+    def result(self, value: Value, formula: Formula) -> Formula:
+        """What the readers of `value` get: its formula, or a load."""
+        is_computed = not isinstance(formula.body, Load | Constant)
+        if is_computed and value in self._outputs:
+            return self._space.store(formula, self._outputs[value])
+        if not (_is_unwieldy(formula) or (is_computed and self._pays(value, formula))):
+            return formula
+        return self._space.store(formula) if value in self._row_major else self._space.keep(formula)
+
+    def operands(self, node: Node, formulas: list[Formula]) -> list[Formula]:
+        """What resampling reads many times is stored first: its tables of positions, and its image."""
+        if node.op == "broadcast_to" and _is_table(formulas[0]) and not _is_table_shaped(node.output.shape):
+            return [self._store_table(formulas[0])]
+        if node.op != "gather" or len(formulas) != 2 or not _is_table(formulas[1]):
+            return formulas
+        image, positions = formulas
+        terms = list(walk([image.body]))
+        if any(isinstance(term, Apply) for term in terms) and not any(isinstance(t, Lookup) for t in terms):
+            image = self._space.keep(image)
+        return [image, self._store_table(positions)]
+
+    def _store_table(self, table: Formula) -> Formula:
+        """With its long axis innermost."""
+        return self._space.store(
+            table, sorted(range(len(table.shape)), key=lambda k: _is_long(table.shape[k]))
+        )
+
+    def _pays(self, value: Value, formula: Formula) -> bool:
+        is_reused = self.users[value] > 1
+        if value in self._images and _has_arithmetic(formula):
+            return is_reused or self._follows_routine(formula)
+        return is_reused and (value in self._row_major or _is_costly(formula))
+
+    def _follows_routine(self, formula: Formula) -> bool:
+        """Whether a hand-written kernel could store it along with its own result."""
+        buffers = formula.buffers
+        return any(
+            isinstance(task, Routine) and task.takes_readers and not buffers.isdisjoint(task.writes)
+            for task in self._space.work
+        )
+
+
+def _read_by(
+    graph: Graph, readers: tuple[str, ...], through: tuple[str, ...], also: tuple[Value, ...] = ()
+) -> set[Value]:
+    """The values that `readers` will need in memory, perhaps `through` some views."""
+    found = set(also)
+    for node in reversed(graph.nodes):
+        if node.op in readers or (node.op in through and node.output in found):
+            found.update(node.inputs)
+    return found
+
+
+def _has_arithmetic(formula: Formula) -> bool:
+    return any(isinstance(term, Apply) for term in walk([formula.body]))
+
+
+def _is_unwieldy(formula: Formula) -> bool:
+    is_windows = any(node.op == "unfold" for node in formula.nodes)  # Many times the size of their image.
+    return not is_windows and (formula.body.depth > _DEEPEST_FORMULA or formula.body.forks > _MOST_FORKS)
+
+
+def _is_costly(formula: Formula) -> bool:
+    """Whether computing it again for each reader is worse than writing it and reading it back."""
+    terms = list(walk([formula.body]))
+    full_loads = sum(isinstance(term, Load) and term.axes == formula.body.axes for term in terms)
+    ops = sum(isinstance(term, Apply) for term in terms)
+    is_stretched = len(formula.body.axes) < sum(size != dims.ONE for size in formula.shape)
+    is_heavy = full_loads >= _LOADS_WORTH_STORING or ops >= _OPS_WORTH_STORING
+    return (is_heavy and not is_stretched) or len(terms) > _MOST_TERMS_REPEATED
+
+
+def _is_table(formula: Formula) -> bool:
+    """Whether it rounds positions along one axis: the neighbours of an interpolation, or their weights."""
+    return _is_table_shaped(formula.shape) and any(
+        isinstance(term, Apply) and term.op in ("floor", "ceil") and term.axes
+        for term in walk([formula.body])
+    )
+
+
+def _is_table_shaped(shape: tuple[dims.Dim, ...]) -> bool:
+    return sum(map(_is_long, shape)) <= 1
+
+
+def _is_long(size: dims.Dim) -> bool:
+    return not size.is_Integer or int(size) > _WIDEST_TABLE
