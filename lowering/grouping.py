@@ -30,7 +30,8 @@ class Group:
 
     @cached_property
     def reads(self) -> frozenset[Buffer]:
-        return frozenset().union(*(member.reads for member in self.members)) - self.writes
+        # What a member both reads and writes, it updates in place.
+        return frozenset().union(*(member.reads - (self.writes - member.writes) for member in self.members))
 
     @cached_property
     def writes(self) -> frozenset[Buffer]:
