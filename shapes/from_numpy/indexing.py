@@ -8,8 +8,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .. import dims, idioms
 from ..dtypes import BOOL, INT64, INTEGERS
-from ..errors import UnsupportedError
 from .creation import positions
+from .masks import MaskIndex, indices_of
 from .promotion import as_tensor, builder_of, dtype_of, lift, lift_all
 from .recording import implements, user_location
 from .scalars import concrete, is_size, plain_dims, size_of
@@ -53,17 +53,20 @@ def _entries(x: Tensor, key: Any) -> list[Any]:
     if len(marks) > 1 or missing < 0:
         raise IndexError(f"too many indices or ellipses for an array of rank {x.ndim} ({user_location()})")
     at = marks[0] if marks else len(entries)
-    return entries[:at] + [EVERYTHING] * missing + entries[at:]
+    entries[at:at] = [EVERYTHING] * missing
+    for axis, entry in enumerate(filter(_takes_axis, entries)):
+        if isinstance(entry, MaskIndex):
+            x.builder.context.require_equal(
+                entry.extent, x.value.shape[axis], what=f"axis {axis} and its mask"
+            )
+    return entries
 
 
 def _entry(x: Tensor, entry: Any) -> list[Any]:
     if entry is None or entry is Ellipsis or isinstance(entry, slice):
         return [entry]
     if dtype_of(entry) == BOOL:
-        raise UnsupportedError(
-            f"dimfuse cannot trace indexing by a mask ({user_location()}), since its values decide the size "
-            "of the result; use np.where"
-        )
+        return indices_of(x.builder, entry)
     if is_size(entry):
         return [entry]
     index = lift(x.builder, entry, INT64 if isinstance(entry, list) and not entry else None)

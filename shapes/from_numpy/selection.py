@@ -11,6 +11,10 @@ from .tensor import Tensor
 
 
 @implements(np.where)
+def _where_or_nonzero(condition: Any, /, *choices: Any) -> Any:
+    return where(condition, *choices) if choices else np.nonzero(condition)
+
+
 def where(condition: Any, x: Any, y: Any, /) -> Tensor:
     builder = builder_of([condition, x, y])
     assert builder is not None

@@ -164,6 +164,7 @@ class Tensor(Traced):
     mean = _method(np.mean)
     min = _method(np.min)
     prod = _method(np.prod)
+    nonzero = _method(np.nonzero)
     ravel = _method(np.ravel)
     repeat = _method(np.repeat)
     round = _method(np.round)

@@ -1,18 +1,27 @@
-"""ATen's ops that read at the indices in a tensor. An index out of range is an error, as in torch."""
+"""ATen's ops that read or write at indices. An index out of range is an error, as in torch."""
 
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .. import idioms
+from ..dtypes import BOOL
 from ..from_numpy import Tensor
+from ..from_numpy.indexing import scattered
 from ..graph import Value
 from .call import Call, axis_of, translates
 
 
 @translates("index.Tensor _unsafe_index.Tensor")
 def index(call: Call, x: Tensor, indices: list[Tensor | None]) -> Tensor:
+    return x[_key(call, indices)]
+
+
+def _key(call: Call, indices: list[Tensor | None]) -> tuple[Any, ...]:
     if any(entry is not None and entry.dtype.kind != "i" for entry in indices):
         raise call.builder.context.unsupported("the values of a mask decide the size of the result")
-    return x[tuple(slice(None) if entry is None else entry for entry in indices)]
+    return tuple(slice(None) if entry is None else entry for entry in indices)
 
 
 @translates("embedding")
@@ -32,6 +41,48 @@ def gather(call: Call, x: Tensor, dim: int, index: Tensor, *, sparse_grad: bool 
         call.builder, _at_least_1d(x), _at_least_1d(index), axis_of(x, dim), wrap=False, broadcast=False
     )
     return Tensor(call.builder, taken).reshape(call.shape)
+
+
+@translates("index_put _unsafe_index_put")
+def index_put(
+    call: Call, x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool = False
+) -> Any:
+    values, mask = call.cast(values), indices[0]
+    if len(indices) == 1 and mask is not None and mask.dtype == BOOL and values.ndim == 0:
+        return np.where(mask[(..., *[None] * (x.ndim - mask.ndim))], x + values if accumulate else values, x)
+    return scattered(x, _key(call, indices), values, "add" if accumulate else None)
+
+
+def _scatter(combine: str | None, call: Call, x: Tensor, dim: int, index: Tensor, source: Any) -> Tensor:
+    """Each element of `source` within the shape of `index` goes to that place along `dim`."""
+    places, updates = Tensor(call.builder, _at_least_1d(index)), call.cast(source)
+    for axis, size in enumerate(places.shape[: updates.ndim]):
+        updates = updates.apply("slice", axis=axis, start=0, step=1, size=size)
+    return _written(
+        call, x, axis_of(x, dim), places, updates.apply("broadcast_to", shape=places.shape), combine
+    )
+
+
+translates("scatter.src scatter.value")(partial(_scatter, None))
+
+
+@translates("index_copy")
+def index_copy(call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    axis = axis_of(x, dim)
+    updates = Tensor(call.builder, _at_least_1d(source))
+    return _written(call, x, axis, index.reshape((1,) * axis + (index.size,)), updates, None)
+
+
+def _written(
+    call: Call, x: Tensor, axis: int, places: Tensor, updates: Tensor, combine: str | None
+) -> Tensor:
+    """`x` with `updates` at `places` along `axis`, and where they are on the other axes that `places` has."""
+    indices = [
+        places if k == axis else Tensor(call.builder, idioms.positions(call.builder, size, k, places.ndim))
+        for k, size in enumerate(updates.value.shape[: places.ndim])
+    ]
+    line = Tensor(call.builder, _at_least_1d(x))
+    return line.apply("scatter", updates, *indices, combine=combine).reshape(call.shape)
 
 
 def _at_least_1d(x: Tensor) -> Value:

@@ -1,11 +1,13 @@
-"""ATen's reductions."""
+"""ATen's ops along an axis: reductions, running totals and sorting."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .. import idioms
 from ..from_numpy import Tensor
+from ..from_numpy.ordered import order_of
 from .call import Call, axes_of, axis_of, translates
 
 
@@ -69,3 +71,31 @@ def std_mean(call: Call, x: Tensor, dim: Any = None, *, correction: Any = None, 
 @translates("linalg_vector_norm")
 def vector_norm(call: Call, x: Tensor, ord: Any = 2, dim: Any = None, keepdim: bool = False) -> Any:
     return np.linalg.vector_norm(call.cast(x), axis=axes_of(x, dim), keepdims=keepdim, ord=ord)
+
+
+def _running(op: str, call: Call, x: Tensor, dim: int) -> Tensor:
+    return call.cast(x).apply(op, axis=axis_of(x, dim)) if x.ndim else x
+
+
+for _op in ("cumsum", "cumprod", "logcumsumexp"):
+    translates(_op)(partial(_running, _op))
+
+
+@translates("topk")
+def topk(call: Call, x: Tensor, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    """Ties keep their order, which torch allows but does not promise."""
+    line, axis = x if x.ndim else x[None], axis_of(x, dim)
+    order = order_of(line, axis, descending=largest)
+    if k is not None:
+        order = order.apply("slice", axis=axis, start=0, step=1, size=k)
+    values = Tensor(
+        call.builder, idioms.take_along_axis(call.builder, line.value, order.value, axis, wrap=False)
+    )
+    return values.reshape(call.shape), order.reshape(call.shape)
+
+
+@translates("sort sort.stable")
+def sort(
+    call: Call, x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None
+) -> Any:
+    return topk(call, x, None, dim, descending)

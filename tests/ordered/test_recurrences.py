@@ -1,11 +1,14 @@
 """LSTM, GRU and RNN against onnxruntime, through every schedule."""
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dimfuse import InputError, compile
+from dimfuse.codegen import variants
+from support.corpus import SHARED, needs_corpus
 from support.kernels import limited
 from support.onnx_models import one_node, session
 
@@ -114,3 +117,24 @@ def test_a_length_beyond_the_steps_is_an_error(device):
     model, feeds = model_of("RNN", arrays)
     with pytest.raises(InputError, match="out of range"):
         compile(model, device)(**feeds)
+
+
+@pytest.mark.parametrize("limits", [{}, SMALL], ids=["resident", "stepwise"])
+def test_half_precision_with_64_bit_indices(kernel_device, monkeypatch, limits):
+    """The NumPy device keeps its states in float32 too."""
+    monkeypatch.setattr(variants, "_WIDE", 0)
+    x, weight, recurrence = (array.astype(np.float16) for array in operands("LSTM", 3, 2, 20)[:3])
+    model, feeds = model_of("LSTM", [x, weight, recurrence])
+    got, want = (compile(model, on)(**feeds) for on in (limited(kernel_device, **limits), "cpu"))
+    for name in want:
+        np.testing.assert_allclose(got[name], want[name], atol=2e-3)
+
+
+@needs_corpus
+def test_an_exported_model(device):
+    model = onnx.load(SHARED / "models" / "lstm-legacy.onnx")
+    compiled = compile(model, device)
+    for shape in (1, 1), (3, 9):
+        feeds = {"input_ids": np.random.default_rng(4).integers(96, size=shape)}
+        for got, want in zip(compiled(**feeds).values(), session(model).run(None, feeds), strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5)

@@ -158,3 +158,10 @@ ONNX = {
 def test_onnx_ops(device, op):
     model, feeds = one_node(op, *ONNX[op], 1)
     assert_agrees(list(compile(model, device)(**feeds).values()), session(model).run(None, feeds))
+
+
+def test_the_copy_stays_ahead_of_the_update_when_a_later_loop_joins_it(kernel_device):
+    def function(x, values, index, other):
+        return assigning(lambda: index)(x, values), other + 1
+
+    Checked(function, kernel_device)(sample(8), sample(3, seed=1), indices(8, 3), sample(5))
