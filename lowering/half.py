@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..shapes.control import with_subgraphs
 from ..shapes.dtypes import FLOAT32, Array, DType
 from ..shapes.graph import Graph, Node, Source, Value
 from ..shapes.tensor import TensorType
@@ -56,9 +57,9 @@ def fits(array: Array, dtype: DType) -> bool:
 
 def _halved(graph: Graph) -> set[Value]:
     """What the heavy ops read, and what that is copied from."""
-    return _with_sources(
-        graph, {x for node in graph.nodes if _is_heavy(node) for x in node.inputs[_HEAVY[node.op]]}
-    )
+    read = {x for node in graph.nodes if _is_heavy(node) for x in node.inputs[_HEAVY[node.op]]}
+    inner = (_halved(subgraph) for node in graph.nodes if node.on_host for subgraph in node.subgraphs)
+    return _with_sources(graph, read.union(*inner))
 
 
 def _with_sources(graph: Graph, values: set[Value]) -> set[Value]:
@@ -97,6 +98,8 @@ class _Conversion:
         return self.halves[value]
 
     def add(self, node: Node) -> None:
+        if node.on_host and node.subgraphs:
+            node = with_subgraphs(node, self._converted)
         if _is_heavy(node) or (_moves(node) and node.output in self._halved):
             chosen = range(len(node.inputs))[(_HEAVY | _MOVING)[node.op]]
             inputs = [self._half(x, node.source) if k in chosen else x for k, x in enumerate(node.inputs)]
@@ -109,6 +112,14 @@ class _Conversion:
             self._in_half(Node("narrow", (exact,), {"dtype": self._dtype}, node.outputs, node.source))
         else:
             self.nodes.append(node)
+
+    def _converted(self, subgraph: Graph) -> Graph:
+        """It captures the half twins that exist. States and results keep their types."""
+        inner = _Conversion(self._dtype, self._halved)
+        inner.halves.update((x, self.halves[x]) for x in subgraph.inputs if x in self.halves)
+        for node in subgraph.nodes:
+            inner.add(node)
+        return replace(subgraph, nodes=tuple(inner.nodes))
 
     def _rounded(self, constant: Node) -> Array | None:
         """A weight in half precision. None for one that is too small to matter, or would overflow."""

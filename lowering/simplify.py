@@ -10,6 +10,7 @@ from ..shapes import dims
 from ..shapes.dims import Dim
 from ..shapes.dtypes import Array
 from ..shapes.graph import Graph, Node, Value
+from ..shapes.liveness import without_dead_nodes
 from ..shapes.registry import map_dims, op_named
 
 SMALL = 4096
@@ -18,6 +19,8 @@ SMALL = 4096
 
 def prune(graph: Graph) -> Graph:
     """Drop the nodes that no output depends on. Their constraints stay."""
+    if graph.has_flow:
+        return without_dead_nodes(graph)
     needed, kept = set(graph.outputs), []
     for node in reversed(graph.nodes):
         if not needed.isdisjoint(node.outputs):

@@ -12,12 +12,15 @@ from ..shapes.dtypes import Array
 from ..shapes.errors import InputError
 from ..shapes.graph import Graph, Node, Value
 from ..shapes.registry import map_dims, op_named
-from .arrays import Home, to_host
+from .arrays import NUMPY, Home, to_host
 from .device import Call, Runner
 
 
 class NumpyDevice:
     limits = None
+
+    def resident(self, home: Home) -> Home:
+        return Home(NUMPY, None)
 
     def prepare(self, call: Call) -> Runner:
         sizes = bind(call.program.graph, call.arguments)

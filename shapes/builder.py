@@ -1,9 +1,9 @@
 """Builds a graph node by node, running each op's shape rule on the way."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -19,13 +19,35 @@ from .registry import op_named
 from .tensor import TensorType
 
 
+class Scope(NamedTuple):
+    """The nodes and conditions of a graph in the making: the main one, a branch, or the body of a loop."""
+
+    context: ShapeContext
+    nodes: list[Node]
+
+    def graph(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Graph:
+        return Graph(
+            inputs=tuple(inputs),
+            nodes=tuple(self.nodes),
+            outputs=tuple(outputs),
+            facts=self.context.facts.copy(),
+            constraints=tuple(self.context.constraints),
+            assumptions=tuple(self.context.assumptions),
+            guards=tuple(self.context.guards),
+            data_sizes=tuple(self.context.data_sizes),
+            output_orders=(None,) * len(outputs),
+        )
+
+
 class GraphBuilder:
     """With `example` sizes, `context.decide` can settle what the facts leave open, behind a guard."""
 
     def __init__(self, example: Mapping[Symbol, int] | None = None, facts: Facts | None = None) -> None:
         self.context = ShapeContext(example, facts)
         self._inputs: list[Value] = []
-        self._producers: dict[Value, Node] = {}  # In execution order.
+        self._nodes: list[Node] = []
+        self._producers: dict[Value, Node] = {}
+        self._bound: set[Symbol] = set()
         self._source: Source | None = None
         self._named: dict[Value, TensorType] = {}
 
@@ -45,13 +67,34 @@ class GraphBuilder:
             attributes = self._canonical({**definition.defaults, **attributes}, types)
             result = self._simplified(definition.infer(ctx, *types, **attributes))
             elements = result.contents
-            if elements is None:
+            if elements is None and not definition.on_host:
                 elements = folded(ctx, definition, types, attributes, result)
         finally:
             ctx.source = outer
         value = Value(result if elements is None else _with_contents(result, elements))
-        self._producers[value] = Node(op, operands, attributes, (value,), source)
+        binds = self.claim(value.shape) if definition.on_host else ()
+        self._producers[value] = node = Node(
+            op, operands, attributes, (value,), source, definition.on_host, binds
+        )
+        self._nodes.append(node)
         return value
+
+    def append(self, node: Node) -> None:
+        """Add a node whose results have their types already."""
+        self._nodes.append(node)
+        self._producers.update(dict.fromkeys(node.outputs, node))
+
+    def claim(self, sizes: Iterable[Dim]) -> tuple[Symbol, ...]:
+        """Those of `sizes` that are data sizes which no node binds yet. The caller's node will."""
+        symbols = (size for size in sizes if size.is_Symbol and dims.depends_on_data(size))
+        new = tuple(dict.fromkeys(symbol for symbol in symbols if symbol not in self._bound))
+        self._bound.update(new)
+        return new
+
+    def read_back(self, x: Value, *sizes: Dim) -> None:
+        """Bind new data sizes to the elements of a small tensor of integers or bools, one for each."""
+        if binds := self.claim(sizes):
+            self.append(Node("read_back", (x,), {"dims": sizes}, (), self.context.source, True, binds))
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> Value:
         with np.errstate(all="ignore"):
@@ -67,16 +110,20 @@ class GraphBuilder:
         finally:
             self._source, self.context.source = outer
 
+    def supposing(self, condition: Condition) -> Scope:
+        """An empty scope for code that runs only where `condition` holds. `control` makes a node of it."""
+        return Scope(self.context.supposing(condition), [])
+
     @contextmanager
-    def supposing(self, condition: Condition) -> Iterator[ShapeContext]:
-        """Work out types for code that may not run. Its nodes are dropped; its context has its conditions."""
-        outer, nodes, named = self.context, len(self._producers), len(self._named)
-        self.context = outer.supposing(condition)
+    def inside(self, scope: Scope) -> Iterator[ShapeContext]:
+        """The nodes and conditions of the block go to `scope`."""
+        outer, producers, named = Scope(self.context, self._nodes), len(self._producers), len(self._named)
+        self.context, self._nodes = scope
         try:
             yield self.context
         finally:
-            self.context = outer
-            while len(self._producers) > nodes:
+            self.context, self._nodes = outer
+            while len(self._producers) > producers:
                 self._producers.popitem()
             while len(self._named) > named:
                 self._named.popitem()
@@ -99,7 +146,7 @@ class GraphBuilder:
                 self._named.setdefault(pending.pop(), top.type)
                 continue
             node = self._producers.get(top)
-            if node is not None and not (node.inputs and all(map(_is_small_integer, node.inputs))):
+            if node is not None and (node.on_host or not _is_arithmetic(node)):
                 node = None
             if node is not None and (waiting := [x for x in node.inputs if x not in self._named]):
                 pending += waiting
@@ -116,22 +163,14 @@ class GraphBuilder:
                 return self._simplified(result)
         low, high = (0, 1) if value.dtype == BOOL else value.type.bounds or (None, None)
         symbols = [ctx.data_size("value", low=low, high=high) for _ in range(int(value.type.size))]
+        self.read_back(value, *symbols)
         return replace(value.type, contents=contents.pack(symbols, tuple(map(int, value.shape))))
 
     def finish(
         self, outputs: Sequence[Value], output_orders: Sequence[tuple[int, ...] | None] | None = None
     ) -> Graph:
-        return Graph(
-            inputs=tuple(self._inputs),
-            nodes=tuple(self._producers.values()),
-            outputs=tuple(outputs),
-            facts=self.context.facts.copy(),
-            constraints=tuple(self.context.constraints),
-            assumptions=tuple(self.context.assumptions),
-            guards=tuple(self.context.guards),
-            data_sizes=tuple(self.context.data_sizes),
-            output_orders=(None,) * len(outputs) if output_orders is None else tuple(output_orders),
-        )
+        graph = Scope(self.context, self._nodes).graph(self._inputs, outputs)
+        return graph if output_orders is None else replace(graph, output_orders=tuple(output_orders))
 
     def _canonical(self, attributes: dict[str, Any], operands: Sequence[TensorType]) -> dict[str, Any]:
         """One spelling for each attribute, so that nodes which do the same compare equal."""
@@ -177,6 +216,10 @@ def _with_contents(tensor: TensorType, elements: Array) -> TensorType:
         elif distinct and all(element.is_Integer for element in distinct):
             bounds = min(distinct, key=int), max(distinct, key=int)
     return TensorType(tensor.dtype, tensor.shape, elements, bounds, tensor.steps)
+
+
+def _is_arithmetic(node: Node) -> bool:
+    return bool(node.inputs) and all(map(_is_small_integer, node.inputs))
 
 
 def _is_small_integer(value: Value) -> bool:

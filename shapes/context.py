@@ -114,9 +114,8 @@ class ShapeContext:
         """Whether `condition` holds: by proof, or else at the example sizes, which adds a guard."""
         verdict = self.facts.proves(condition)
         if verdict is None:
-            if self.example is None:
+            if (verdict := self._at_example(condition)) is None:
                 raise self.unsupported(f"the result depends on whether {dims.to_text(condition)}")
-            verdict = dims.holds(condition, self.example)
             self._record(self.guards, condition if verdict else dims.negate(condition), "")
         return verdict
 
@@ -186,13 +185,19 @@ class ShapeContext:
         # Rounded sizes that are equal in the example are meant to be, as the halves of a row are. Keeping the
         # other cases would nest a choice in every size that follows, and the prover pays for each.
         is_rounded = a.has(dims.FloorDiv) and b.has(dims.FloorDiv)
-        if is_rounded and self.example is not None and dims.holds(equal, self.example) and self.decide(equal):
+        if is_rounded and self._at_example(equal) and self.decide(equal):
             return self.simplify(a)
         reason = f"axis {axis} must broadcast between {dims.to_text(a)} and {dims.to_text(b)}"
         self.require(self.either(equal, a_is_one, b_is_one), reason, a, b)
         if self.implies(a_is_one, b_is_one):
             return a
         return b if self.implies(b_is_one, a_is_one) else dims.broadcast(a, b)
+
+    def _at_example(self, condition: Condition) -> bool | None:
+        """None without an example, or for a condition on data, of which the example says nothing."""
+        if self.example is None or dims.depends_on_data(condition):
+            return None
+        return dims.holds(condition, self.example)
 
     def _record(self, records: list[Constraint], condition: Condition, reason: str) -> bool:
         """Make `condition` a fact, unless it is one already. False if it cannot hold."""
@@ -204,7 +209,7 @@ class ShapeContext:
             dims.plainest(self.facts, condition) if self.example is None else self.facts.simplify(condition)
         )
         constraint = Constraint(short, self.source, reason)
-        if self.example is not None and not dims.holds(constraint.condition, self.example):
+        if self.example is not None and self._at_example(short) is False:
             raise InputError(constraint.explain_failure(self.example))
         try:
             self.facts.assume(constraint.condition)

@@ -99,11 +99,17 @@ class Node:
     attributes: Mapping[str, Any]
     outputs: tuple[Value, ...]
     source: Source
+    on_host: bool = False  # It is no part of any kernel: control flow, a read-back, or an op of the host.
+    binds: tuple[Symbol, ...] = ()  # The data sizes that are known once it has run.
 
     @property
     def output(self) -> Value:
         (only,) = self.outputs
         return only
+
+    @property
+    def subgraphs(self) -> list["Graph"]:
+        return [attribute for attribute in self.attributes.values() if isinstance(attribute, Graph)]
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -123,3 +129,8 @@ class Graph:
     """The symbols in its shapes that are no input dims."""
     output_orders: tuple[tuple[int, ...] | None, ...]
     """For each output, its axes from outermost to innermost in memory. None is row-major."""
+
+    @property
+    def has_flow(self) -> bool:
+        """Whether the host has a part in running it, so that it must be cut into segments."""
+        return any(node.on_host for node in self.nodes)

@@ -21,6 +21,7 @@ _RULES: dict[str, Callable[..., TensorType]] = {}
 _EVALUATIONS: dict[str, Callable[..., Any]] = {}
 _ELEMENTWISE: set[str] = set()
 _WITHOUT_KERNEL: set[str] = set()
+_ON_HOST: set[str] = set()
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,7 @@ class Op:
     defaults: Mapping[str, Any]  # The attributes that may be left out.
     evaluates: bool  # NumPy can run it.
     kernel: bool  # Lowering can turn it into kernels.
+    on_host: bool  # The host runs it, whatever the device. Its result may have sizes that only running tells.
 
     def infer(self, ctx: ShapeContext, *operands: TensorType, **attributes: Any) -> TensorType:
         return _RULES[self.name](ctx, *operands, **attributes)
@@ -41,7 +43,7 @@ class Op:
 
 
 def infer_symbolic_shape(
-    *names: str, elementwise: bool = False, kernel: bool = True
+    *names: str, elementwise: bool = False, kernel: bool = True, on_host: bool = False
 ) -> Callable[[_Rule], _Rule]:
     """Register ``rule(ctx, *operand_types, **attributes) -> TensorType`` for the ops `names`."""
 
@@ -51,6 +53,8 @@ def infer_symbolic_shape(
             _ELEMENTWISE.update(names)
         if not kernel:
             _WITHOUT_KERNEL.update(names)
+        if on_host:
+            _ON_HOST.update(names)
         return rule
 
     return register
@@ -71,7 +75,8 @@ def op_named(name: str) -> Op:
     if name not in op_names():
         raise UnsupportedError(f"there is no core op named {name!r}")
     defaults = getattr(_RULES[name], "__kwdefaults__", None) or {}
-    return Op(name, name in _ELEMENTWISE, defaults, name in _EVALUATIONS, name not in _WITHOUT_KERNEL)
+    evaluates, kernel = name in _EVALUATIONS, name not in _WITHOUT_KERNEL
+    return Op(name, name in _ELEMENTWISE, defaults, evaluates, kernel, name in _ON_HOST)
 
 
 def op_names() -> frozenset[str]:

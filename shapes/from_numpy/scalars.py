@@ -192,7 +192,7 @@ class Size(Scalar):
 
     def _specialise(self) -> int:
         context = self.builder.context
-        if context.example is None:
+        if context.example is None or dims.depends_on_data(self.dim):
             raise context.unsupported(f"the size {self!r} is needed as a number")
         number = dims.evaluate(self.dim, context.example)
         condition = dims.eq(self.dim, number)

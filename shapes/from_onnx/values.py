@@ -39,6 +39,7 @@ class SequenceValue:
     length: Dim
     shape: CommonShape
     items: tuple[Value, ...] | None = None  # Each tensor, where that is known.
+    stored: Value | None = None  # Otherwise the core list that holds them, in a graph that is to run.
 
     @staticmethod
     def of(dtype: DType, items: Sequence[Value]) -> "SequenceValue":

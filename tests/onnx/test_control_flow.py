@@ -9,6 +9,7 @@ from onnx import TensorProto, helper
 
 from dimfuse import ModelError, ShapeError, UnsupportedError, compile, infer
 from dimfuse.shapes import dims
+from support.flow import assert_runs_alike
 from support.onnx_models import parse, session
 from support.sweeps import disagreements
 
@@ -327,7 +328,27 @@ def test_what_is_settled_before_the_model_runs_compiles():
     assert compile(model(body), "cpu")(x=x, w=w)["y"].tolist() == [1, 1, 0]
 
 
-@pytest.mark.parametrize("name", ["if on a size", "loop that grows", "scan", "sequence from a loop"])
-def test_what_is_settled_as_it_runs_is_refused_by_compile(name):
-    with pytest.raises(UnsupportedError, match="cannot run"):
-        compile(model(FORMULAS[name][0]), "cpu")
+def feeds_at(n, m, sign=1):
+    return {"x": sign * np.arange(1, n + 1, dtype=np.float32), "w": np.arange(2, m + 2, dtype=np.float32)}
+
+
+@pytest.mark.parametrize("name", [name for name in FORMULAS if name != "optional that may be empty"])
+def test_results_and_refusals_are_those_of_onnxruntime(name):
+    least = int("scan" in name)  # onnxruntime crashes on an empty scan.
+    calls = [feeds_at(*sizes) for sizes in product(range(least, 6), range(least, 4), (1, -1))]
+    assert_runs_alike(model(FORMULAS[name][0]), "cpu", calls)
+
+
+@pytest.mark.parametrize("name", ["if on data", "while loop on data", "scan", "sequence stacked"])
+def test_flow_in_kernels(name, kernel_device):
+    assert_runs_alike(model(FORMULAS[name][0]), kernel_device, [feeds_at(11, 3), feeds_at(11, 3, -1)])
+
+
+@pytest.mark.parametrize(("name", "shape"), [("loop with a scan output", (0, 3)), ("scan", (3, 0))])
+def test_a_scan_output_of_no_turns_keeps_its_other_dims(name, shape, device):
+    assert compile(model(FORMULAS[name][0]), device)(**feeds_at(0, 3))["y"].shape == shape
+
+
+def test_an_optional_cannot_pass_through_a_branch_that_is_settled_as_it_runs():
+    with pytest.raises(UnsupportedError, match="If 'o': only tensors and sequences"):
+        compile(model(FORMULAS["optional that may be empty"][0]), "cpu")

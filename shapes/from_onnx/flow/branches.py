@@ -4,26 +4,35 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ... import contents, dims
+from ... import contents, control, dims
+from ...builder import Scope
 from ...context import ShapeContext
 from ...dims import Condition, Dim
+from ...dtypes import BOOL
 from ...errors import ShapeError
 from ...graph import Value
 from ..call import Call
 from ..values import Item, SequenceValue, Unknown
+from .carrying import carried_as, stand_in
 from .layouts import Layout, Slot, assembled, layout_of, require_alike
 from .registry import Body, handles
 
 
 class _Branch(NamedTuple):
-    ctx: ShapeContext
+    scope: Scope
     results: list[Item]
+
+    @property
+    def ctx(self) -> ShapeContext:
+        return self.scope.context
 
 
 @handles("If", takes_unknowns=True)
 def if_(node: Call, test: Value | Unknown, *, then_branch: Body, else_branch: Body) -> list[Item]:
     for body in (then_branch, else_branch):
         body.require_counts(node, 0, node.output_count)
+    if isinstance(test, Unknown) and not node.shapes_only:
+        return [test] * node.output_count
     condition = condition_of(node, test)
     if condition is not None and (verdict := node.ctx.facts.proves(condition)) is not None:
         return (then_branch if verdict else else_branch).run([])
@@ -33,8 +42,8 @@ def if_(node: Call, test: Value | Unknown, *, then_branch: Body, else_branch: Bo
         (then_branch, else_branch), premises, (else_branch, then_branch), strict=True
     ):
         try:
-            with node.builder.supposing(premise) as ctx:
-                branches.append(_Branch(ctx, body.run([])))
+            with node.builder.inside(scope := node.builder.supposing(premise)):
+                branches.append(_Branch(scope, body.run([])))
         except ShapeError as error:
             if condition is not None:
                 node.ctx.require(dims.negate(premise), f"the other branch cannot run: {error.headline}")
@@ -43,11 +52,18 @@ def if_(node: Call, test: Value | Unknown, *, then_branch: Body, else_branch: Bo
 
 
 def condition_of(node: Call, test: Item) -> Condition | None:
-    """What a tensor of one bool says, or None if that depends on data."""
+    """What a tensor of one bool says. If that depends on data it is read back, or for shapes alone None."""
     if not isinstance(test, Value):
         return None
     node.ctx.require_equal(test.type.size, 1, what="the size of a condition and 1")
-    return None if test.type.contents is None else contents.truth(test.type.contents.item())
+    if test.type.contents is not None:
+        return contents.truth(test.type.contents.item())
+    if node.shapes_only:
+        return None
+    if test not in (counts := node.ctx.true_counts):
+        counts[test] = node.ctx.data_size("branch", high=1)
+        node.builder.read_back(node.cast(test, BOOL), counts[test])
+    return dims.ge(counts[test], 1)
 
 
 def _has_meaning_anywhere(formula: Dim | Condition) -> bool:
@@ -64,11 +80,17 @@ class _Junction:
     then: _Branch
     otherwise: _Branch
     _symbols: dict[tuple[Dim, Dim], Dim] = field(default_factory=dict)
+    _joined: list[tuple[Value, Value, Value]] = field(default_factory=list)  # Two outputs and their result.
 
     def results(self) -> list[Item]:
         self._hand_over(self.then.ctx, self.otherwise.ctx)
         self._hand_over(self.otherwise.ctx, self.then.ctx)
-        return [self._item(a, b) for a, b in zip(self.then.results, self.otherwise.results, strict=True)]
+        items = [self._item(a, b) for a, b in zip(self.then.results, self.otherwise.results, strict=True)]
+        if not self.node.shapes_only:
+            ours, theirs, results = ([values[k] for values in self._joined] for k in range(3))
+            sides = control.Side(self.then.scope, ours), control.Side(self.otherwise.scope, theirs)
+            control.branch(self.node.builder, self._taken, *sides, results)
+        return items
 
     @cached_property
     def _taken(self) -> Condition:
@@ -102,7 +124,16 @@ class _Junction:
         if isinstance(second, Unknown):
             return second
         require_alike(self.node, first, second, "the results of the branches")
-        return assembled(self.node, self._layout(first.fitted_to(second), second.fitted_to(first)), "if")
+        result = assembled(self.node, self._layout(first.fitted_to(second), second.fitted_to(first)), "if")
+        if self.node.shapes_only or isinstance(result, Unknown):
+            return result
+        result = stand_in(self.node, result)
+        with self.node.builder.inside(self.then.scope):
+            ours = carried_as(self.node, a)
+        with self.node.builder.inside(self.otherwise.scope):
+            theirs = carried_as(self.node, b)
+        self._joined.append((ours, theirs, carried_as(self.node, result)))
+        return result
 
     def _layout(self, a: Layout, b: Layout) -> Layout:
         same_shape = a.rank == b.rank and all(

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ... import dims, idioms
+from ... import control, dims, idioms
 from ...context import ShapeContext
 from ...dims import Condition, Dim
 from ...dtypes import BOOL, INT64
-from ...errors import ModelError, ShapeError
+from ...errors import ModelError, ShapeError, UnsupportedError
 from ...graph import Value
 from ..call import Call
 from ..values import Item, Unknown
 from .branches import condition_of
+from .carrying import carried_as, stand_in
 from .recurrences import Recurrence
 from .registry import Body, handles
 
@@ -23,10 +24,19 @@ _ENDS_ONLY = "; this covers only the first and the last turn, and those between 
 class _Turn(NamedTuple):
     """Any one turn, translated."""
 
-    ctx: ShapeContext
-    index: Dim
-    goes_on: Condition | None  # None if that depends on data.
+    loop: control.Loop
+    goes_on: Condition | None  # None if that is not known: see `condition_of`.
+    before: list[Item]  # The states.
+    after: list[Item]
     scanned: list[Item]
+
+    @property
+    def ctx(self) -> ShapeContext:
+        return self.loop.body.context
+
+    @property
+    def index(self) -> Dim:
+        return self.loop.turn
 
 
 @handles("Loop", takes_unknowns=True)
@@ -36,6 +46,9 @@ def loop(
     if node.output_count < len(states) or any(state is None for state in states):
         raise ModelError(f"{node.ctx.source} must have an input and an output for each of its states")
     body.require_counts(node, len(states) + 2, node.output_count + 1)
+    for operand in () if node.shapes_only else (trips, test):
+        if isinstance(operand, Unknown):
+            return [operand] * node.output_count
     starts = dims.TRUE if test is None else condition_of(node, test)
     limit = _limit(node, trips)
     enters = dims.all_of(
@@ -59,10 +72,37 @@ def loop(
     if count.is_Integer and count <= MAX_UNROLLED and not all(x.is_exact for x in recurrences):
         return _unrolled(node, body, states, int(count))
     runs = enters if is_entry_known else dims.ge(count, 1)
-    if any(isinstance(x, Value) and x.rank for x in turn.scanned):
+    if node.shapes_only and any(isinstance(x, Value) and x.rank for x in turn.scanned):
         assume_a_turn(node.ctx, runs)
     _hand_over(node, turn, count, runs)
-    return [x.at(count, "loop") for x in recurrences] + [_stacked(node, turn, x, count) for x in turn.scanned]
+    finals = [x.at(count, "loop") for x in recurrences]
+    if not node.shapes_only:
+        return _closed(node, turn, states, finals, count)
+    return finals + [
+        node.opaque(x.dtype, [count, *turn.loop.outer_shape(x)])
+        if isinstance(x, Value)
+        else _not_a_tensor(node, x)
+        for x in turn.scanned
+    ]
+
+
+def _closed(
+    node: Call, turn: _Turn, states: Sequence[Item], finals: Sequence[Item], count: Dim
+) -> list[Item]:
+    """The results of the core loop that `turn` is the body of."""
+    assert turn.goes_on is not None
+    results = [stand_in(node, x) for x in finals]
+    for initial, before, after, final in zip(states, turn.before, turn.after, results, strict=True):
+        if not isinstance(before, Unknown):
+            with node.builder.inside(turn.loop.body):
+                passed = carried_as(node, before), carried_as(node, after)
+            turn.loop.carry(carried_as(node, initial), *passed, carried_as(node, final))
+    lists = {x: turn.loop.collect(x, count) for x in turn.scanned if isinstance(x, Value)}
+    turn.loop.close(count, turn.goes_on)
+    return results + [
+        turn.loop.stacked(lists[x], x) if isinstance(x, Value) else _not_a_tensor(node, x)
+        for x in turn.scanned
+    ]
 
 
 def assume_a_turn(ctx: ShapeContext, runs: Condition) -> None:
@@ -73,7 +113,7 @@ def _limit(node: Call, trips: Item | None) -> Dim | None:
     if not isinstance(trips, Value):
         return None
     trips = node.scalar(trips, "the trip count")
-    return None if trips.type.contents is None else node.ctx.simplify(trips.type.contents.item())
+    return None if trips.type.contents is None and node.shapes_only else node.size(trips, "the trip count")
 
 
 def _run(node: Call, body: Body, index: Dim, states: Sequence[Item]) -> list[Item]:
@@ -85,18 +125,20 @@ def _steady_turn(
 ) -> _Turn:
     """Translate the body until it confirms what is guessed of every state."""
     while True:
-        with node.builder.supposing(enters) as ctx:
-            index = ctx.data_size("turn")
-            if limit is not None:
-                ctx.facts.assume(dims.lt(index, limit))
-            test, *results = _run(node, body, index, [x.at(index) for x in recurrences])
+        attempt = control.Loop(node.builder, enters, limit)
+        with node.builder.inside(attempt.body) as ctx:
+            index = attempt.turn
+            before = [stand_in(node, x.at(index), attempt.state) for x in recurrences]
+            test, *results = _run(node, body, index, before)
             scanned = results[len(recurrences) :]
             for dim in (dim for x in scanned if isinstance(x, Value) for dim in x.shape):
                 first = dims.substitute(dim, {index: 0})
                 ctx.require_equal(dim, first, what="the sizes of a scan output in two turns")
-            turn = _Turn(ctx, index, condition_of(node, test), scanned)
+            turn = _Turn(attempt, condition_of(node, test), before, results[: len(before)], scanned)
         confirmed = [x.confirm(ctx, index, result) for x, result in zip(recurrences, results, strict=False)]
         if all(confirmed):
+            if isinstance(test, Unknown) and not node.shapes_only:
+                raise UnsupportedError(test.reason)
             return turn
 
 
@@ -145,9 +187,9 @@ def _hand_over(node: Call, turn: _Turn, count: Dim, runs: Condition) -> None:
             with node.builder.at(constraint.source):
                 for end in ends:
                     record(ctx.either(end, dims.negate(runs)), reason)
-            if records is turn.ctx.assumptions and not ctx.implies(
-                dims.all_of(runs, dims.lt(index, count)), constraint.condition
-            ):
+            # A loop that runs checks them at every turn.
+            is_trusted = node.shapes_only and records is turn.ctx.assumptions
+            if is_trusted and not ctx.implies(dims.all_of(runs, dims.lt(index, count)), constraint.condition):
                 raise ctx.unsupported(f"it is not known at every turn that {constraint.reason}")
 
 
@@ -163,17 +205,6 @@ def _is_linear(condition: Condition, index: Dim) -> bool:
     first, second = (dims.substitute(side, {index: at}) for at in (0, 1))
     line = dims.add(first, dims.mul(dims.sub(second, first), index))
     return not isinstance(condition, dims.NonZero) and bool(side == line)
-
-
-def _stacked(node: Call, turn: _Turn, x: Item, count: Dim) -> Item:
-    if not isinstance(x, Value):
-        return _not_a_tensor(node, x)
-    shape = [dims.substitute(dim, {turn.index: 0}) for dim in x.shape]
-    outer = [
-        node.ctx.data_size("loop", high=turn.ctx.outer_bounds(d)[1]) if turn.ctx.is_local(d) else d
-        for d in shape
-    ]
-    return node.opaque(x.dtype, [count, *outer])
 
 
 def _unrolled(node: Call, body: Body, states: Sequence[Item], count: int) -> list[Item]:

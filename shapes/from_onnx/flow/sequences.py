@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import Any
 
-from ... import dims, idioms
+from ... import control, dims, idioms
 from ...dims import Dim
 from ...dtypes import FLOAT32, INT64
 from ...errors import ModelError
 from ...graph import Value
 from ..call import Call
 from ..values import MAX_ITEMS, CommonShape, Container, Item, SequenceValue, Unknown, common_shape
+from .carrying import carried_as
 from .registry import Body, handles
 
 _MAX_CHOICES = 4
@@ -54,7 +56,8 @@ def insert(node: Call, sequence: SequenceValue, x: Value, position: Value | None
     if node.ctx.proves_equal(sequence.length, 0):
         return SequenceValue.of(x.dtype, [x])
     shape = common_shape(_simplified(node, sequence.shape), _simplified(node, x.shape))
-    return SequenceValue(x.dtype, dims.add(sequence.length, 1), shape, items)
+    stored = None if items else _on_list(node, "list_insert", sequence, x, position=index)
+    return SequenceValue(x.dtype, dims.add(sequence.length, 1), shape, items, stored)
 
 
 @handles("SequenceErase")
@@ -63,7 +66,8 @@ def erase(node: Call, sequence: SequenceValue, position: Value | None = None) ->
     index = dims.sub(sequence.length, 1) if position is None else _index(node, sequence, position)
     if sequence.items is not None and index is not None and index.is_Integer:
         return SequenceValue.of(sequence.dtype, [x for k, x in enumerate(sequence.items) if k != index])
-    return replace(sequence, length=dims.sub(sequence.length, 1), items=None)
+    stored = _on_list(node, "list_erase", sequence, position=index)
+    return replace(sequence, length=dims.sub(sequence.length, 1), items=None, stored=stored)
 
 
 @handles("SequenceAt")
@@ -72,7 +76,7 @@ def at(node: Call, sequence: SequenceValue, position: Value) -> Item:
     index = _index(node, sequence, position)
     if sequence.items is not None and index is not None and index.is_Integer:
         return sequence.items[int(index)]
-    return _any_item(node, sequence, index)
+    return _item_at(node, sequence, index)
 
 
 @handles("SplitToSequence")
@@ -83,7 +87,11 @@ def split_to_sequence(
     ctx, axis = node.ctx, node.axis(axis, x)
     total = ctx.simplify(x.shape[axis])
     if split is not None and split.rank and not (count := ctx.simplify(split.type.size)).is_Integer:
-        return SequenceValue(x.dtype, count, (*x.shape[:axis], None, *x.shape[axis + 1 :]))
+        if not node.shapes_only and (bounds := split.type.bounds) and bounds[0] == bounds[1]:
+            ctx.require_equal(dims.mul(count, bounds[0]), total, what=f"the sum of the sizes and axis {axis}")
+            return _split_evenly(node, x, axis, count, bounds[0], drops_axis=False)
+        stored = None if node.shapes_only else _split_by_sizes(node, x, axis, split)
+        return SequenceValue(x.dtype, count, (*x.shape[:axis], None, *x.shape[axis + 1 :]), stored=stored)
     if split is not None and split.rank:
         sizes = node.sizes(split, "the sizes")
         for size in sizes:
@@ -99,10 +107,42 @@ def split_to_sequence(
         return SequenceValue.of(
             x.dtype, [idioms.squeeze(node.builder, p, [axis]) if drops_axis else p for p in parts]
         )
-    size = chunk if ctx.proves_equal(dims.mod(total, chunk), 0) else None
-    return SequenceValue(
-        x.dtype, count, (*x.shape[:axis], *([] if drops_axis else [size]), *x.shape[axis + 1 :])
-    )
+    return _split_evenly(node, x, axis, count, chunk, drops_axis=drops_axis)
+
+
+def _split_evenly(node: Call, x: Value, axis: int, count: Dim, chunk: Dim, *, drops_axis: bool) -> Item:
+    """Into a number of parts that is a formula. Only the last may be shorter than `chunk`."""
+    total = node.ctx.simplify(x.shape[axis])
+    size = chunk if node.ctx.proves_equal(dims.mod(total, chunk), 0) else None
+    shape = (*x.shape[:axis], *([] if drops_axis else [size]), *x.shape[axis + 1 :])
+    if node.shapes_only:
+        return SequenceValue(x.dtype, count, shape)
+    loop = control.counted_loop(node.builder, count)
+    with node.builder.inside(loop.body):
+        start = dims.mul(loop.turn, chunk)
+        size = dims.minimum(chunk, dims.sub(total, start)) if size is None else size
+        part = node.emit("slice", x, axis=axis, start=start, step=1, size=size)
+        part = idioms.squeeze(node.builder, part, [axis]) if drops_axis else part
+    stored = loop.collect(part, count)
+    loop.close(count)
+    return SequenceValue(x.dtype, count, shape, stored=stored)
+
+
+def _split_by_sizes(node: Call, x: Value, axis: int, sizes: Value) -> Value:
+    """The list of the parts, where their number is a formula."""
+    (count,) = node.require_rank(sizes, "the sizes", 1)
+    total = node.size(node.emit("sum", sizes, axes=[0]), "the sum of the sizes")
+    node.ctx.require_equal(total, x.shape[axis], what=f"the sum of the sizes and axis {axis}")
+    ends, loop = node.emit("cumsum", sizes, axis=0), control.counted_loop(node.builder, count)
+    with node.builder.inside(loop.body) as ctx:
+        turn = idioms.scalar(node.builder, loop.turn, INT64)
+        end, size = (node.size(node.emit("gather", table, turn), "a size") for table in (ends, sizes))
+        inside = dims.all_of(dims.ge(size, 0), dims.le(size, end), dims.le(end, x.shape[axis]))
+        ctx.require(inside, "the sizes must not be negative")
+        part = node.emit("slice", x, axis=axis, start=dims.sub(end, size), step=1, size=size)
+    stored = loop.collect(part, count)
+    loop.close(count)
+    return stored
 
 
 @handles("ConcatFromSequence")
@@ -118,7 +158,11 @@ def concat_from_sequence(node: Call, sequence: SequenceValue, *, axis: int, new_
         shape.insert(axis, sequence.length)
     elif (size := shape[axis]) is not None:
         shape[axis] = dims.mul(sequence.length, size)
-    return node.opaque(sequence.dtype, [ctx.data_size("item") if dim is None else dim for dim in shape])
+    y = node.opaque(sequence.dtype, [ctx.data_size("item") if dim is None else dim for dim in shape])
+    joined = _on_list(
+        node, "list_join", sequence, along=axis, stack=bool(new_axis), dtype=y.dtype, shape=y.shape
+    )
+    return joined or y
 
 
 @handles("SequenceMap")
@@ -137,7 +181,9 @@ def sequence_map(node: Call, first: SequenceValue, *rest: SequenceValue | Value,
         return [_collected(node, column) for column in zip(*rows, strict=True)]
     if node.ctx.proves_equal(first.length, 0):
         raise node.ctx.unsupported("the sequence is empty, so its body says nothing")
-    with node.builder.supposing(dims.ge(first.length, 1)) as inner:
+    if not node.shapes_only:
+        return _mapped_in_loop(node, first.length, operands, body)
+    with node.builder.inside(node.builder.supposing(dims.ge(first.length, 1))) as inner:
         results = body.run(
             [_any_item(node, x, None) if isinstance(x, SequenceValue) else x for x in operands]
         )
@@ -151,6 +197,43 @@ def sequence_map(node: Call, first: SequenceValue, *rest: SequenceValue | Value,
         else _collected(node, [x])
         for x in results
     ]
+
+
+def _mapped_in_loop(
+    node: Call, count: Dim, operands: Sequence[SequenceValue | Value], body: Body
+) -> list[Item]:
+    loop = control.counted_loop(node.builder, count)
+    with node.builder.inside(loop.body) as inner:
+        results = body.run(
+            [_item_at(node, x, loop.turn) if isinstance(x, SequenceValue) else x for x in operands]
+        )
+    sequences = [
+        SequenceValue(
+            x.dtype,
+            count,
+            tuple(None if inner.is_local(dim) else dim for dim in x.shape),
+            stored=loop.collect(x, count),
+        )
+        if isinstance(x, Value)
+        else _collected(node, [x])
+        for x in results
+    ]
+    loop.close(count)
+    return sequences
+
+
+def _item_at(node: Call, sequence: SequenceValue, index: Dim | None) -> Value:
+    x = _any_item(node, sequence, index)
+    return _on_list(node, "list_at", sequence, position=index, dtype=x.dtype, shape=x.shape) or x
+
+
+def _on_list(
+    node: Call, op: str, sequence: SequenceValue, *operands: Value, **attributes: Any
+) -> Value | None:
+    """The result of a core op on the sequence's list, if the graph is to run."""
+    if node.shapes_only:
+        return None
+    return node.builder.add(op, carried_as(node, sequence), *operands, **attributes)
 
 
 def _collected(node: Call, column: Sequence[Item]) -> Item:
@@ -173,11 +256,11 @@ def _parts(node: Call, x: Value, axis: int, sizes: Sequence[Dim]) -> list[Value]
 
 
 def _index(node: Call, sequence: SequenceValue, position: Value, *, past_the_end: bool = False) -> Dim | None:
-    """A position, counted from the start, or None if it depends on data."""
-    elements = node.scalar(position, "the position").type.contents
-    if elements is None:
+    """A position, counted from the start, or None if it depends on data and only shapes are wanted."""
+    position = node.scalar(position, "the position")
+    if position.type.contents is None and node.shapes_only:
         return None
-    ctx, index, count = node.ctx, elements.item(), sequence.length
+    ctx, index, count = node.ctx, node.size(position, "the position"), sequence.length
     reason = f"position {dims.to_text(index)} must lie in a sequence of length {dims.to_text(count)}"
     ctx.require((dims.le if past_the_end else dims.lt)(index, count), reason)
     ctx.require(dims.ge(index, dims.neg(count)), reason)

@@ -74,6 +74,12 @@ def range_(node: Call, start: Value, limit: Value, delta: Value, *, stash_type: 
         raise node.ctx.error("the limits must be finite, and the step must not be 0")
     count = reals.truncated(node.ctx, reals.ceil(reals.div(reals.sub(stop, first, FLOAT64), step, FLOAT64)))
     size = node.ctx.data_size("range") if count is None else dims.maximum(count, 0)
+    if count is None and not node.shapes_only:
+        begin, end, stride = (node.cast(x, FLOAT64) for x in (start, limit, delta))
+        steps = node.emit("ceil", node.emit("div", node.emit("sub", end, begin), stride))
+        is_valid = node.emit("lt", node.emit("abs", steps), 2.0**62)  # Which a step of 0 and a NaN are not.
+        checked = node.emit("where", is_valid, node.emit("maximum", steps, 0), -1)
+        node.builder.read_back(node.cast(checked, INT64), size)
     counted = node.emit("iota", size=size, dtype=FLOAT64 if size.is_Integer and size > 2**24 else start.dtype)
     step_size, offset = (node.cast(x, counted.dtype) for x in (delta, start))
     return node.narrow(node.emit("add", node.emit("mul", counted, step_size), offset), dtype)

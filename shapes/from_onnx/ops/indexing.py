@@ -52,7 +52,13 @@ def _sliced_by_formula(node: Call, x: Value, axis: int, first: Dim, stop: Dim, s
         )
     spans = forwards.shape[axis], -_sliced(node, x, axis, first, stop, -1).shape[axis]
     size = node.ctx.select(dims.gt(step, 0), *(dims.ceildiv(span, step) for span in spans))
-    return node.opaque(x.dtype, x.type.with_dim(axis, size).shape)
+    if node.shapes_only:
+        return node.opaque(x.dtype, x.type.with_dim(axis, size).shape)
+    length = x.shape[axis]
+    start = node.ctx.select(dims.ge(first, 0), first, dims.add(first, length))
+    start = dims.maximum(dims.minimum(start, dims.sub(length, 1)), 0)
+    places = node.emit("add", node.emit("mul", idioms.arange(node.builder, 0, size), step), start)
+    return idioms.take(node.builder, x, node.emit("minimum", places, length - 1), axis)
 
 
 def _start_of_reversal(node: Call, start: Dim, length: Dim) -> Dim:

@@ -2,13 +2,17 @@
 
 import numpy as np
 
-from ... import contents, dims, idioms
+from ... import contents, dims, idioms, selections
 from ...dims import Dim
-from ...dtypes import BOOL, FLOATS, INT64
+from ...dtypes import BOOL, COMPUTABLE, FLOAT32, FLOATS, INT64
 from ...graph import Value
 from ...ops.numerics import widen
 from ..call import Call
 from ..registry import translates
+
+
+def _is_computed(node: Call, x: Value) -> bool:
+    return not node.shapes_only and x.dtype in COMPUTABLE
 
 
 def _count_of_true(node: Call, x: Value, stem: str) -> Dim:
@@ -22,6 +26,8 @@ def _count_of_true(node: Call, x: Value, stem: str) -> Dim:
         count = dims.add(*(contents.flag(ctx, contents.truth(element)) for element in x.type.contents.flat))
     elif (count := ctx.true_counts.get(x)) is None:
         count = ctx.data_size(stem, high=x.type.size)
+        if _is_computed(node, x):
+            selections.read_count(node.builder, x, count)
         if x.dtype == BOOL:
             ctx.true_counts[x] = count
     return dims.mul(count, copies)
@@ -48,7 +54,10 @@ def nonzero(node: Call, x: Value) -> Value:
     count = _count_of_true(node, x, "nonzero")
     if x.rank == 1 and count == x.shape[0]:
         return idioms.positions(node.builder, count, 1, 2)
-    return node.opaque(INT64, [max(x.rank, 1), count])
+    if not _is_computed(node, x):
+        return node.opaque(INT64, [max(x.rank, 1), count])
+    rows = [idioms.unsqueeze(node.builder, row, [0]) for row in selections.nonzero(node.builder, x, count)]
+    return node.emit("concat", *rows, axis=0)
 
 
 @translates("Compress")
@@ -63,7 +72,10 @@ def compress(node: Call, x: Value, condition: Value, *, axis: int | None = None)
         if used != flags.shape[0]:
             flags = node.emit("slice", flags, axis=0, start=0, step=1, size=used)
         count = _count_of_true(node, flags, "compress")
-        return node.opaque(x.dtype, x.type.with_dim(along, count).shape)
+        if not _is_computed(node, x):
+            return node.opaque(x.dtype, x.type.with_dim(along, count).shape)
+        chosen = selections.true_places(node.builder, flags, count)
+        return idioms.take(node.builder, x, chosen, along, wrap=False)
     places = np.flatnonzero(known)
     count = dims.add(*(contents.flag(node.ctx, dims.lt(place, x.shape[along])) for place in places.tolist()))
     chosen = node.emit("slice", node.builder.constant(places, INT64), axis=0, start=0, step=1, size=count)
@@ -81,8 +93,12 @@ def unique(node: Call, x: Value, *, axis: int | None = None, sorted: int = 1) ->
         count = dims.as_dim(np.unique(widen(known), axis=along).shape[along])
     else:
         count = node.ctx.data_size("unique", low=dims.minimum(length, 1), high=length)
-    distinct = node.opaque(x.dtype, x.type.with_dim(along, count).shape)
-    return [distinct, *(node.opaque(INT64, [size]) for size in (count, length, count))]
+    if not _is_computed(node, x):
+        distinct = node.opaque(x.dtype, x.type.with_dim(along, count).shape)
+        return [distinct, *(node.opaque(INT64, [size]) for size in (count, length, count))]
+    leading = idioms.transpose(node.builder, x, [along, *range(along), *range(along + 1, x.rank)])
+    groups = selections.groups(node.builder, leading, count, by_value=bool(sorted))
+    return [idioms.take(node.builder, x, groups.firsts, along, wrap=False), *groups]
 
 
 @translates("NonMaxSuppression")
@@ -100,9 +116,22 @@ def non_max_suppression(
     batch, classes, count = node.require_rank(scores, "the scores", 3)
     node.require_shape(boxes, "the boxes", [batch, count, 4])
     if most_per_class is None:
-        return node.opaque(INT64, [0, 3])
+        return node.opaque(INT64, [0, 3]) if node.shapes_only else idioms.full(node.builder, [0, 3], 0, INT64)
     if most_per_class.type.contents is not None and most_per_class.type.size != 0:
         limit = most_per_class.type.contents.flat[0]
         if not (limit.is_Integer and limit >= idioms.BEYOND_ANY_SIZE):
             count = dims.minimum(count, dims.maximum(limit, 0))
-    return node.opaque(INT64, [node.ctx.data_size("nms", high=dims.mul(batch, classes, count)), 3])
+    if node.shapes_only:
+        return node.opaque(INT64, [node.ctx.data_size("nms", high=dims.mul(batch, classes, count)), 3])
+    numbers = [
+        _number(node, most_per_class, "the limit") or node.builder.constant(0, INT64),
+        _number(node, overlap_threshold, "the overlap threshold") or node.builder.constant(0, FLOAT32),
+    ]
+    if threshold := _number(node, score_threshold, "the score threshold"):
+        numbers.append(threshold)
+    return node.emit("suppress", boxes, scores, *numbers, centred=bool(center_point_box), most=count)
+
+
+def _number(node: Call, x: Value | None, what: str) -> Value | None:
+    """An operand of one element, without its axes. An empty one counts as left out."""
+    return None if x is None or x.type.size == 0 else node.scalar(x, what)

@@ -2,6 +2,7 @@
 
 from ... import dims, idioms
 from ...dims import Dim
+from ...dtypes import INT64
 from ...graph import Value
 from ..call import Call, Integers
 from ..registry import translates
@@ -9,7 +10,10 @@ from ..registry import translates
 
 @translates("Reshape")
 def reshape(node: Call, x: Value, shape: Value, *, allowzero: int = 0) -> Value:
-    target = [_settled(node, dim) for dim in node.sizes(shape, "the shape")]
+    given = node.sizes(shape, "the shape")
+    target = [_settled(node, dim) for dim in given]
+    if target != given and not node.shapes_only:
+        _bind_settled(node, x, given, target, copies_zero=not allowzero)
     if not allowzero:
         target = [_copying_zero(node, x, axis, dim) for axis, dim in enumerate(target)]
     for dim in target:
@@ -40,6 +44,21 @@ def _settled(node: Call, dim: Dim) -> Dim:
     if dims.depends_on_data(dim) and not node.ctx.proves(dims.ge(dim, 0)):
         return node.ctx.data_size("reshape")
     return dim
+
+
+def _bind_settled(node: Call, x: Value, given: list[Dim], settled: list[Dim], *, copies_zero: bool) -> None:
+    ctx, sizes = node.ctx, given.copy()
+    for axis, dim in enumerate(x.shape[: len(given)] if copies_zero else ()):
+        sizes[axis] = ctx.select(dims.eq(given[axis], 0), dim, given[axis])
+    # As in onnxruntime, zeros have no part in what a -1 stands for.
+    whole, named = (dims.mul(*(dims.maximum(dim, 1) for dim in shape)) for shape in (x.shape, sizes))
+    has_zero = dims.any_of(*(dims.eq(dim, 0) for dim in sizes))
+    rest = dims.floordiv(ctx.select(has_zero, whole, x.type.size), named)
+    for size, symbol, dim in zip(sizes, settled, given, strict=True):
+        if symbol != dim:
+            node.builder.read_back(
+                idioms.scalar(node.builder, ctx.select(dims.eq(dim, -1), rest, size), INT64), symbol
+            )
 
 
 def _copying_zero(node: Call, x: Value, axis: int, dim: Dim) -> Dim:
