@@ -1,6 +1,5 @@
 """Compiled kernels on disk. The cache only saves time: whatever is wrong with it, the kernel is rebuilt."""
 
-import contextlib
 import hashlib
 import os
 import uuid
@@ -20,19 +19,28 @@ class KernelCache:
     and its contents, so one that was cut, changed or put under another name counts as missing.
     """
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         default = os.environ.get("DIMFUSE_CACHE_DIR") or platformdirs.user_cache_dir("dimfuse")
         self.folder = Path(folder or default).expanduser() / _FORMAT
+        self.write_error: OSError | None = None
+        """Why an entry could not be kept: a read-only or full disk."""
+
+    def find(self, key: Sequence[str]) -> bytes | None:
+        return _read(self._path(key))
 
     def fetch(self, key: Sequence[str], build: Callable[[], bytes]) -> bytes:
         """What `build` gives; `key` must hold all that this depends on."""
-        path = self.folder / f"{hashlib.sha256(ascii(tuple(key)).encode()).hexdigest()}.entry"
-        contents = _read(path)
+        contents = self.find(key)
         if contents is None:
             contents = build()
-            with contextlib.suppress(OSError):  # A read-only or full disk.
-                _write(path, contents)
+            try:
+                _write(self._path(key), contents)
+            except OSError as error:
+                self.write_error = error
         return contents
+
+    def _path(self, key: Sequence[str]) -> Path:
+        return self.folder / f"{hashlib.sha256(ascii(tuple(key)).encode()).hexdigest()}.entry"
 
 
 def _seal(path: Path, contents: bytes) -> bytes:

@@ -1,6 +1,7 @@
 """From CUDA text to machine code: by nvcc through PyCUDA, or by NVRTC."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,13 +12,16 @@ from ..shapes.errors import DeviceError
 from .cache import KernelCache
 from .cuda.prelude import translation_unit
 from .plan import KernelSource
+from .progress import with_progress
 
-_OPTIONS = ("--std=c++17", "--disable-warnings")
+OPTIONS = ("--std=c++17", "--disable-warnings")
+_OLDEST_TOOLKIT = 12
 
 
 class Compiler(Protocol):
     name: str
-    version: str
+    toolkit: int
+    """The major version of CUDA. A driver that runs its code also runs that of earlier ones."""
 
     def compile(self, text: str, architecture: str) -> bytes:
         """The cubin of a translation unit, for an architecture such as "sm_90"."""
@@ -37,7 +41,10 @@ class Nvcc:
             from pycuda.compiler import get_nvcc_version
         except ImportError as error:
             raise DeviceError(f"nvcc is run by PyCUDA, which cannot be loaded ({error})") from error
-        self.version: str = get_nvcc_version(self._path)
+        release = re.search(r"release (\d+)", get_nvcc_version(self._path) or "")
+        if release is None:
+            raise DeviceError(f"{self._path} does not tell its version")
+        self.toolkit = int(release[1])
 
     def compile(self, text: str, architecture: str) -> bytes:
         from pycuda import compiler, driver
@@ -45,7 +52,7 @@ class Nvcc:
         try:
             # PyCUDA's own cache is off: it writes in place, and trusts what it reads back.
             cubin = compiler.compile(
-                text, self._path, list(_OPTIONS), no_extern_c=True, arch=architecture, cache_dir=False
+                text, self._path, list(OPTIONS), no_extern_c=True, arch=architecture, cache_dir=False
             )
         except driver.CompileError as error:
             raise DeviceError(f"{error}\nIf nvcc itself is broken, set DIMFUSE_COMPILER=nvrtc.") from error
@@ -62,9 +69,10 @@ class Nvrtc:
             _, major, minor = nvrtc.nvrtcVersion()
         except (ImportError, RuntimeError, OSError) as error:
             raise DeviceError(f"NVRTC cannot be loaded ({str(error).splitlines()[0]})") from error
-        self.version = f"{major}.{minor}"
+        self.toolkit: int = major
+        self._options = [*OPTIONS, "--device-as-default-execution-space"]  # Or it refuses generic lambdas.
         # From 12.9, NVRTC would start the driver and keep a second copy of each kernel in the driver's cache.
-        self._options = (*_OPTIONS, "--no-cache") if (major, minor) >= (12, 9) else _OPTIONS
+        self._options += ["--no-cache"] * ((major, minor) >= (12, 9))
 
     def compile(self, text: str, architecture: str) -> bytes:
         from cuda.bindings import nvrtc
@@ -84,6 +92,27 @@ class Nvrtc:
             nvrtc.nvrtcDestroyProgram(program)
 
 
+class NoCompiler:
+    """On a host that runs only what its cache holds."""
+
+    name = "this host"
+
+    def __init__(self, reason: str) -> None:
+        self._reason = reason
+        try:
+            from cuda.bindings import driver
+
+            self.toolkit: int = max(driver.cuDriverGetVersion()[1] // 1000, _OLDEST_TOOLKIT)
+        except (ImportError, RuntimeError, OSError):
+            self.toolkit = _OLDEST_TOOLKIT
+
+    def compile(self, text: str, architecture: str) -> bytes:
+        raise DeviceError(
+            f"there is no CUDA compiler ({self._reason}). Fill the cache elsewhere with `dimfuse warm-up`, "
+            f"for this GPU ({architecture}), these sizes, this version of dimfuse and CUDA {self.toolkit}"
+        )
+
+
 def find_compiler() -> Compiler:
     """The one that DIMFUSE_COMPILER names, or else nvcc, or else NVRTC."""
     known: dict[str, type[Nvcc | Nvrtc]] = {Nvcc.name: Nvcc, Nvrtc.name: Nvrtc}
@@ -96,26 +125,34 @@ def find_compiler() -> Compiler:
             return known[name]()
         except DeviceError as error:
             reasons.append(str(error))
-    raise DeviceError(f"there is no CUDA compiler: {'; '.join(reasons)}")
+    return NoCompiler("; ".join(reasons))
+
+
+def architecture_of(capability: tuple[int, int]) -> str:
+    return f"sm_{capability[0]}{capability[1]}" + "a" * (capability == (9, 0))  # Hopper's own instructions.
 
 
 def compile_kernels(
     sources: Iterable[KernelSource], capability: tuple[int, int], compiler: Compiler, cache: KernelCache
 ) -> dict[KernelSource, bytes]:
-    """A cubin for each kernel. Those that `cache` lacks are compiled side by side."""
-    architecture = f"sm_{capability[0]}{capability[1]}"
+    """A cubin for each kernel. Those that `cache` lacks, from either compiler, are compiled side by side."""
+    architecture = architecture_of(capability)
+    toolkits = range(compiler.toolkit, min(compiler.toolkit, _OLDEST_TOOLKIT) - 1, -1)
 
     def cubin(source: KernelSource) -> bytes:
         text = translation_unit([source])
-        key = (compiler.name, compiler.version, architecture, *_OPTIONS, text)
+        keys = [(f"CUDA {toolkit}", architecture, *OPTIONS, text) for toolkit in toolkits]
         try:
-            return cache.fetch(key, lambda: compiler.compile(text, architecture))
+            found = next(filter(None, map(cache.find, keys)), None)
+            return found or cache.fetch(keys[0], lambda: compiler.compile(text, architecture))
         except DeviceError as error:
-            raise DeviceError(f"{compiler.name} cannot compile {source.name}: {error}") from error
+            lack = f"{source.name}, which is not in the cache {cache.folder.parent}"
+            raise DeviceError(f"{compiler.name} cannot compile {lack}: {error}") from error
 
     distinct = list(dict.fromkeys(sources))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return dict(zip(distinct, pool.map(cubin, distinct), strict=True))
+        cubins = with_progress(pool.map(cubin, distinct), "Compiling kernels", len(distinct))
+        return dict(zip(distinct, cubins, strict=True))
 
 
 def _result(status: Any, value: Any = None) -> Any:

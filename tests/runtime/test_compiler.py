@@ -9,7 +9,7 @@ from importlib.resources import files
 import pytest
 
 from dimfuse.codegen.cache import KernelCache
-from dimfuse.codegen.compiler import Nvcc, Nvrtc, compile_kernels, find_compiler
+from dimfuse.codegen.compiler import NoCompiler, Nvcc, Nvrtc, compile_kernels, find_compiler
 from dimfuse.codegen.cuda.prelude import translation_unit
 from dimfuse.shapes.errors import DeviceError
 from support.plans import launch
@@ -46,7 +46,7 @@ def compiler(request):
 
 
 class Recording:
-    name, version = "recording", "1"
+    name, toolkit = "recording", 13
 
     def __init__(self, during=lambda: None):
         self.compiled, self._during = [], during
@@ -87,7 +87,7 @@ def test_an_error_names_the_kernel_and_is_not_cached(compiler, tmp_path):
     assert not list(tmp_path.rglob("*.entry"))
 
 
-def test_a_kernel_is_compiled_again_only_for_another_text_gpu_or_compiler(tmp_path):
+def test_a_kernel_is_compiled_again_only_for_another_text_gpu_or_an_older_driver(tmp_path):
     compiler, cache, one, two = Recording(), KernelCache(tmp_path), kernel("*y = 1;"), kernel("*y = 2;")
 
     def compilations(sources, capability):
@@ -99,8 +99,33 @@ def test_a_kernel_is_compiled_again_only_for_another_text_gpu_or_compiler(tmp_pa
     assert compilations([one, one], (9, 0)) == 1
     assert compilations([one, two], (9, 0)) == 1
     assert compilations([one, two], (8, 0)) == 2
-    compiler.version = "2"
+    compiler.name, compiler.toolkit = "another", 14
+    assert compilations([one, two], (9, 0)) == 0
+    compiler.toolkit = 12
     assert compilations([one, two], (9, 0)) == 2
+
+
+def test_a_host_with_no_compiler_runs_what_its_cache_holds(tmp_path):
+    builder, host = Recording(), NoCompiler("none is installed")
+    builder.toolkit = host.toolkit
+    held, missing = kernel("*y = 1;"), kernel("*y = 2;")
+    built = compile_kernels([held], (9, 0), builder, KernelCache(tmp_path))
+    assert compile_kernels([held], (9, 0), host, KernelCache(tmp_path)) == built
+    reason = rf"by_hand, which is not in the cache {re.escape(str(tmp_path))}.*none is installed.*warm-up"
+    with pytest.raises(DeviceError, match=reason):
+        compile_kernels([held, missing], (9, 0), host, KernelCache(tmp_path))
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_a_long_compilation_shows_progress_only_on_a_terminal(tmp_path, monkeypatch, capsys, is_terminal):
+    monkeypatch.setattr("dimfuse.codegen.progress._PATIENCE", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    sources = [kernel(f"*y = {k};") for k in range(3)]
+    assert list(compile_kernels(sources, (9, 0), Recording(), KernelCache(tmp_path))) == sources
+    out, err = capsys.readouterr()
+    assert not out
+    assert "Compiling kernels" in err if is_terminal else not err
 
 
 def test_kernels_are_compiled_side_by_side(tmp_path, monkeypatch):
@@ -116,8 +141,8 @@ def test_kernels_are_compiled_side_by_side(tmp_path, monkeypatch):
         ("", "nvcc nvrtc", "nvcc"),
         ("", "nvrtc", "nvrtc"),
         ("nvrtc", "nvcc nvrtc", "nvrtc"),
-        ("nvcc", "nvrtc", "there is no CUDA compiler: no nvcc"),
-        ("", "", "there is no CUDA compiler: no nvcc; no nvrtc"),
+        ("nvcc", "nvrtc", "this host"),
+        ("", "", "this host"),
         ("gcc", "nvcc nvrtc", "DIMFUSE_COMPILER is 'gcc'; it must be 'nvcc' or 'nvrtc'"),
     ],
 )
