@@ -115,7 +115,7 @@ DEVICE unsigned shuffle_xor(unsigned value, int mask) { return __shfl_xor_sync(0
 DEVICE unsigned shuffle_from(unsigned value, int lane) { return __shfl_sync(0xffffffffu, value, lane); }
 
 // A bit for each lane that votes true, or that has the same value as this one.
-DEVICE unsigned ballot(bool vote) { return __ballot_sync(0xffffffffu, vote); }
+DEVICE unsigned lanes_voting(bool vote) { return __ballot_sync(0xffffffffu, vote); }
 DEVICE unsigned lanes_with_same(unsigned value) { return __match_any_sync(0xffffffffu, value); }
 
 DEVICE void sync_warp() { __syncwarp(); }
@@ -339,3 +339,81 @@ DEVICE void mma_tf32(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigne
   });
 }
 #endif
+
+// ---- Hopper's tensor cores, which four neighbouring warps drive together. They need the target sm_90a.
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+constexpr bool HAS_GROUP_MMA = true;
+#define GROUP_PTX(...) asm volatile(__VA_ARGS__)
+#else
+constexpr bool HAS_GROUP_MMA = false;
+#define GROUP_PTX(...) __trap()
+#endif
+
+// An operand in shared memory, `bytes` into a tile that starts at a multiple of 1024 bytes. Its rows have 128 bytes,
+// and chunk k of 16 bytes of row r lies at k ^ r % 8.
+struct GroupOperand {
+  const void* tile;
+  unsigned bytes;
+
+  DEVICE GroupOperand(const void* tile, unsigned bytes = 0) : tile(tile), bytes(bytes) {}
+  DEVICE unsigned long long descriptor() const {
+    return 0x40000040ull << 32 | (0x10000 | shared_address(tile) >> 4 & 0x3fff) + bytes / 16;
+  }
+};
+
+#define SUMS_64 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, " \
+                "%22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define SUMS_128 SUMS_64 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, " \
+                 "%49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define FOUR(n) "+f"(c[n][0]), "+f"(c[n][1]), "+f"(c[n][2]), "+f"(c[n][3])
+#define EIGHT(n) FOUR(n), FOUR(n + 1), FOUR(n + 2), FOUR(n + 3), FOUR(n + 4), FOUR(n + 5), FOUR(n + 6), FOUR(n + 7)
+#define GROUP_MMA(columns, adds, rest, ...)                                                                   \
+  if constexpr (IsBFloat)                                                                                     \
+    GROUP_PTX("{ .reg .pred p; setp.ne.b32 p, " adds ", 0; wgmma.mma_async.sync.aligned.m64n" #columns        \
+              "k16.f32.bf16.bf16 {" SUMS_##columns "}, " rest "; }" : __VA_ARGS__);                           \
+  else                                                                                                        \
+    GROUP_PTX("{ .reg .pred p; setp.ne.b32 p, " adds ", 0; wgmma.mma_async.sync.aligned.m64n" #columns        \
+              "k16.f32.f16.f16 {" SUMS_##columns "}, " rest "; }" : __VA_ARGS__);
+
+// Starts c = a * b, or c += a * b, for 16 halves of each of a's 64 rows and of b's 8 * Count columns, which are
+// rows of its tile. Each warp has 16 rows of c, as for `mma_half`.
+template <bool IsBFloat, int Count>
+DEVICE void group_mma(float (&c)[Count][4], GroupOperand a, GroupOperand b, bool adds) {
+  static_assert(Count == 8 || Count == 16, "there are 64 or 128 columns");
+  if constexpr (Count == 8) {
+    GROUP_MMA(64, "%34", "%32, %33, p, 1, 1, 0, 0", EIGHT(0) : "l"(a.descriptor()), "l"(b.descriptor()), "r"(int(adds)))
+  } else {
+    GROUP_MMA(128, "%66", "%64, %65, p, 1, 1, 0, 0",
+              EIGHT(0), EIGHT(8) : "l"(a.descriptor()), "l"(b.descriptor()), "r"(int(adds)))
+  }
+}
+
+// The same for 64 columns, with a in registers as for `mma_half`. If `Transposed`, 16 rows of the tile are b's rows.
+// Make a anew for each run: ptxas 13.0 overwrites one that a loop means to keep.
+template <bool IsBFloat, bool Transposed>
+DEVICE void group_mma(float (*c)[4], const unsigned (&a)[4], GroupOperand b, bool adds) {
+  GROUP_MMA(64, "%37", "{%32, %33, %34, %35}, %36, p, 1, 1, %38",
+            EIGHT(0) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.descriptor()), "r"(int(adds)), "n"(int(Transposed)))
+}
+
+#undef GROUP_MMA
+#undef EIGHT
+#undef FOUR
+#undef SUMS_128
+#undef SUMS_64
+
+// Keeps the compiler from moving a use of a register across this point.
+DEVICE void pin(float& x) { asm volatile("" : "+f"(x) : : "memory"); }
+DEVICE void pin(unsigned& x) { asm volatile("" : "+r"(x) : : "memory"); }
+
+// A run of `group_mma` lies between the first two, and its results are there after the third.
+// Pin its registers before the first and after the third.
+DEVICE void begin_group_mma() { GROUP_PTX("wgmma.fence.sync.aligned;" : : : "memory"); }
+DEVICE void commit_group_mma() { GROUP_PTX("wgmma.commit_group.sync.aligned;" : : : "memory"); }
+DEVICE void wait_group_mma() { GROUP_PTX("wgmma.wait_group.sync.aligned 0;" : : : "memory"); }
+
+// Lets `group_mma` see what this thread has written to shared memory, after the next barrier.
+DEVICE void publish_to_group_mma() { GROUP_PTX("fence.proxy.async.shared::cta;" : : : "memory"); }
+
+#undef GROUP_PTX

@@ -1,7 +1,11 @@
-"""Attention."""
+"""Attention as one kernel, which never stores the scores."""
 
 from ...shapes.graph import Graph
+from . import formulas  # noqa: F401  (It registers the op's formula.)
+from .layouts import with_layouts
+from .recovery import with_attention
 
 
 def recover(graph: Graph) -> Graph:
-    return graph
+    """Find the attention that `graph` spells out, and tell each op how its reader wants the result."""
+    return with_layouts(with_attention(graph))

@@ -433,7 +433,7 @@ def test_every_rule_has_a_case():
         ("y = ms.Attention<num_heads = 3>(x, w)", ShapeError, "multiple of 3"),
         ("y = ms.Attention<num_heads = 2>(w, w)", ShapeError, "must have rank 3"),
         ("y = ms.Attention<num_heads = 2, newer = 1>(x, w)", UnsupportedError, "'newer'"),
-        ("y = ms.Attention<num_heads = 2>(x, w)", UnsupportedError, "Attention"),
+        ("y = ms.Attention<num_heads = 2, do_rotary = 1>(x, w)", UnsupportedError, "Attention"),
     ],
 )
 def test_what_cannot_be_compiled_is_refused_by_name(nodes, error, message):

@@ -77,7 +77,7 @@ WARP = one_kernel(
     y[t] = s[t % 4];
     y[32 + t] = shuffle_from(x[t], 3 * t);
     y[64 + t] = count_bits(lanes_with_same(x[t]));
-    y[96 + t] = leading_zeros(ballot(t < 20 && x[t] > 0)) + 100 * count_bits(ballot(first));""",
+    y[96 + t] = leading_zeros(lanes_voting(t < 20 && x[t] > 0)) + 100 * count_bits(lanes_voting(first));""",
     output(4, 32, dtype=INT32),
     shared=32,
 )

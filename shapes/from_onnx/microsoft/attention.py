@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 
-from ... import dims
+from ... import dims, idioms
 from ...dims import Dim
 from ...graph import Value
 from ..call import Call
+from ..ops.attention import split_heads, with_past
 from .contrib import Optional, contrib, number, require_among
+from .heads import attend, picked, side_by_side, unpacked
 
 _NUMERICS = "do_rotary mask_filter_value rotary_embedding_dim scale unidirectional"
 
 
-@contrib("Attention", "DecoderMaskedSelfAttention", ignoring=_NUMERICS)
+@contrib("Attention", "DecoderMaskedSelfAttention", ignoring="rotary_embedding_dim")
 def attention(
     node: Call,
     x: Value,
@@ -25,6 +27,10 @@ def attention(
     num_heads: int,
     qkv_hidden_sizes: Sequence[int] = (),
     past_present_share_buffer: int = 0,
+    do_rotary: int = 0,
+    mask_filter_value: float = -10000.0,
+    scale: float = 0.0,
+    unidirectional: int = 0,
 ) -> list[Value]:
     """``[B, S, D] -> [B, S, Dv]``, and a cache of ``[2, B, heads, past + S, head]``."""
     batch, length, width = node.require_rank(x, "the input", 3)
@@ -37,10 +43,22 @@ def attention(
     if mask is not None:
         _require_mask(node, mask, batch, length, total)
     require_attention_bias(node, attention_bias, [batch, num_heads, length, total])
-    return [
-        node.opaque(x.dtype, [batch, length, value_hidden]),
-        node.opaque(x.dtype, [2, batch, num_heads, capacity, head]),
-    ]
+    is_plain = node.op == "Attention" and not (do_rotary or past_present_share_buffer)
+    cache = [2, batch, num_heads, capacity, head]
+    if node.shapes_only or not is_plain or (mask is not None and mask.rank == 4):
+        return [node.opaque(x.dtype, [batch, length, value_hidden]), node.opaque(x.dtype, cache)]
+    projected = node.emit("matmul", x, weights)
+    parts = side_by_side(
+        node, node.emit("add", projected, bias) if bias else projected, hidden, hidden, value_hidden
+    )
+    q, k, v = (split_heads(node, part, num_heads, "the projections", 3) for part in parts)
+    if past is not None:
+        k, v = with_past(node, k, v, *(picked(node, past, 0, which) for which in range(2)))
+    latest = dims.sub(total, length) if unidirectional else None
+    y = attend(node, q, k, v, mask, attention_bias, hidden=mask_filter_value, scale=scale, latest=latest)
+    if not node.ctx.proves_equal(hidden, value_hidden):
+        return [y, node.opaque(x.dtype, cache)]
+    return [y, node.emit("concat", *(idioms.unsqueeze(node.builder, half, [0]) for half in (k, v)), axis=0)]
 
 
 @contrib("QAttention", ignoring=_NUMERICS)
@@ -74,7 +92,7 @@ def ordered_attention(node: Call, x: Value, *others: Optional, num_heads: int) -
     return node.opaque(x.dtype, [batch, length, weights.shape[1]])
 
 
-@contrib("MultiHeadAttention", ignoring=_NUMERICS)
+@contrib("MultiHeadAttention")
 def multi_head_attention(
     node: Call,
     query: Value,
@@ -89,6 +107,9 @@ def multi_head_attention(
     cache_indirection: Optional = None,
     *,
     num_heads: int,
+    mask_filter_value: float = -10000.0,
+    scale: float = 0.0,
+    unidirectional: int = 0,
 ) -> list[Value]:
     """Gives the result, the caches of keys and of values, and the scores."""
     batch, length = node.require_rank(query, "the query", 3, 5)[:2]
@@ -111,7 +132,19 @@ def multi_head_attention(
         [batch, num_heads, capacity, value_head],
     ]
     # Only the model's own declaration gives the type of the scores, which are a fourth output.
-    return [node.opaque(query.dtype, shape) for shape in shapes]
+    if node.shapes_only or past_length is not None or cache_indirection is not None:
+        return [node.opaque(query.dtype, shape) for shape in shapes]
+    q, k, v = unpacked(node, query, key, value, bias, num_heads)
+    if past_key is not None and past_value is not None:
+        k, v = with_past(node, k, v, past_key, past_value)
+    latest = None
+    if unidirectional:  # A single query sees all the keys.
+        latest = node.ctx.select(dims.eq(length, 1), total, dims.sub(total, new))
+    return [
+        attend(node, q, k, v, mask, attention_bias, hidden=mask_filter_value, scale=scale, latest=latest),
+        k,
+        v,
+    ]
 
 
 @contrib("DecoderMaskedMultiHeadAttention", ignoring=f"{_NUMERICS} output_qk past_present_share_buffer")

@@ -1,19 +1,23 @@
 """The attention ops of generative decoders, whose heads share keys and values in a cache."""
 
-from ... import dims
+from ... import dims, idioms
 from ...dims import Dim
 from ...graph import Value
 from ..call import Call
+from ..ops.attention import merge_heads, rotated, split_heads
 from .attention import require_attention_bias
 from .contrib import Optional, contrib, number, require_among
+from .decoding import Decoding
+from .heads import side_by_side
 
-_NUMERICS = """
-    causal is_causal k_norm_epsilon k_quant_type q_norm_epsilon qk_norm_epsilon qk_output
-    rotary_interleaved rotary_offset scale smooth_softmax softcap sparse_block_size v_quant_type
+_OF_OTHER_OPERANDS = "k_norm_epsilon k_quant_type q_norm_epsilon qk_norm_epsilon qk_output v_quant_type"
+_NUMERICS = f"""
+    {_OF_OTHER_OPERANDS} causal is_causal rotary_interleaved rotary_offset scale smooth_softmax softcap
+    sparse_block_size
 """
 
 
-@contrib("GroupQueryAttention", ignoring=_NUMERICS)
+@contrib("GroupQueryAttention", ignoring=_OF_OTHER_OPERANDS)
 def group_query_attention(
     node: Call,
     query: Value,
@@ -39,6 +43,11 @@ def group_query_attention(
     kv_cache_bit_width: int = 0,
     sliding_window_cache: int = 0,
     local_window_size: int = -1,
+    causal: int = 1,
+    rotary_interleaved: int = 0,
+    scale: float = 0.0,
+    smooth_softmax: int = 0,
+    softcap: float = 0.0,
 ) -> list[Value]:
     """The cache grows by the new keys, or is a buffer: with room for all keys, or for a sliding window."""
     ctx = node.ctx
@@ -76,12 +85,28 @@ def group_query_attention(
     node.require_shape(head_sink, "the head sink", [num_heads])
     capacity = past if sliding_window_cache else dims.maximum(past, total)
     cache = (past_key or query).dtype, [batch, kv_num_heads, capacity, stored_head]
-    return [
-        node.opaque(query.dtype, [batch, length, dims.mul(num_heads, head)]),
-        node.opaque(*cache),
-        node.opaque(*cache),
-        node.opaque(query.dtype, [batch, num_heads, length, total]),
-    ]
+    shown = node.opaque(query.dtype, [batch, num_heads, length, total])
+    is_exotic = (
+        sliding_window_cache or cache[0] != query.dtype or key_scale or value_scale or query_norm or key_norm
+    )
+    if node.shapes_only or is_exotic or (do_rotary and not (cos and sin)):
+        result = node.opaque(query.dtype, [batch, length, dims.mul(num_heads, head)])
+        return [result, node.opaque(*cache), node.opaque(*cache), shown]
+
+    if key is None or value is None:
+        widths = (dims.mul(heads, head) for heads in (num_heads, kv_num_heads, kv_num_heads))
+        query, key, value = side_by_side(node, query, *widths)
+    q = split_heads(node, query, num_heads, "the query", 3)
+    k, v = (split_heads(node, x, kv_num_heads, "the keys and values", 3) for x in (key, value))
+    step = Decoding(node, last_positions, batch, length, total)
+    if do_rotary and cos and sin:
+        q, k = (rotated(node, x, *step.angles(x, cos, sin, position_ids), rotary_interleaved) for x in (q, k))
+    k, v = step.cached(past_key, k, capacity), step.cached(past_value, v, capacity)
+    if smooth_softmax == 1 and head_sink is None:
+        head_sink = idioms.full(node.builder, [num_heads], 0, query.dtype)
+    window = local_window_size if causal else None
+    y = step.attend(q, k, v, attention_bias, head_sink, scale=scale, cap=softcap, window=window)
+    return [merge_heads(node, y), k, v, shown]
 
 
 @contrib("SparseAttention", ignoring=f"{_NUMERICS} do_rotary")

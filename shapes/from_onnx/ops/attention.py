@@ -5,8 +5,11 @@ from typing import Any
 
 from ... import dims, idioms
 from ...dims import Dim
-from ...dtypes import BOOL
+from ...dtypes import BOOL, FLOAT32, FLOATS, widened
 from ...graph import Value
+from ...ops.attention import Zeros
+from ...scoring import Scores, repeated_heads
+from ...tensor import Shape
 from ..call import Call
 from ..registry import translates
 
@@ -39,37 +42,40 @@ def attention(
     require_heads(node, q, k, v)
     node.require_filled(*q.shape, *v.shape, what="the query, key and value")
     fresh = k.shape[2]
-    k, v = _with_past(node, k, v, past_key, past_value)
+    k, v = with_past(node, k, v, past_key, past_value)
     node.require_shape(lengths, "the lengths", q.shape[:1])
 
-    products = node.widen(_grouped_product(node, q, node.emit("transpose", k, permutation=(0, 1, 3, 2))))
-    factor = (
-        node.emit("rsqrt", idioms.scalar(node.builder, q.shape[3], products.dtype))
-        if scale is None
-        else scale
-    )
-    scores = capped = node.emit("mul", products, factor)
-    if softcap > 0:
-        capped = node.emit("mul", node.emit("tanh", node.emit("div", scores, softcap)), softcap)
-    reach = left_window_size, 0 if is_causal else right_window_size
-    bias = (
-        None
-        if mask is None
-        else _bias(node, mask, scores, may_be_short=node.opset > 24 or lengths is not None)
-    )
-    for hidden in _hidden(node, scores, dims.sub(k.shape[2], fresh), lengths, *reach):
-        bias = node.emit("where", hidden, -math.inf, bias or node.builder.constant(0, scores.dtype))
-    biased = capped if bias is None else node.emit("add", capped, bias)
-    weights = node.emit("softmax", biased, axes=[3])
-    if bias is not None:
-        best = node.emit("max", bias, axes=[-1], keepdims=True, allow_empty=True)
-        weights = node.emit("where", node.emit("eq", best, -math.inf), 0, weights)
-
-    y = node.cast(_grouped_product(node, node.narrow(weights, v.dtype), v), query.dtype)
     if not 0 <= qk_matmul_output_mode <= 3:
         raise node.ctx.error(f"there is no output mode {qk_matmul_output_mode}")
-    shown = node.narrow((scores, capped, biased, weights)[qk_matmul_output_mode], query.dtype)
-    return [y if rank == 4 else merge_heads(node, y), k, v, shown]
+    shape, past = (*q.shape[:3], k.shape[2]), dims.sub(k.shape[2], fresh)
+    if mask is not None:
+        mask = _full_mask(node, mask, shape, may_be_short=node.opset > 24 or lengths is not None)
+
+    dtype = q.dtype if q.dtype == v.dtype else max(widened(q.dtype), widened(v.dtype))
+    keys, values = (repeated_heads(node.builder, node.cast(x, dtype), q.shape[1]) for x in (k, v))
+    scores = Scores(node.builder, node.cast(q, dtype), keys)
+    scores.scale(scale)
+    stages = [scores.current]
+    scores.cap(softcap)
+    stages.append(scores.current)
+    if mask is not None:
+        scores.mask(mask)
+    reach = left_window_size, 0 if is_causal else right_window_size
+    band = [
+        None if size < 0 else dims.add(past, side * size) for side, size in zip((-1, 1), reach, strict=True)
+    ]
+    if lengths is not None or node.output_count > 3:
+        band = [None, None]
+        for visible in _visible(node, shape, past, lengths, *reach):
+            scores.mask(visible)
+    y = node.cast(scores.attend(values, Zeros.HIDDEN, *band), query.dtype)
+    results = [y if rank == 4 else merge_heads(node, y), k, v]
+    if node.output_count > 3:
+        shown = scores.stored([*stages, scores.current][min(qk_matmul_output_mode, 2)])
+        results.append(
+            node.narrow(_weights(node, shown) if qk_matmul_output_mode == 3 else shown, query.dtype)
+        )
+    return results
 
 
 def split_heads(node: Call, x: Value, heads: int | None, what: str, rank: int) -> Value:
@@ -97,7 +103,7 @@ def require_heads(node: Call, q: Value, k: Value, v: Value) -> None:
     node.divided(heads, k.shape[1], "the number of query heads")
 
 
-def _with_past(
+def with_past(
     node: Call, k: Value, v: Value, past_key: Value | None, past_value: Value | None
 ) -> tuple[Value, Value]:
     if past_key is None and past_value is None:
@@ -110,54 +116,42 @@ def _with_past(
     return node.emit("concat", past_key, k, axis=2), node.emit("concat", past_value, v, axis=2)
 
 
-def _grouped_product(node: Call, a: Value, b: Value) -> Value:
-    """``a @ b`` for each head. Heads of `a` that share a head of `b` are stacked, so `b` is not copied."""
-    batch, heads, rows, inner = a.shape
-    if heads == b.shape[1]:
-        return node.emit("matmul", a, b)
-    stacked = dims.mul(dims.floordiv(heads, b.shape[1]), rows)
-    product = node.emit("matmul", node.emit("reshape", a, shape=[batch, b.shape[1], stacked, inner]), b)
-    return node.emit("reshape", product, shape=[batch, heads, rows, b.shape[3]])
+def _weights(node: Call, scores: Value) -> Value:
+    best = node.emit("max", scores, axes=[3], keepdims=True, allow_empty=True)
+    return node.emit("where", node.emit("eq", best, -math.inf), 0, node.emit("softmax", scores, axes=[3]))
 
 
-def _bias(node: Call, mask: Value, scores: Value, *, may_be_short: bool) -> Value:
-    """What `mask` adds to the scores. Keys beyond the end of a short mask are hidden."""
+def _full_mask(node: Call, mask: Value, scores: Shape, *, may_be_short: bool) -> Value:
+    """`mask` with a column for each key. Keys beyond the end of a short one are hidden."""
     *leading, keys = node.require_rank(mask, "the mask", 1, 4)
     for axis, size in enumerate(leading, start=4 - mask.rank):
         if axis == 2 and size != 1 and node.opset < 25:  # onnxruntime does not broadcast over the queries.
-            node.ctx.require_equal(
-                size, scores.shape[2], what="the numbers of queries and of the mask's rows"
-            )
-        node.ctx.require_broadcast(size, scores.shape[axis], axis)
-    never = node.builder.constant(-math.inf, scores.dtype)
-    bias = node.emit("where", mask, 0, never) if mask.dtype == BOOL else node.cast(mask, scores.dtype)
+            node.ctx.require_equal(size, scores[2], what="the numbers of queries and of the mask's rows")
+        node.ctx.require_broadcast(size, scores[axis], axis)
     if not may_be_short:
-        node.ctx.require_equal(keys, scores.shape[3], what="the numbers of keys and of the mask's columns")
-        return bias
-    node.ctx.require(
-        dims.le(keys, scores.shape[3]), "the mask must not have more columns than there are keys"
-    )
-    return idioms.pad(
-        node.builder, bias, [*[(0, 0)] * len(leading), (0, dims.sub(scores.shape[3], keys))], never
-    )
+        node.ctx.require_equal(keys, scores[3], what="the numbers of keys and of the mask's columns")
+        return mask
+    node.ctx.require(dims.le(keys, scores[3]), "the mask must not have more columns than there are keys")
+    if mask.dtype not in FLOATS | {BOOL}:
+        mask = node.cast(mask, FLOAT32)
+    never = node.builder.constant(False if mask.dtype == BOOL else -math.inf, mask.dtype)
+    return idioms.pad(node.builder, mask, [*[(0, 0)] * len(leading), (0, dims.sub(scores[3], keys))], never)
 
 
-def _hidden(
-    node: Call, scores: Value, past: Dim, lengths: Value | None, left: int, right: int
+def _visible(
+    node: Call, scores: Shape, past: Dim, lengths: Value | None, left: int, right: int
 ) -> list[Value]:
-    """Masks of the keys that lie too far from their query, or in a cache's padding."""
-    if lengths is None and left < 0 and right < 0:
-        return []
-    queries, keys = (idioms.positions(node.builder, scores.shape[axis], axis, 4) for axis in (2, 3))
+    """Masks of the keys that lie near enough to their query, and not in a cache's padding."""
+    queries, keys = (idioms.positions(node.builder, scores[axis], axis, 4) for axis in (2, 3))
     masks, first = [], past
     if lengths is not None:
         ends = idioms.unsqueeze(node.builder, lengths, [1, 2, 3])
-        masks, first = [node.emit("ge", keys, ends)], node.emit("sub", ends, scores.shape[2])
+        masks, first = [node.emit("lt", keys, ends)], node.emit("sub", ends, scores[2])
     ahead = node.emit("sub", keys, node.emit("add", queries, first))
     if left >= 0:
-        masks.append(node.emit("lt", ahead, -left))
+        masks.append(node.emit("ge", ahead, -left))
     if right >= 0:
-        masks.append(node.emit("gt", ahead, right))
+        masks.append(node.emit("le", ahead, right))
     return masks
 
 
@@ -173,10 +167,7 @@ def rotary_embedding(
     num_heads: int | None = None,
     rotary_embedding_dim: int = 0,
 ) -> Value:
-    """Rotate pairs of elements in each head: neighbours, or the two halves of the rotated part."""
-    heads = node.widen(
-        split_heads(node, x, num_heads, "the input", len(node.require_rank(x, "the input", 3, 4)))
-    )
+    heads = split_heads(node, x, num_heads, "the input", len(node.require_rank(x, "the input", 3, 4)))
     batch, _, length, width = heads.shape
     node.ctx.require(dims.le(rotary_embedding_dim, width), "the rotated part must fit a head")
     half = dims.floordiv(rotary_embedding_dim or width, 2)
@@ -188,7 +179,14 @@ def rotary_embedding(
             dims.le(length, cos.shape[0]), "the sequence must not be longer than the table of angles"
         )
         cos, sin = (node.emit("gather", table, positions) for table in (cos, sin))
-    cos, sin = (idioms.unsqueeze(node.builder, node.widen(table), [1]) for table in (cos, sin))
+    y = rotated(node, heads, cos, sin, interleaved)
+    return node.emit("reshape", y if x.rank == 4 else merge_heads(node, y), shape=x.shape)
+
+
+def rotated(node: Call, x: Value, cos: Value, sin: Value, interleaved: int) -> Value:
+    """Rotate pairs of ``[B, H, S, D]`` by angles ``[B, S, R]``: neighbours, or those R apart."""
+    heads, width, half = node.widen(x), x.shape[3], cos.shape[2]
+    cos, sin = (idioms.unsqueeze(node.builder, node.cast(table, heads.dtype), [1]) for table in (cos, sin))
     a, b = (
         node.emit("slice", heads, axis=3, start=start, step=2 if interleaved else 1, size=half)
         for start in (0, 1 if interleaved else half)
@@ -202,8 +200,7 @@ def rotary_embedding(
         parts = [node.emit("reshape", pairs, shape=[*heads.shape[:3], 2 * half])]
     if (rest := node.ctx.simplify(width - 2 * half)) != 0:
         parts.append(node.emit("slice", heads, axis=3, start=2 * half, step=1, size=rest))
-    y = node.narrow(node.emit("concat", *parts, axis=3), x.dtype)
-    return node.emit("reshape", y if x.rank == 4 else merge_heads(node, y), shape=x.shape)
+    return node.narrow(node.emit("concat", *parts, axis=3), x.dtype)
 
 
 @translates("FlexAttention", domain="ai.onnx.preview", since=1)

@@ -109,6 +109,8 @@ void store_chunk(void* address, Chunk<Bytes> chunk) {
   machine_store(address, &chunk, Bytes);
 }
 
+inline unsigned shared_address(const void* pointer) { return reinterpret_cast<unsigned long>(pointer); }
+
 template <int Bytes>
 void copy_async(void* shared, const void* global, bool inside) {
   static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16, "no copy has this width");
@@ -161,6 +163,44 @@ __attribute__((no_sanitize("address", "undefined"))) inline void mma(
   }
 MMA(half, 2) MMA(bfloat, 2) MMA(tf32, 1)
 #undef MMA
+
+constexpr bool HAS_GROUP_MMA = true;
+
+struct GroupOperand {
+  const char* start;
+
+  GroupOperand(const void* tile, unsigned bytes = 0) : start(static_cast<const char*>(tile) + bytes) {
+    if (shared_address(start) & 1023 & ~96) machine_fail("a misaligned GroupOperand");
+  }
+  const void* at(unsigned row, unsigned chunk) const {
+    const unsigned long plain = reinterpret_cast<unsigned long>(start + 128 * row + 16 * chunk);
+    return reinterpret_cast<const void*>(plain ^ (plain >> 3 & 0x70));
+  }
+};
+
+template <bool IsBFloat, bool Transposed>
+void group_mma(float (*c)[4], const unsigned (&a)[4], GroupOperand b, bool adds) {
+  const unsigned lane = threadIdx.x % 32;
+  for (int n = 0; n < 8; ++n) {
+    unsigned right[2];
+    load_matrices<Transposed>(right, Transposed ? b.at(lane % 16, n) : b.at(8 * n + lane % 8, lane / 8 % 2));
+    if (!adds) c[n][0] = c[n][1] = c[n][2] = c[n][3] = 0;
+    (IsBFloat ? mma_bfloat : mma_half)(c[n], a, right[0], right[1]);
+  }
+}
+
+template <bool IsBFloat, int Count>
+void group_mma(float (&c)[Count][4], GroupOperand a, GroupOperand b, bool adds) {
+  unsigned left[4];
+  load_matrices<false>(left, a.at(threadIdx.x / 32 % 4 * 16 + threadIdx.x % 16, threadIdx.x % 32 / 16));
+  for (int n = 0; n < Count; n += 8) group_mma<IsBFloat, false>(c + n, left, {b.start, 1024u * n}, adds);
+}
+
+template <class T> void pin(T&) {}
+inline void begin_group_mma() {}
+inline void commit_group_mma() {}
+inline void wait_group_mma() {}
+inline void publish_to_group_mma() {}
 
 // ---- Parameters
 

@@ -16,7 +16,7 @@ extern Dim3 threadIdx, blockIdx, blockDim, gridDim;
 void __syncthreads();
 unsigned shuffle_xor(unsigned value, int mask);
 unsigned shuffle_from(unsigned value, int lane);
-unsigned ballot(bool vote);
+unsigned lanes_voting(bool vote);
 unsigned lanes_with_same(unsigned value);
 void sync_warp();
 void commit_copies();

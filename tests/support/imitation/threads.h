@@ -205,7 +205,7 @@ unsigned lanes_with_same(unsigned value) {
   return lanes;
 }
 
-unsigned ballot(bool vote) { return vote ? lanes_with_same(1) : ~lanes_with_same(0); }
+unsigned lanes_voting(bool vote) { return vote ? lanes_with_same(1) : ~lanes_with_same(0); }
 
 void cluster_arrive() {
   Thread& thread = *Cluster::current->thread;

@@ -1,0 +1,131 @@
+"""Finding attention in programs that spell it out."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dimfuse import jit, ops
+from dimfuse.lowering.attention import recover
+from dimfuse.lowering.simplify import simplify
+from dimfuse.runtime.arrays import describe
+from dimfuse.shapes import dims
+from dimfuse.shapes.binding import bind
+from dimfuse.shapes.from_numpy import trace
+from dimfuse.shapes.from_onnx import load, translate
+from dimfuse.shapes.registry import map_dims, op_named
+from support.attention import normal, softmax
+from support.corpus import SHARED, needs_corpus
+from support.kernels import assert_agrees, in_float64
+
+
+def recovered(function, arrays):
+    """The number of attention ops after the rewrite, and what NumPy makes of the rewritten graph."""
+    arguments = [describe(x) for x in arrays]
+    graph = trace(lambda xs: list(function(*xs)), arguments, [f"x{k}" for k in range(len(arrays))], None)
+    graph = recover(simplify(graph))
+    sizes, values = bind(graph, arguments), dict(zip(graph.inputs, arrays, strict=True))
+    for node in graph.nodes:
+        attributes = map_dims(node.attributes, lambda dim: dims.evaluate(dim, sizes))
+        values[node.output] = op_named(node.op).evaluate(*map(values.get, node.inputs), **attributes)
+    return sum(node.op == "attention" for node in graph.nodes), [values[x] for x in graph.outputs]
+
+
+def flat(x):
+    return x.reshape(-1, *x.shape[-2:])
+
+
+STEPS = {
+    "scale": lambda s, bias: s / 3,
+    "bias": lambda s, bias: bias - s,
+    "padding": lambda s, bias: s + bias[:, :1, :1],
+    "mask": lambda s, bias: np.where(bias[0, 0] > -0.5, s, -1e9),
+    "cap": lambda s, bias: 2 * np.tanh(s / 2),
+    "twice": lambda s, bias: np.where(s > 0, s, 0.1 * s),
+    "promotion": lambda s, bias: s * np.sqrt(0.5),
+    "regrouping": lambda s, bias: (flat(s) + flat(bias)).reshape(s.shape),
+}
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(st.sampled_from(list(STEPS)), max_size=4), st.booleans(), st.booleans(), st.sampled_from([1, 3])
+)
+def test_any_formula_between_the_products_is_taken_in(steps, guarded, flattened, key_heads):
+    def program(q, k, v, bias):
+        scores = q @ k.swapaxes(-1, -2)
+        for step in steps:
+            scores = STEPS[step](scores, bias)
+        weights = softmax(scores)
+        weights = np.where(np.isnan(weights), 0, weights) if guarded else weights
+        return [flat(weights) @ flat(v) if flattened else weights @ v]
+
+    arrays = normal(2, 3, 4, 6), normal(2, key_heads, 5, 6), normal(2, 3, 5, 7), normal(2, 3, 4, 5)
+    count, results = recovered(program, arrays)
+    assert count == 1
+    assert_agrees(results, in_float64(program, *arrays))
+
+
+def across_a_reshape(q, k, v):
+    scores = q @ k.mT
+    return [softmax(scores + flat(scores).reshape(scores.shape) * 2) @ v]
+
+
+LEFT_ALONE = {
+    "the weights are returned": lambda q, k, v: [(p := softmax(q @ k.mT)) @ v, p],
+    "the scores are read": lambda q, k, v: [softmax(s := q @ k.mT) @ v, s.sum()],
+    "the weights are the values": lambda q, k, v: [(p := softmax(q @ k.mT)) @ p],
+    "another axis": lambda q, k, v: [softmax((q @ k.mT).mT).mT @ v],
+    "rows are mixed": lambda q, k, v: [softmax((s := q @ k.mT) - s.mean(-2, keepdims=True)) @ v],
+    "no shift": lambda q, k, v: [(e := np.exp(q @ k.mT)) / e.sum(-1, keepdims=True) @ v],
+    "a row of sums": lambda q, k, v: [
+        (e := np.exp((s := q @ k.mT) - s.max(-1, keepdims=True))) / e.sum(-1)[..., None, :] @ v
+    ],
+    "another filling": lambda q, k, v: [np.where(np.isnan(p := softmax(q @ k.mT)), 1, p) @ v],
+    "across a reshape": across_a_reshape,
+}
+
+
+@pytest.mark.parametrize("name", LEFT_ALONE)
+def test_what_is_not_quite_attention_is_left_alone(name):
+    arrays = [normal(2, 3, 4, 4, seed=k) / 2 for k in range(3)]
+    count, results = recovered(LEFT_ALONE[name], arrays)
+    assert count == 0
+    assert_agrees(results, in_float64(LEFT_ALONE[name], *arrays))
+
+
+def test_one_attention_may_feed_the_scores_of_another():
+    def program(q, k, v):
+        return [softmax(softmax(q @ k.mT) @ v + q @ v) @ k]
+
+    arrays = [normal(2, 4, 4, seed=k) for k in range(3)]
+    count, results = recovered(program, arrays)
+    assert count == 2
+    assert_agrees(results, in_float64(program, *arrays))
+
+
+def test_a_numpy_function_is_one_kernel_that_stores_neither_mask_nor_copies(kernel_device):
+    def program(q, k, v):
+        k, v = (np.repeat(x, 2, axis=2) for x in (k, v))
+        scores = np.einsum("bshd,bthd->bhst", q * 0.25, k)
+        causal = ops.arange(k.shape[1]) <= ops.arange(q.shape[1])[:, None]
+        return np.einsum("bhst,bthd->bshd", softmax(np.where(causal, scores, -np.inf)), v)
+
+    arrays = normal(2, 40, 4, 8), normal(2, 40, 2, 8), normal(2, 40, 2, 8, seed=1)
+    function = jit(program, device=kernel_device)
+    assert_agrees(function(*arrays), in_float64(program, *arrays))
+    assert len(function.explain(*arrays).kernels) == 1
+
+
+TRANSFORMERS = """
+    bert-dynamo deberta-legacy gpt2_past-legacy llama_kv-dynamo llama_kv-legacy t5_encoder-legacy vit-dynamo
+    wav2vec2-dynamo whisper_encoder-dynamo
+"""
+
+
+@needs_corpus
+@pytest.mark.parametrize("name", TRANSFORMERS.split())
+def test_no_exported_transformer_keeps_a_softmax(name):
+    graph = recover(simplify(translate(load(SHARED / "models" / f"{name}.onnx")).graph))
+    found = [node for node in graph.nodes if node.op in ("softmax", "attention")]
+    assert [(node.op, node.attributes["layout"][1]) for node in found] == [("attention", (0, 2, 1, 3))] * 2
