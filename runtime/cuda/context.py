@@ -14,6 +14,7 @@ DEFAULT_STREAM = 0
 THREAD_STREAM = 2
 """CU_STREAM_PER_THREAD: another stream in each thread. Each takes turns with the default stream."""
 
+NON_BLOCKING = int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
 RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 
@@ -47,8 +48,7 @@ def allocation_site(address: int) -> tuple[int, int]:
 
 def new_stream() -> int:
     """One that never waits for the default stream. It lasts as long as the current context."""
-    flags = int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
-    return int(checked(driver.cuStreamCreate(flags), "create a stream"))
+    return int(checked(driver.cuStreamCreate(NON_BLOCKING), "create a stream"))
 
 
 def wait(stream: int) -> None:
@@ -63,7 +63,7 @@ class Context:
         self.index = index
         self.handle: int = retained.handle
         self.capture_lock = threading.Lock()
-        """Held while we capture a stream, when the driver forbids waiting for the whole context."""
+        """Held while we capture a stream, when the driver may forbid waiting for the whole context."""
         self._retained = retained
         self._native = driver.CUcontext(self.handle)
 

@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 from cuda.bindings import driver
 
+from ...shapes.errors import DeviceError
 from ..recurrence import Watch
-from .context import RELAXED, Context, checked, failure, new_stream
+from .context import NON_BLOCKING, RELAXED, Context, checked, failure, new_stream
 from .memory import Allocation
 
 Action: TypeAlias = Callable[[Sequence[int], int], None]
@@ -18,7 +19,9 @@ Action: TypeAlias = Callable[[Sequence[int], int], None]
 
 MOST_REPLAYS = 128
 MOST_BYTES = 2**30
-_NODE_BYTES = 8 * 2**10  # About what the driver keeps for each launch in a graph, on the host and the GPU.
+_NODE_BYTES = (
+    8 * 2**10
+)  # The driver keeps about 3 KiB on the GPU and 5 on the host for each launch in a graph.
 
 
 def graphs_are_on() -> bool:
@@ -106,7 +109,7 @@ class GraphCache:
 
     def capture(self, actions: Sequence[Action], addresses: Sequence[int]) -> Graph:
         """On a stream of our own, since the caller's may be the default one, or be shared with threads."""
-        self._stream = self._stream or new_stream()
+        self._stream = self._stream or _capture_stream(self.context.index)
         return Graph(self.context, actions, addresses, self._stream)
 
     def admit(self, seat: Seat, replay: Replay) -> None:
@@ -127,3 +130,20 @@ class GraphCache:
 
     def _arenas(self) -> set[Arena]:
         return {seat.replay.arena for seat in self._seats if seat.replay}
+
+
+def _capture_stream(gpu: int) -> int:
+    """While a stream is captured, waiting for its context fails, in any thread and any library.
+
+    The user cannot know when we capture, so the stream gets a green context of its own. That has all the
+    multiprocessors, and shares memory and kernels with the primary one. Drivers before CUDA 12.4 lack them.
+    """
+    action, kind = "create a green context", driver.CUdevResourceType.CU_DEV_RESOURCE_TYPE_SM
+    flags = int(driver.CUgreenCtxCreate_flags.CU_GREEN_CTX_DEFAULT_STREAM)
+    try:
+        multiprocessors = checked(driver.cuDeviceGetDevResource(gpu, kind), action)
+        description = checked(driver.cuDevResourceGenerateDesc([multiprocessors], 1), action)
+        green = checked(driver.cuGreenCtxCreate(description, gpu, flags), action)
+        return int(checked(driver.cuGreenCtxStreamCreate(green, NON_BLOCKING, 0), action))
+    except (DeviceError, RuntimeError):  # cuda-bindings raises the second for a function that is missing.
+        return new_stream()

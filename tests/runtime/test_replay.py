@@ -1,6 +1,7 @@
 """Replaying plans as CUDA graphs."""
 
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -236,3 +237,40 @@ def test_the_users_graph_outlives_ours(torch):
     graph.replay()
     for result in results:
         check_layers(result, x, weights)
+
+
+@pytest.mark.gpu
+def test_another_thread_may_wait_for_the_gpu_while_we_record(torch):
+    function, (x, weights), done = dimfuse.jit(layers), tensors(torch), threading.Event()
+    function(x, weights)
+
+    def keep_waiting():
+        while not done.wait(1e-4):
+            torch.cuda.synchronize()
+
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(keep_waiting)
+        try:
+            results = [[function(x[:rows], weights) for _ in range(4)][-1] for rows in range(2, 9)]
+        finally:
+            done.set()
+        waiting.result()
+    assert len(open_gpu().graphs) == len(results)
+    for result in results:
+        check_layers(result, x[: len(result)], weights)
+
+
+@pytest.mark.gpu
+def test_torch_compile_replays_a_module_at_each_size(torch):
+    torch.compiler.reset()
+    pairs = [(torch.nn.Linear(32, 32), torch.nn.LayerNorm(32)) for _ in range(4)]
+    module = torch.nn.Sequential(*sum(pairs, ())).cuda()
+    compiled = torch.compile(module, backend="dimfuse", dynamic=True)
+    with torch.no_grad():
+        for turn, rows in enumerate([5, 9] * 8):
+            module[2].weight.neg_()
+            if turn == 9:
+                module[4].bias.data = torch.randn(33, device="cuda")[1:]
+            x = torch.randn(rows, 32, device="cuda")
+            torch.testing.assert_close(compiled(x), module(x), atol=1e-4, rtol=1e-4)
+    assert len(open_gpu().graphs) >= 2

@@ -164,6 +164,9 @@ class SimulatedDriver:
     def cuStreamCreate(self, flags):
         return next(self._handles)
 
+    def cuDeviceGetDevResource(self, device, kind):
+        return self._driver.CUresult.CUDA_ERROR_NOT_SUPPORTED
+
     def cuStreamGetId(self, stream):
         if stream == _PER_THREAD:
             return vars(self._thread).setdefault("stream", -next(self._handles))
