@@ -1,21 +1,16 @@
 """Chooses sizes for the input dims that a user left open, such that the model accepts them."""
 
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import count
+from collections.abc import Iterable, Mapping, Sequence
 from typing import SupportsIndex
 
+import numpy as np
 from sympy import Symbol
 
 from dimfuse.shapes import dims
-from dimfuse.shapes.dims import Condition
 from dimfuse.shapes.errors import InputError
 from dimfuse.shapes.graph import Graph
-
-TYPICAL_SIZE = 64
-_REACH = 1024  # How far from the wanted size a search looks.
-_DEAD_ENDS = 400  # How many it may meet.
-_LOOKAHEAD = 24  # How many conditions it shows the prover at each step.
+from dimfuse.shapes.search import TYPICAL_SIZE, find_sizes
 
 
 def require_dims(symbols: Mapping[str, Symbol], names: Iterable[str]) -> None:
@@ -36,6 +31,26 @@ def named_sizes(symbols: Mapping[str, Symbol], given: Mapping[str, object]) -> d
     return {symbols[name]: as_size(name, size) for name, size in given.items()}
 
 
+def named_ranges(graph: Graph, given: Mapping[str, object]) -> dict[Symbol, range]:
+    """Ranges as a user gave them: a size, a `range`, or the least and the greatest size."""
+    symbols = {dim.name: dim for x in graph.inputs for dim in x.shape if dim.is_Symbol}
+    require_dims(symbols, given)
+    return {symbols[name]: _as_range(name, sizes) for name, sizes in given.items()}
+
+
+def _as_range(name: str, sizes: object) -> range:
+    ends, step = sizes, 1
+    if isinstance(sizes, range) and sizes:
+        ends, step = sorted((sizes[0], sizes[-1])), abs(sizes.step)
+    elif isinstance(sizes, int | np.integer):
+        ends = sizes, sizes
+    if isinstance(ends, tuple | list) and len(ends) == 2:
+        low, high = (as_size(name, end) for end in ends)
+        if low <= high:
+            return range(low, high + 1, step)
+    raise InputError(f"the range of {name!r} must be a size, a range, or (least, greatest), got {sizes!r}")
+
+
 def complete_sizes(graph: Graph, symbols: Sequence[Symbol], given: Mapping[str, object]) -> dict[Symbol, int]:
     """A size for each of `symbols`. Where `given` breaks a constraint, binding will say which."""
     fixed = named_sizes({symbol.name: symbol for symbol in symbols}, given)
@@ -46,55 +61,3 @@ def complete_sizes(graph: Graph, symbols: Sequence[Symbol], given: Mapping[str, 
     found = find_sizes([*conditions, *ordinary], fixed, typical) or find_sizes(conditions, fixed, typical)
     sizes = found or {**typical, **fixed}
     return {symbol: sizes[symbol] for symbol in symbols}
-
-
-def find_sizes(
-    conditions: Sequence[Condition], given: Mapping[Symbol, int], near: Mapping[Symbol, int]
-) -> dict[Symbol, int] | None:
-    """`given`, and for each symbol of `near` in turn the closest size that lets all conditions hold.
-
-    None if a short search finds no such sizes.
-    """
-    left = [dims.substitute(condition, given) for condition in conditions]
-    if dims.FALSE in left:
-        return None
-    free, sizes, dead_ends = list(near), dict(given), count()
-    stack: list[Iterator[tuple[int, list[Condition]]]] = []
-    while len(stack) < len(free):
-        symbol = free[len(stack)]
-        stack.append(_choices(left, symbol, near[symbol]))
-        while (choice := next(stack[-1], None)) is None:
-            stack.pop()
-            if not stack or next(dead_ends) > _DEAD_ENDS:
-                return None
-        sizes[free[len(stack) - 1]], left = choice
-    return sizes
-
-
-def _choices(
-    conditions: Sequence[Condition], symbol: Symbol, wanted: int
-) -> Iterator[tuple[int, list[Condition]]]:
-    """Sizes for `symbol`, the closest first, each with what then remains of the conditions."""
-    own = [x for x in conditions if symbol in dims.symbols_of(x)]
-    others = [x for x in conditions if symbol not in dims.symbols_of(x) and x is not dims.TRUE]
-    alone = [x for x in own if len(dims.symbols_of(x)) == 1]
-    facts = dims.Facts()
-    try:
-        for condition in [*alone, *own, *others][:_LOOKAHEAD] if len(own) > len(alone) else alone:
-            facts.assume(condition)
-    except dims.ContradictionError:
-        return
-    low, high = facts.bounds(symbol)
-    for size in _around(wanted, low or 0, high):
-        if all(dims.holds(condition, {symbol: size}) for condition in alone):
-            rest = [dims.substitute(condition, {symbol: size}) for condition in own]
-            if dims.FALSE not in rest:
-                yield size, [*rest, *others]
-
-
-def _around(wanted: int, low: int, high: int | None) -> Iterator[int]:
-    centre = max(low, wanted if high is None else min(wanted, high))
-    for distance in range(_REACH + 1):
-        for size in dict.fromkeys((centre - distance, centre + distance)):
-            if size >= low and (high is None or size <= high):
-                yield size

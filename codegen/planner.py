@@ -1,7 +1,6 @@
 """From the arguments of a call to its plan, lowering and generating only what no earlier call has."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -25,11 +24,13 @@ class _Case(NamedTuple):
 
 
 class Planner:
+    """Any number of threads may use one. Only those that need a new case wait for each other."""
+
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        self._cases: dict[tuple[Layout, ...], list[_Case]] = defaultdict(list)
-        self._variants = cache(Variants)
-        self._lock = threading.Lock()
+        self.graph = graph
+        self.variants = cache(Variants)
+        self._cases: dict[tuple[Layout, ...], tuple[_Case, ...]] = {}
+        self._lowering = threading.Lock()
 
     def plan(self, arguments: Sequence[Argument], limits: DeviceLimits) -> Plan:
         """Raises `InputError` if the arguments break a constraint."""
@@ -37,25 +38,30 @@ class Planner:
 
     def record(self, arguments: Sequence[Argument], limits: DeviceLimits) -> tuple[HostProgram, Recorder]:
         """The program that serves this call, and what it did."""
-        sizes = bind(self._graph, arguments)
+        sizes, layouts = bind(self.graph, arguments), tuple(map(layout_of, arguments))
 
         def attempt(case: _Case) -> tuple[HostProgram, Recorder] | None:
-            recorder = Recorder(arguments, limits, tuple(case.program.memory.checks), self._variants)
+            recorder = Recorder(arguments, limits, tuple(case.program.memory.checks), self.variants)
             served = case.host([sizes[symbol] for symbol in case.program.sizes], arguments, recorder)
             return (case.program, recorder) if served else None
 
-        with self._lock:
-            cases = self._cases[tuple(map(layout_of, arguments))]
-            if found := next(filter(None, map(attempt, cases)), None):
-                return found
-            cases.append(_load(lower(self._prepared, arguments, sizes)))
-            found = attempt(cases[-1])
-            assert found, "a program's guards hold for the call that it was lowered for"
+        def among_known() -> tuple[HostProgram, Recorder] | None:
+            return next(filter(None, map(attempt, self._cases.get(layouts, ()))), None)
+
+        if found := among_known():
             return found
+        with self._lowering:
+            if found := among_known():  # Another thread was first.
+                return found
+            case = _load(lower(self._prepared, arguments, sizes))
+            self._cases[layouts] = (*self._cases.get(layouts, ()), case)
+        found = attempt(case)
+        assert found, "a program's guards hold for the call that it was lowered for"
+        return found
 
     @cached_property
     def _prepared(self) -> Graph:
-        return prepare(self._graph)
+        return prepare(self.graph)
 
 
 def _load(program: HostProgram) -> _Case:

@@ -12,11 +12,10 @@ _PATIENCE = 1.0  # Seconds.
 
 def with_progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     total = len(items) if isinstance(items, Sized) else total
-    items, done, start = iter(items), 0, time.monotonic()
+    items, start = iter(items), time.monotonic()
     is_terminal = sys.stderr is not None and sys.stderr.isatty()
-    for item in items:
+    for done, item in enumerate(items, start=1):
         yield item
-        done += 1
         if is_terminal and done != total and time.monotonic() - start >= _PATIENCE:
             yield from _shown(items, description, done, total)
 

@@ -5,9 +5,9 @@ from itertools import cycle
 
 from sympy import Symbol
 
-from dimfuse._sizes import find_sizes
 from dimfuse.report import Report
 from dimfuse.shapes import dims
+from dimfuse.shapes.search import find_sizes
 
 _SMALL = (2, 3, 5, 7, 4, 6)  # Unlike each other, so that a formula with the wrong symbol shows.
 _MEDIUM = (3, 13, 22, 17, 10, 19)

@@ -11,6 +11,7 @@ from ..kernel import Nest
 from ..phases import Phases
 from .launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two, power_of_two_within
 from .reductions import MOST_PARTS, Layout, ReductionSchedule, Sharing, few_unrolls, held_vectors, staged
+from .symbolic import maximum, minimum
 from .vectors import Vectorizer
 
 _MOST_SHARED_BYTES = 48 * 1024
@@ -60,7 +61,16 @@ class ColumnScheduler:
         self._is_one_pass = self.online.phases.passes == 1
 
     def launches(self, occasion: Occasion) -> list[Launch]:
-        layout = self.layout(occasion)
+        return self._launches(occasion, self.layout(occasion))
+
+    def general(self, occasion: Occasion) -> list[Launch]:
+        block = _block(1, min(16, self.online.most_threads(1)), min(512, self.online.most_threads(1)))
+        unroll = min(self.online.unroll(1), 8)
+        return self._launches(
+            occasion, Layout(block=block, width=1, unroll=unroll, resident=False, most_threads=512)
+        )
+
+    def _launches(self, occasion: Occasion, layout: Layout) -> list[Launch]:
         form = self.plain if layout.resident else self.online
         how = form.vectorizer.resized(layout.width).choose_by_segments(occasion)
         columns, depth = form.sizes(occasion)
@@ -109,7 +119,7 @@ class ColumnScheduler:
             width = next((w for w in widths if down(w) <= 16), widths[-1])
         # Runs that start within a sector share it with another block, so they had better be twice as long.
         stretch, most = 1 if regular[0] == widest else 2, form.most_threads(width)
-        across = min(power_of_two(ceil_div(columns, width)), stretch * _NARROWEST * widest // width)
+        across = minimum(power_of_two(ceil_div(columns, width)), stretch * _NARROWEST * widest // width)
         if across * down(width) > most or (self._is_one_pass and down(width) > 8):
             return None
         return Layout(
@@ -128,21 +138,21 @@ class ColumnScheduler:
         vectors, steps = ceil_div(columns, width), ceil_div(depth, unroll)
         most, processors = min(512, form.most_threads(width)), occasion.limits.multiprocessors
         narrowest, parts = _NARROWEST * widest // width, 1
-        across = min(clamp(narrowest, power_of_two_within(vectors // processors), WARP), most)
+        across = minimum(clamp(narrowest, power_of_two_within(vectors // processors), WARP), most)
         # Narrow blocks may fill the GPU without a split, which costs a launch and perhaps a trip to memory.
         split_is_dear = not self._is_one_pass or (
             not form.phases.full_stores and depth * narrowest <= 16 * most
         )
         is_long = depth * across * ALIGNMENT * width // widest > _LONG_STREAM
         if split_is_dear and vectors // across >= (processors * 9 // 10 if is_long else processors // 3):
-            down = min(most // across, power_of_two(ceil_div(steps, 2 if self._is_one_pass else 5)))
+            down = minimum(most // across, power_of_two(ceil_div(steps, 2 if self._is_one_pass else 5)))
             if self._is_one_pass:  # More threads than fill the GPU would only have more to merge.
-                down = min(down, power_of_two(ceil_div(occasion.resident_threads, vectors)))
+                down = minimum(down, power_of_two(ceil_div(occasion.resident_threads, vectors)))
         else:
-            across = min(power_of_two(vectors), WARP * min(widest // width, 4), most)
-            down = min(most // across, power_of_two(ceil_div(steps, 8)))
+            across = minimum(power_of_two(vectors), WARP * min(widest // width, 4), most)
+            down = minimum(most // across, power_of_two(ceil_div(steps, 8)))
             to_fill = occasion.resident_threads // (across * down * ceil_div(vectors, across))
-            parts = clamp(1, min(to_fill, steps // (2 * down)), MOST_PARTS)
+            parts = clamp(1, minimum(to_fill, steps // (2 * down)), MOST_PARTS)
         return Layout(
             block=_block(across, down, min(_FEWEST_THREADS, most)),
             width=width,
@@ -155,4 +165,4 @@ class ColumnScheduler:
 
 
 def _block(across: int, down: int, fewest_threads: int) -> tuple[int, int]:
-    return max(across, fewest_threads // down), down
+    return maximum(across, fewest_threads // down), down

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from ...shapes.dims import Dim
 from ..ir import Buffer, Term
 from ..limits import DeviceLimits
+from .symbolic import maximum, minimum
 
 WARP = 32
 
@@ -60,6 +61,14 @@ class Scheduler(Protocol):
     def launches(self, occasion: Occasion) -> list[Launch]: ...
 
 
+@runtime_checkable
+class GeneralScheduler(Protocol):
+    """For a scheduler with so many variants that a standalone library has only those that it surely needs."""
+
+    def general(self, occasion: Occasion) -> list[Launch]:
+        """Valid at all sizes and addresses, with one schedule. It need not be fast."""
+
+
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
@@ -69,7 +78,7 @@ def round_up(a: int, multiple: int) -> int:
 
 
 def power_of_two(at_least: int) -> int:
-    return 1 << max(at_least - 1, 0).bit_length()
+    return 1 << maximum(at_least - 1, 0).bit_length()
 
 
 def power_of_two_within(at_most: int) -> int:
@@ -78,7 +87,7 @@ def power_of_two_within(at_most: int) -> int:
 
 
 def clamp(low: int, value: int, high: int) -> int:
-    return max(low, min(value, high))
+    return maximum(low, minimum(value, high))
 
 
 def division_constants(divisor: int, wide: bool) -> tuple[int, int]:

@@ -1,6 +1,5 @@
 """Pointwise nests: each block takes a contiguous run of vectors, in the order of the stores."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -9,7 +8,8 @@ from ...shapes.signature import ALIGNMENT
 from ..ir import Index, Quotient, Term, loads_in
 from ..kernel import Nest
 from .launch import Launch, Occasion, ceil_div, clamp
-from .vectors import Vectorization, Vectorizer
+from .symbolic import maximum
+from .vectors import SCALAR, Vectorization, Vectorizer
 
 _THREADS = 128
 
@@ -48,29 +48,36 @@ class PointwiseScheduler:
         ]
 
     def launches(self, occasion: Occasion) -> list[Launch]:
-        threads, unroll = _THREADS, self._unroll
-        vectorizations = tuple(vectorizer.choose(occasion) for vectorizer in self._vectorizers)
-        blocks = [
-            ceil_div(occasion.value(v.axis.size), v.width * unroll * threads) for v in self._vectorizers
-        ]
-        *starts, total = accumulate(blocks)
-        period = ceil_div(self._period(occasion), self._vectorizers[0].width * unroll * threads)
-        grid = (ceil_div(total, period), period) if 1 < period <= occasion.limits.grid[1] else (total, 1)
+        return self._launches(occasion, [v.choose(occasion) for v in self._vectorizers], self._unroll)
+
+    def general(self, occasion: Occasion) -> list[Launch]:
+        return self._launches(occasion, [SCALAR] * len(self._nests), unroll=4)
+
+    def _launches(self, occasion: Occasion, hows: list[Vectorization], unroll: int) -> list[Launch]:
+        spans = [how.width * unroll * _THREADS for how in hows]
+        sizes = (occasion.value(nest.axes[0].size) for nest in self._nests)
+        *starts, total = accumulate(map(ceil_div, sizes, spans))
+        period = ceil_div(self._period(occasion), spans[0])
+        period = maximum(period * (period <= occasion.limits.grid[1]), 1)
         schedule = PointwiseSchedule(
-            nests=self._nests, vectorizations=vectorizations, threads=threads, unroll=unroll
+            nests=self._nests, vectorizations=tuple(hows), threads=_THREADS, unroll=unroll
         )
-        return [Launch(schedule=schedule, grid=grid, block=(threads, 1), scalars=tuple(starts))]
+        grid = ceil_div(total, period), period
+        return [Launch(schedule=schedule, grid=grid, block=(_THREADS, 1), scalars=tuple(starts))]
 
     def _period(self, occasion: Occasion) -> int:
         """After how many points the loads of a large broadcast operand repeat; 0 if there is none.
 
         The cache would lose it between its uses, so blocks one period apart are launched together.
         """
-        repeated: Counter[int] = Counter()
+        repeated = []
         for load, quotient in self._quotients:
             period = occasion.value(quotient.divisor)
-            if occasion.value(load.offset.coefficient(quotient)) == -period < 0:
-                repeated[period] += period * load.dtype.itemsize
-        points = occasion.value(self._vectorizers[0].axis.size)
-        large = [p for p, size in repeated.items() if size > occasion.limits.cache_bytes // 16 and p < points]
-        return max(large, default=0)
+            repeats = occasion.value(load.offset.coefficient(quotient)) == -period
+            repeated.append((period, repeats * load.dtype.itemsize))
+        points, longest = occasion.value(self._vectorizers[0].axis.size), 0
+        for period, _ in repeated:  # Without a branch, since the period is no part of the kernel's text.
+            nbytes = period * sum(itemsize * (other == period) for other, itemsize in repeated)
+            is_large = (nbytes > occasion.limits.cache_bytes // 16) * (period < points)
+            longest = maximum(longest, period * is_large)
+        return longest

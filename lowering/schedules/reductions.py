@@ -7,6 +7,7 @@ from ..ir import Term
 from ..kernel import Nest
 from ..phases import Phases
 from .launch import Launch, clamp, power_of_two, round_up
+from .symbolic import maximum
 from .vectors import Vectorization
 
 MOST_PARTS = 1024
@@ -76,14 +77,16 @@ def held_vectors(width: int, widest: int, registers_per_lane: int) -> int:
 
 def few_unrolls(at_least: int) -> int:
     """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24, 32. Each is a variant to compile."""
-    return round_up(at_least, max(power_of_two(at_least) // 4, 1))
+    return round_up(at_least, maximum(power_of_two(at_least) // 4, 1))
 
 
 def staged(launch: Launch, phases: Phases, states: int, finish: Launch) -> list[Launch]:
     """The launches of a split with `states` results. `finish` serves a last stage that makes no pass."""
     parts, levels = launch.grid[1], len(phases.levels)
     stages = [launch] * levels + [launch if phases.last_stores else finish]
-    scratch_bytes = max(levels * parts * states * phases.state_bytes, 1)  # Every stage takes the parameter.
+    scratch_bytes = maximum(
+        levels * parts * states * phases.state_bytes, 1
+    )  # Every stage takes the parameter.
     found = []
     for stage, plain in enumerate(stages):
         assert isinstance(plain.schedule, ReductionSchedule)

@@ -18,7 +18,8 @@ from .reductions import (
     few_unrolls,
     held_vectors,
 )
-from .vectors import Vectorization, Vectorizer
+from .symbolic import maximum, minimum
+from .vectors import SCALAR, Vectorization, Vectorizer
 
 SLOTS_PER_LEVEL = WARP + 1
 """States in shared memory: one for each warp, and one for the cluster."""
@@ -75,12 +76,12 @@ class Cut(NamedTuple):
 
     def held(self) -> Layout:
         """The narrowest team that holds a row, though one wide enough to move 64 bytes at a time."""
-        fewest = 1 if self.is_short_and_ragged else min(self.vectors, max(4, self.unroll))
-        threads = max(ceil_div(self.vectors, self.unroll), fewest)
+        fewest = 1 if self.is_short_and_ragged else minimum(self.vectors, max(4, self.unroll))
+        threads = maximum(ceil_div(self.vectors, self.unroll), fewest)
         threads = power_of_two(threads) if threads <= WARP else round_up(threads, WARP)
         unroll = few_unrolls(ceil_div(self.vectors, threads))
         return Layout(
-            block=(threads, max(1, TEAM_THREADS // threads)),
+            block=(threads, maximum(1, TEAM_THREADS // threads)),
             width=self.how.width,
             unroll=unroll,
             resident=True,
@@ -131,10 +132,12 @@ class RowForm:
         self.dense_stores = tuple(store for store in phases.full_stores if store.offset is dense)
         self.reads_shared_vectors = any(map(lanes.vector_loads, shared))
 
-    def cut(self, occasion: Occasion, peel: bool = True) -> Cut:
+    def cut(self, occasion: Occasion, peel: bool = True, scalar: bool = False) -> Cut:
         """Into the widest vectors that can be stored whole, unless the row has only one or two."""
         rows, length = occasion.value(self.phases.kept.size), occasion.value(self.phases.reduced.size)
         widest = self.vectorizer.width
+        if scalar:
+            return Cut(SCALAR, rows, length, held_vectors(1, widest, self.registers_per_lane))
         is_short = length < 2 * widest and not occasion.wide
         choices = (
             narrow.choose(occasion, peel=peel and not is_short) for narrow in self.vectorizer.narrowings()

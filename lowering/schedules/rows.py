@@ -11,6 +11,7 @@ from ..limits import PORTABLE_CLUSTER
 from .launch import Launch, Occasion, ceil_div, clamp, power_of_two
 from .reductions import HELD_REGISTERS, MOST_PARTS, Layout, Sharing, staged
 from .row_forms import Cut, RowForm
+from .symbolic import maximum, minimum
 
 _STASH_BYTES = 64 * 1024
 """For a block, so that a multiprocessor has several, and some load while others compute."""
@@ -29,6 +30,10 @@ class RowScheduler:
             return [launch]
         return staged(launch, form.phases, cut.rows, replace(launch, grid=(launch.grid[0], 1)))
 
+    def general(self, occasion: Occasion) -> list[Launch]:
+        cut = self.online.cut(occasion, scalar=True)
+        return [self.online.launch(cut, cut.streamed(cut.unroll, 512, Sharing.BLOCK, parts=1))]
+
     def layout(self, occasion: Occasion) -> Layout:
         cut = self.plain.cut(occasion)
         if cut.vectors <= cut.unroll * 512:
@@ -36,7 +41,7 @@ class RowScheduler:
         cut, limits = self.online.cut(occasion), occasion.limits
         # Blocks for each row: as many as fill the GPU, if each gets a whole round of work.
         to_fill = ceil_div(occasion.resident_threads, 512 * cut.rows)
-        to_fill = min(to_fill, cut.vectors // (512 * cut.unroll), MOST_PARTS)
+        to_fill = minimum(to_fill, cut.vectors // (512 * cut.unroll), MOST_PARTS)
         if self.online.phases.passes == 1:
             threads = 512 if self.online.phases.state_bytes <= 16 else 256  # Large states are dear to merge.
             return cut.streamed(cut.unroll, threads, Sharing.SPLIT, to_fill if to_fill > 2 else 1)
@@ -52,7 +57,7 @@ class RowScheduler:
         """With enough rows in a block to fill the sectors of a transposed operand, if it has one."""
         held = cut.held()
         for rows in (16, 8) if self.plain.crossed else ():
-            layout = replace(held, block=(held.block[0], max(rows, held.block[1])), crosswise=True)
+            layout = replace(held, block=(held.block[0], maximum(rows, held.block[1])), crosswise=True)
             fits = self.plain.shared_bytes(cut, layout) <= occasion.limits.shared_bytes_per_block
             if fits and rows <= cut.rows and held.block[0] * rows <= 1024:
                 return layout
@@ -62,7 +67,7 @@ class RowScheduler:
         """For several passes. The row stays in shared memory if that leaves some room for the L1 cache."""
         form = self.online
         row_bytes = cut.vectors * form.reread_bytes(cut)
-        parts = min(power_of_two(max(ceil_div(row_bytes, _STASH_BYTES), to_fill)), cluster)
+        parts = minimum(power_of_two(maximum(ceil_div(row_bytes, _STASH_BYTES), to_fill)), cluster)
         alone = cut.streamed(cut.unroll, 1024, Sharing.CLUSTER, parts)
         if row_bytes > parts * _STASH_BYTES:  # A multiprocessor will have only one block.
             layout = alone

@@ -8,6 +8,7 @@ from ..kernel import Nest
 from ..lanes import Lanes
 from .launch import Launch, Occasion, ceil_div, division_constants, power_of_two, round_up
 from .pointwise import PointwiseScheduler
+from .symbolic import minimum
 from .vectors import Vectorization, Vectorizer
 
 _MOST_STAGED = 4
@@ -91,19 +92,22 @@ class TileScheduler:
             )
         ]
 
+    def general(self, occasion: Occasion) -> list[Launch]:
+        return self._flat.general(occasion)
+
     def shape(self, occasion: Occasion, loaded: int, stored: int) -> tuple[int, int, int] | None:
         """Threads, and the sides of a tile along the loads and the stores. None if tiles do not pay."""
         # With few interleaved streams, or small matrices, the caches do the transposing.
-        if min(loaded, stored) <= 4 or loaded * stored < 1024:
+        if minimum(loaded, stored) <= 4 or loaded * stored < 1024:
             return None
         if self._stores.is_regular(occasion) and stored % 8 == 0:
             threads, size, store_side = 256, 4096, 64
         else:  # Each run of stores ends within a sector that another block must fill, so make runs long.
             threads, size, store_side = 512, 8192, 256
-        store_side = min(store_side, power_of_two(stored))
-        load_side = min(size // store_side, power_of_two(loaded))
-        store_side = min(size // load_side, power_of_two(stored))
-        return min(threads, load_side * store_side // 16), load_side, store_side
+        store_side = minimum(store_side, power_of_two(stored))
+        load_side = minimum(size // store_side, power_of_two(loaded))
+        store_side = minimum(size // load_side, power_of_two(stored))
+        return minimum(threads, load_side * store_side // 16), load_side, store_side
 
 
 def _regular_or_scalar(vectorizer: Vectorizer, occasion: Occasion, side: int) -> Vectorization:

@@ -44,6 +44,10 @@ class Vectorization:
         return f"vectors of {self.width}" + (f" ({details})" if details else "")
 
 
+SCALAR = Vectorization(width=1)
+"""Single elements are whole and aligned at all sizes."""
+
+
 class Vectorizer:
     """For computing `values` and doing `stores` along `axis`."""
 
@@ -78,7 +82,7 @@ class Vectorizer:
     def choose(self, occasion: Occasion, *, peel: bool = False) -> Vectorization:
         """With `peel`, rows may start with a partial vector if that aligns the anchor."""
         if self.width == 1:
-            return Vectorization(width=1)
+            return SCALAR
         anchor = self.anchor if peel else None
         ragged = occasion.value(self.axis.size) % self.width != 0
         # Huge tensors are rare, so they get the most general variant only.

@@ -16,9 +16,9 @@ from dimfuse._check.probing import probed
 from dimfuse._check.runner import RefusalError, Runner
 from dimfuse._conditions import parse_condition
 from dimfuse._encoder import encoder, encoder_inputs
-from dimfuse._sizes import find_sizes
 from dimfuse.shapes import dims
 from dimfuse.shapes.from_onnx import load
+from dimfuse.shapes.search import find_sizes
 from support.onnx_models import parse
 
 ort = pytest.importorskip("onnxruntime")

@@ -1,0 +1,1 @@
+"""Every case and kernel variant that a range of sizes needs, found without trying each size."""

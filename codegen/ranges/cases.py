@@ -1,0 +1,71 @@
+"""The cases that a range of sizes falls into."""
+
+import warnings
+from collections.abc import Container, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from sympy import Symbol
+
+from ...lowering.host import HostProgram
+from ...lowering.limits import DeviceLimits
+from ...shapes import dims
+from ...shapes.dims import Condition, Dim
+from ...shapes.errors import UnsupportedError
+from ..planner import Planner
+from .formulas import Formulas
+from .region import Region
+from .space import Ranges, Space, dense_arguments
+
+_MOST_CASES = 512
+
+
+class Covered(NamedTuple):
+    """A case, with its calls within the ranges."""
+
+    program: HostProgram
+    guards: tuple[Condition, ...]
+    """In terms of the input dims."""
+    formulas: Formulas
+    region: Region
+    smallest: dict[Symbol, int]
+
+
+def cover(
+    planner: Planner, ranges: Ranges, limits: DeviceLimits, by_value: Container[int] = ()
+) -> Iterator[Covered]:
+    """Lowers a call that no case serves, and takes away what the new case does serve, until none is left."""
+    space = Space(planner.graph, ranges)
+    found: dict[HostProgram, tuple[Condition, ...]] = {}
+    pending: list[tuple[Condition, ...]] = [()]
+    while pending:
+        wanted = pending.pop()
+        if (sizes := space.example(wanted)) is None:
+            if space.may_have(wanted):
+                condition = dims.to_text(dims.all_of(*wanted))
+                warnings.warn(f"found no sizes with {condition}, so any such are left out", stacklevel=2)
+            continue
+        program, _ = planner.record(dense_arguments(planner.graph, sizes, by_value), limits)
+        if program not in found:
+            if len(found) == _MOST_CASES:
+                raise UnsupportedError(f"these sizes need over {_MOST_CASES} cases; give narrower ranges")
+            yield (case := _covered(space, program, sizes))
+            found[program] = case.guards
+        asked = [guard for guard in found[program] if guard not in wanted]
+        pending += [(*wanted, *asked[:k], dims.negate(guard)) for k, guard in enumerate(asked)]
+
+
+def _covered(space: Space, program: HostProgram, example: Mapping[Symbol, int]) -> Covered:
+    spelt: dict[Dim, Dim] = {}
+    for symbol, formula in program.definitions.items():
+        spelt[symbol] = dims.substitute(formula, spelt)
+    guards = tuple(dims.substitute(guard, spelt) for guard in program.guards)
+    known = {*space.symbols, *spelt}  # A schedule decides the sizes that have other symbols.
+    tensors = [
+        dims.mul(count, buffer.dtype.itemsize)
+        for buffer, count in program.memory.sizes.items()
+        if dims.symbols_of(count) <= known
+    ]
+    formulas, region = space.part(guards, example, program.definitions, tensors)
+    smallest = space.sizes(region.points[:, np.abs(region.points).sum(axis=0).argmin()])
+    return Covered(program, guards, formulas, region, smallest)
