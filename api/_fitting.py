@@ -10,6 +10,8 @@ from sympy import Symbol
 
 from dimfuse.codegen.explain import bytes_text
 from dimfuse.shapes import dims
+from dimfuse.shapes.dims import Condition
+from dimfuse.shapes.dims.polynomials import polynomial
 from dimfuse.shapes.errors import InputError
 from dimfuse.shapes.graph import Graph
 from dimfuse.shapes.search import TYPICAL_SIZE, find_sizes
@@ -56,12 +58,21 @@ def largest_fit(
     need: Callable[[Sizes], int],
 ) -> Fit:
     """Bisects among the sizes that `graph` accepts. Each is planned, so each is in its own case."""
-    stated = [x.condition for x in (*graph.assumptions, *graph.constraints) if not x.on_data]
+    stated = [x for x in (*graph.assumptions, *graph.constraints) if not x.on_data]
+    for x in stated:
+        if dims.symbols_of(x.condition) <= fixed.keys() and not dims.holds(x.condition, fixed):
+            raise InputError(x.explain_failure(fixed))
     others = {symbol: TYPICAL_SIZE for symbol in symbols if symbol not in fixed and symbol != varied}
 
+    conditions = [dims.ge(varied, 1), *(dims.substitute(x.condition, fixed) for x in stated)]
+    isolated = _solutions(conditions, varied)
+
     def accepted(near: int, at_most: int) -> Sizes | None:
-        within = [dims.ge(varied, 1), dims.le(varied, at_most)]
-        return find_sizes([*within, *stated], fixed, {varied: near, **others})
+        """The search looks only so far, and a broadcast leaves wide gaps between the sizes that it allows."""
+        for start in (near, *(size for size in isolated if size <= at_most)):
+            if sizes := find_sizes([dims.le(varied, at_most), *conditions], fixed, {varied: start, **others}):
+                return sizes
+        return None
 
     best = accepted(1, _HUGE)
     if best is None:
@@ -83,3 +94,10 @@ def largest_fit(
         low = middle
     found = {} if best[varied] > _HUGE // 2 else {symbol.name: size for symbol, size in best.items()}
     return Fit(varied.name, budget, found, is_full=high is not None)
+
+
+def _solutions(conditions: Sequence[Condition], symbol: Symbol) -> list[int]:
+    """The sizes that the conditions' linear equations single out for `symbol`, the largest first."""
+    sides = (polynomial(equation.args[0]) for x in conditions for equation in x.atoms(dims.IsZero))
+    roots = {-side.constant // side.terms[symbol,] for side in sides if side.lone_atom == symbol}
+    return sorted(roots, reverse=True)

@@ -108,10 +108,8 @@ class Meter:
             Argument.contiguous(x.dtype, tuple(dims.evaluate(dim, sizes) for dim in x.shape))
             for x in self._graph.inputs
         ]
-        visits, limits = (
-            self._dispatcher.visits(self._graph, arguments, data.given),
-            self._dispatcher.limits(),
-        )
+        limits = self._dispatcher.limits()
+        visits = self._dispatcher.visits(self._graph, arguments, data.given)
         data.require_bounds([visit for _, visit in visits])
         return [_Part(x, footprint(*planner.record(x.arguments, limits))) for planner, x in visits]
 

@@ -65,7 +65,7 @@ def worst_arena(model, names, trials):
 def main():
     parser = options_parser(__doc__)
     parser.add_argument("--corpus", type=Path, default=os.environ.get("DIMFUSE_CORPUS"), metavar="FOLDER")
-    parser.add_argument("--budgets", nargs="*", default=["1.1GiB", "4GiB"], metavar="BYTES")
+    parser.add_argument("--budgets", nargs="*", default=["1.1GiB", "2.1GiB"], metavar="BYTES")
     parser.add_argument("--random", type=int, metavar="N", help="find the worst arena among N sizes instead")
     options, results = parser.parse_args(), {}
     if options.corpus is None:

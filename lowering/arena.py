@@ -24,7 +24,7 @@ GRANULE = 256
 """Every offset is a multiple of this, as cuBLAS asks of its workspace and prefers for its operands."""
 
 _SAMPLES = 48
-_LARGEST_SAMPLE = 1 << 13
+_WIDEST_RANGE = 1 << 13
 
 
 def lay_out(steps: Sequence[Step], memory: Memory, case: Case) -> Arena:
@@ -33,18 +33,14 @@ def lay_out(steps: Sequence[Step], memory: Memory, case: Case) -> Arena:
         return Arena(definitions={}, offsets={}, workspace=dims.ZERO, nbytes=dims.ZERO)
     buffers = list(lives)
     sizes = [_padded(buffer, memory.sizes[buffer]) for buffer in buffers]
-    stack = pack(list(lives.values()), _sampled(sizes, case))
-    levels = _Levels(case)
-    starts: dict[int, Dim] = {}
-    ends: dict[int, Dim] = {}
-    for block, below in stack.items():
-        # A block that lies under another of them cannot be the highest.
-        covered = {lower for other in below for lower in stack[other]}
-        starts[block] = levels.highest(ends[other] for other in below if other not in covered)
-        ends[block] = dims.add(starts[block], sizes[block])
-    covered = {lower for below in stack.values() for lower in below}
-    top = levels.highest(end for block, end in ends.items() if block not in covered)
-    offsets = {buffer: _rounded_down(starts[block]) for block, buffer in enumerate(buffers)}
+    levels, offsets = _Levels(case), {}
+    skyline = [dims.ZERO] * len(steps)  # At each step, where the buffers that have been placed end.
+    for block in pack(list(lives.values()), _sampled(sizes, case)):
+        first, last = lives[buffers[block]]
+        start = levels.highest(skyline[first : last + 1])
+        offsets[buffers[block]] = _rounded_down(start)
+        skyline[first : last + 1] = [dims.add(start, sizes[block])] * (last + 1 - first)
+    top = levels.highest(skyline)
     return Arena(definitions=levels.definitions, offsets=offsets, workspace=_rounded_down(top), nbytes=top)
 
 
@@ -57,7 +53,7 @@ class _Levels:
         self._names: dict[Dim, Symbol] = {}
 
     def highest(self, ends: Iterable[Dim]) -> Dim:
-        level = dims.maximum(*(dict.fromkeys(ends) or [0]))
+        level = dims.maximum(*dict.fromkeys(ends))
         if not isinstance(level, dims.Max):
             return level
         if level not in self._names:
@@ -89,7 +85,7 @@ def _sampled(sizes: Sequence[Dim], case: Case) -> Samples:
     for symbol in sorted(used - case.definitions.keys(), key=dims.to_text):
         low, high = case.facts.bounds(symbol)
         low = max(low or 0, 0)
-        ranges[symbol] = low, max(low, _LARGEST_SAMPLE) if high is None else high
+        ranges[symbol] = low, low + _WIDEST_RANGE if high is None else min(high, low + _WIDEST_RANGE)
     generator, values = random.Random(0), {size: np.empty(_SAMPLES) for size in distinct}
     for k in range(_SAMPLES):
         sample = {symbol: _between(*limits, generator) for symbol, limits in ranges.items()}

@@ -5,11 +5,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dimfuse import ops
+from dimfuse import compile, jit, ops
 from dimfuse.codegen.plan import KernelStep
 from dimfuse.lowering.ir import Store, loads_in
 from dimfuse.lowering.limits import H100
-from support.kernels import Checked, Planned, dense, limited, sample
+from dimfuse.shapes.dtypes import FLOATS
+from support.devices import imitation_device
+from support.kernels import Checked, Planned, assert_agrees, dense, limited, sample
+from support.onnx_models import parse
+from support.random_programs import RandomProgram, random_programs
 
 
 def updates(function, *arrays):
@@ -152,3 +156,36 @@ def checked_layers(kernel_device):
 @given(st.sampled_from([4, 8, 16]), st.sampled_from([4, 8, 16]))
 def test_layers_share_an_arena_whichever_tensor_is_larger(checked_layers, length, width):
     checked_layers(sample((length, width)) / 4, sample((width, width), seed=1) / 16)
+
+
+class OnTemporaries(RandomProgram):
+    """Its float arguments first pass through a product with 1, so that its kernels may overwrite them."""
+
+    def compiled(self, device):
+        program = super().compiled("cpu").__wrapped__
+
+        def copied(x):
+            return (x.reshape(-1, 1) @ np.ones((1, 1), x.dtype)).reshape(x.shape) if x.dtype in FLOATS else x
+
+        return jit(lambda *arrays: program(*map(copied, arrays)), device=device)
+
+
+@settings(max_examples=8)
+@given(program=random_programs())
+def test_random_programs_may_overwrite_their_operands(program):
+    OnTemporaries(program.values, program.outputs, program.calls).check(imitation_device())
+
+
+def test_a_scatter_into_an_operand_that_dies_copies_nothing(kernel_device):
+    model = compile(
+        parse("""(float[n, 8] x, int64[k, 1] at, float[k, 8] rows) => (float[] y, float[] square) {
+            t = Transpose(x) a = MatMul(x, t) b = MatMul(a, x)
+            square = MatMul(t, b) y = ScatterND(b, at, rows) }"""),
+        kernel_device,
+    )
+    x, rows, at = sample((9, 8)), sample((2, 8), seed=1), np.array([[7], [2]])
+    want = x @ x.T @ x
+    square = x.T @ want
+    want[at[:, 0]] = rows
+    assert_agrees([*model(x=x, at=at, rows=rows).values()], [want, square])
+    assert model.memory(n=9, k=2).lower_bound_bytes == 4 * 9 * 9  # Only `a`, since `b` is written to `y`.

@@ -9,11 +9,12 @@ from dimfuse.lowering.liveness import Lifetime
 from dimfuse.lowering.packing import pack
 
 
-def starts_of(stack, sizes):
-    starts = {}
-    for block, below in stack.items():
-        starts[block] = np.max([0 * sizes[block], *(starts[other] + sizes[other] for other in below)], axis=0)
-    return np.array([starts[block] for block in range(len(sizes))])
+def height(lives, order, sizes):
+    skyline = np.zeros((max(life.last for life in lives) + 1, sizes.shape[1]))
+    for block in order:
+        span = skyline[lives[block].first : lives[block].last + 1]
+        span[:] = span.max(axis=0) + sizes[block]
+    return skyline.max(axis=0)
 
 
 def most_live(lives, sizes):
@@ -24,21 +25,22 @@ def most_live(lives, sizes):
 @given(
     st.lists(st.tuples(st.integers(0, 12), st.integers(0, 6)), min_size=1, max_size=24), st.integers(0, 99)
 )
-def test_live_blocks_never_overlap_even_at_sizes_in_another_order(spans, seed):
+def test_each_block_is_stacked_once_however_far_apart_the_sizes_are(spans, seed):
     lives = [Lifetime(first, first + length) for first, length in spans]
-    seen, unseen = 2 ** np.random.default_rng(seed).integers(0, 56, (2, len(lives), 6))
-    starts = starts_of(pack(lives, seen.astype(float)), unseen)
-    ends = starts + unseen
-    for a, b in zip(*np.triu_indices(len(lives), 1), strict=True):
-        if lives[a].first <= lives[b].last and lives[b].first <= lives[a].last:
-            assert ((ends[a] <= starts[b]) | (ends[b] <= starts[a])).all()
+    sizes = 2.0 ** np.random.default_rng(seed).integers(0, 80, (len(lives), 6))
+    assert sorted(pack(lives, sizes)) == list(range(len(lives)))
+
+
+def test_thousands_of_blocks_that_wait_for_one_step_waste_little():
+    lives = [life for k in range(2000) for life in (Lifetime(2 * k, 2 * k + 1), Lifetime(2 * k + 1, 4000))]
+    sizes = np.random.default_rng(0).uniform(1, 9, (len(lives), 4))
+    assert (height(lives, pack(lives, sizes), sizes) <= 1.01 * sizes[1::2].sum(axis=0)).all()
 
 
 def test_a_chain_needs_only_two_neighbours_at_every_size():
     lives = [Lifetime(k, k + 1) for k in range(30)]
     seen, unseen = np.random.default_rng(0).integers(1, 100, (2, 30, 48))
-    height = (starts_of(pack(lives, seen.astype(float)), unseen) + unseen).max(axis=0)
-    assert (height <= 1.15 * most_live(lives, unseen)).all()
+    assert (height(lives, pack(lives, seen.astype(float)), unseen) <= 1.15 * most_live(lives, unseen)).all()
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -51,5 +53,5 @@ def test_the_height_is_near_what_is_live_whichever_kind_of_tensor_is_largest(see
         batch, seq = 2 ** rng.uniform(0, 13, (2, samples))
         return np.array([256 * batch * seq, batch * seq * seq, 1024 * batch])[kinds] * factors
 
-    stack, unseen = pack(lives, sizes(48)), sizes(300)
-    assert ((starts_of(stack, unseen) + unseen).max(axis=0) <= 1.15 * most_live(lives, unseen)).all()
+    order, unseen = pack(lives, sizes(48)), sizes(300)
+    assert (height(lives, order, unseen) <= 1.15 * most_live(lives, unseen)).all()
