@@ -3,9 +3,9 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from cuda.bindings import driver
 
@@ -28,16 +28,19 @@ def graphs_are_on() -> bool:
     return os.environ.get("DIMFUSE_GRAPHS") != "0"
 
 
-class Graph:
-    """The action that does what `actions` do at `addresses`. They are captured from `stream`."""
+class Branch(NamedTuple):
+    action: Action
+    addresses: Sequence[int]
 
-    def __init__(
-        self, context: Context, actions: Sequence[Action], addresses: Sequence[int], stream: int
-    ) -> None:
+
+class Graph:
+    """An action that runs `stages` in turn, and the branches of each side by side. It captures `stream`."""
+
+    def __init__(self, context: Context, stages: Iterable[Sequence[Branch]], stream: int) -> None:
         checked(driver.cuStreamBeginCapture(stream, RELAXED), "record a graph")
         try:
-            for action in actions:
-                action(addresses, stream)
+            for branches in stages:
+                _capture_stage(branches, stream)
         finally:
             graph = checked(driver.cuStreamEndCapture(stream), "record a graph")
             reply = driver.cuGraphInstantiate(graph, 0)
@@ -49,6 +52,31 @@ class Graph:
         (status,) = driver.cuGraphLaunch(self._executable, stream)
         if status:
             raise failure(status, "launch a graph")
+
+
+def _capture_stage(branches: Sequence[Branch], stream: int) -> None:
+    if len(branches) == 1:
+        ((action, addresses),) = branches
+        action(addresses, stream)
+        return
+    fork, ends = _last_nodes(stream), []
+    for action, addresses in branches:
+        _continue_after(fork, stream)
+        action(addresses, stream)
+        ends += _last_nodes(stream)
+    _continue_after(ends, stream)
+
+
+def _last_nodes(stream: int) -> list[Any]:
+    ask = getattr(driver, "cuStreamGetCaptureInfo_v3", driver.cuStreamGetCaptureInfo)  # As CUDA 12 names it.
+    checked(reply := ask(stream), "record a graph")
+    return list(reply[4])
+
+
+def _continue_after(nodes: list[Any], stream: int) -> None:
+    update = getattr(driver, "cuStreamUpdateCaptureDependencies_v2", driver.cuStreamUpdateCaptureDependencies)
+    replace = int(driver.CUstreamUpdateCaptureDependencies_flags.CU_STREAM_SET_CAPTURE_DEPENDENCIES)
+    checked(update(stream, nodes, None, len(nodes), replace), "record a graph")
 
 
 class Arena(Allocation):
@@ -107,10 +135,10 @@ class GraphCache:
             return max(fitting, key=lambda arena: arena.nbytes)  # So that smaller ones fall out of use.
         return Arena(self.context, 1 << (nbytes - 1).bit_length(), stream_id)
 
-    def capture(self, actions: Sequence[Action], addresses: Sequence[int]) -> Graph:
+    def capture(self, stages: Iterable[Sequence[Branch]]) -> Graph:
         """On a stream of our own, since the caller's may be the default one, or be shared with threads."""
         self._stream = self._stream or _capture_stream(self.context.index)
-        return Graph(self.context, actions, addresses, self._stream)
+        return Graph(self.context, stages, self._stream)
 
     def admit(self, seat: Seat, replay: Replay) -> None:
         """Make room by evicting the replays that were used longest ago."""

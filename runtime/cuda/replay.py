@@ -2,18 +2,20 @@
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import itemgetter
 
 from cuda.bindings import driver
 
-from ...codegen.plan import ConstantSlot, InputSlot, OutputSlot, Plan, ScratchSlot, Slot
+from ...codegen.plan import WORKSPACE_BYTES, ConstantSlot, InputSlot, OutputSlot, Plan, ScratchSlot, Slot
 from ...shapes.errors import DeviceError
 from ...shapes.signature import Argument
 from ..addresses import Addresses
+from ..branches import side_by_side
+from ..packing import pack
 from ..recurrence import SHORTEST_GRAPH, pays, split
 from .context import checked
-from .graphs import MOST_BYTES, Action, GraphCache, Replay, Seat
+from .graphs import MOST_BYTES, Action, Branch, GraphCache, Replay, Seat
 
 _LARGEST_ARENA = MOST_BYTES // 4
 _MOST_STREAMS = 32
@@ -44,9 +46,7 @@ class Replayer:
     def __init__(
         self, plan: Plan, actions: Sequence[Action], addresses: Addresses, cache: GraphCache
     ) -> None:
-        self._slots = [step.slots for step in plan.steps]
-        self._arena_bytes = plan.arena_bytes
-        self._actions, self._addresses, self._cache = actions, addresses, cache
+        self._plan, self._actions, self._addresses, self._cache = plan, actions, addresses, cache
         self._seats: dict[int, Seat] = {}
 
     def __call__(self, words: list[int], stream: int) -> bool:
@@ -91,19 +91,31 @@ class Replayer:
             lock.release()
 
     def _record(self, loose: frozenset[int], words: list[int], stream_id: int) -> Replay | None:
-        positions = self._addresses.positions
-        taken = [{positions[slot] for slot in slots} for slots in self._slots]
+        plan, positions = self._plan, self._addresses.positions
+        taken = [{positions[slot] for slot in step.slots} for step in plan.steps]
         pieces = split([not loose.isdisjoint(step) for step in taken])
         if not pays(pieces):
             return None
-        arena = self._cache.arena(self._arena_bytes, stream_id)
+        graphs = {steps: side_by_side(plan, steps) for steps, as_graph in pieces if as_graph}
+        branches = max(len(group) for groups in graphs.values() for group in groups)
+        *workspaces, nbytes = pack([plan.arena_bytes, *[WORKSPACE_BYTES] * (branches - 1)])
+        arena = self._cache.arena(nbytes, stream_id)
         rest = self._addresses.rest(arena.address)
-        addresses = self._addresses.of_slots(words + rest)
+        tables = [list(self._addresses.of_slots(words + rest)) for _ in range(branches)]
+        if plan.workspace is not None:
+            for table, offset in zip(tables[1:], workspaces[1:], strict=True):
+                table[plan.workspace] = arena.address + offset
         actions: list[Action] = []
-        for steps, as_graph in pieces:
-            part = self._actions[steps.start : steps.stop]
-            actions += [self._cache.capture(part, addresses)] if as_graph else part
-        in_graphs = [taken[step] for steps, as_graph in pieces if as_graph for step in steps]
+        for steps, _ in pieces:
+            actions += [self._graph(graphs[steps], tables)] if steps in graphs else self._of(steps)
+        in_graphs = [taken[step] for steps in graphs for step in steps]
         held = sorted(position for position in set().union(*in_graphs) if position < len(words))
         fixed = itemgetter(*held, slice(0))  # The slice lets `held` be empty.
         return Replay(actions, len(in_graphs), arena, rest, fixed, fixed(words))
+
+    def _graph(self, groups: Iterable[Iterable[int]], tables: Sequence[Sequence[int]]) -> Action:
+        """`tables` has the addresses for each branch."""
+        return self._cache.capture([*map(Branch, self._of(group), tables)] for group in groups)
+
+    def _of(self, steps: Iterable[int]) -> list[Action]:
+        return [self._actions[step] for step in steps]

@@ -11,12 +11,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_equal
 
 import dimfuse
+from dimfuse.codegen.plan import InputSlot, MatmulStep, Matrices, Plan, ScratchSlot
 from dimfuse.runtime.arrays import NUMPY, Home, describe
 from dimfuse.runtime.cuda import open_gpu
 from dimfuse.runtime.recurrence import SHORTEST_GRAPH, split
+from dimfuse.shapes.dtypes import INT32
 from dimfuse.shapes.errors import InputError
-from support.chains import BAD, Chain
+from support.chains import BAD, MIX, Chain
 from support.libraries import LIBRARIES
+from support.plans import output
 from support.simulated_driver import simulated_gpu
 
 LAYERS = Chain((*range(1, 6), *[None] * 10))
@@ -83,6 +86,41 @@ def test_results_are_right_whatever_moves_and_whatever_is_held(seed, chain, turn
                 check(*held.pop())
         for results, expected in held:
             check(results, expected)
+
+
+cells = st.integers(0, 5)
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 999), st.lists(st.tuples(cells, cells, cells), min_size=3, max_size=12))
+def test_products_run_side_by_side_only_where_that_changes_nothing(seed, products):
+    """Each product reads two of six cells of the arena and writes one, through slots of its own."""
+    size, hosts = 64, arrays_of(6, 64)
+    slots, steps, values = [ScratchSlot(256, 6 * 256)], [], list(hosts)
+
+    def new(slot):
+        slots.append(slot)
+        return len(slots) - 1
+
+    def cell(k):
+        return new(ScratchSlot(256, 256 * k))
+
+    for k in range(6):
+        steps.append(MIX.step((*[new(InputSlot(k))] * 2, cell(k)), size))
+        values[k] = 4 * hosts[k]
+    for left, right, out in products:
+        sides = {name: Matrices(cell(k), 0, 0, 0, False) for name, k in (("left", left), ("right", right))}
+        steps.append(MatmulStep(dtype=INT32, batch=1, m=1, n=size, k=1, **sides, out=cell(out)))
+        values[out] = 3 * values[left] + values[right]
+    outputs = [new(output(size, dtype=INT32)) for _ in values]
+    steps += [MIX.step((cell(k), cell(k), slot), size) for k, slot in enumerate(outputs)]
+    plan = Plan(tuple(slots), tuple(steps), tuple(outputs), arena_bytes=7 * 256, workspace=0)
+    with simulated_gpu(seed) as gpu, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dimfuse.runtime.cuda.replay.WORKSPACE_BYTES", 256)
+        run = gpu.bind(plan, hosts)
+        assert_equal([run(hosts) for _ in range(5)], [[4 * value for value in values]] * 5)
+        (first, second, *_), forks = products, gpu.driver.calls["cuStreamUpdateCaptureDependencies"]
+        assert forks or first[2] in second or second[2] in first
 
 
 def test_the_fourth_call_is_one_launch(simulated):
@@ -176,8 +214,8 @@ def torch():
 
 
 def layers(x, weights):
-    for weight in weights:
-        x = np.tanh(x @ weight)
+    for gate, weight in zip(weights[::2], weights[1::2], strict=True):
+        x = np.tanh(x @ gate + 0.5 * (x @ weight))
     return x
 
 

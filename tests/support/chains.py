@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,10 @@ from support.plans import output
 
 BAD = -77
 """A call whose first argument holds this has a fault."""
+
+
+def ints_at(address, size):
+    return np.frombuffer((ctypes.c_int32 * size).from_address(address), INT32)
 
 
 class Kernel(NamedTuple):
@@ -41,10 +46,7 @@ class Kernel(NamedTuple):
 
     def simulate(self, parameters):
         a, b, y, size = struct.unpack("QqQi", parameters)
-
-        def array(address):
-            return np.frombuffer((ctypes.c_int32 * size).from_address(address), INT32)
-
+        array = partial(ints_at, size=size)
         if self is CHECK and BAD in array(a):
             ctypes.c_int32.from_address(b).value = 1
         array(y)[:] = array(a) if self is CHECK else 3 * array(a) + (array(b) if self is MIX else b)

@@ -13,12 +13,17 @@ from collections import Counter, defaultdict
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from dimfuse.lowering.limits import H100
-from support.chains import KERNELS
+from support.chains import KERNELS, ints_at
 
 _LEGACY, _PER_THREAD = 0, 2
+
+
+class _Several(tuple):
+    """The values of a function that returns more than one."""
 
 
 class _Task:
@@ -41,6 +46,8 @@ class SimulatedDriver:
         self._lock, self._thread = threading.RLock(), threading.local()
 
     def install(self, patch):
+        for name in "cuStreamGetCaptureInfo_v3", "cuStreamUpdateCaptureDependencies_v2":
+            patch.delattr(self._driver, name, raising=False)
         for name in dir(self):
             if name.startswith("cu"):
                 patch.setattr(self._driver, name, functools.partial(self._call, name))
@@ -54,16 +61,18 @@ class SimulatedDriver:
                 self._run_one()
         if isinstance(value, self._driver.CUresult):
             return value, None
-        return (self._ok,) if value is None else (self._ok, value)
+        return self._ok, *(() if value is None else value if isinstance(value, _Several) else [value])
 
-    def _queue(self, stream, run=lambda: None, after=None):
+    def _queue(self, stream, run=lambda: None, after=()):
         stream = self.cuStreamGetId(stream)
         if stream in self._captured:
-            self._captured[stream].append(run)
+            nodes, last = self._captured[stream]
+            nodes.append((run, last))
+            self._captured[stream] = nodes, [len(nodes) - 1]
             return None
         # The default stream takes turns with those of the threads, whose ids are negative.
         rivals = [other for other in self._last if min(stream, other) < 0 == max(stream, other)]
-        task = self._last[stream] = _Task(run, [after, *map(self._last.get, (stream, *rivals))])
+        task = self._last[stream] = _Task(run, [*after, *map(self._last.get, (stream, *rivals))])
         self._pending.append(task)
         return task
 
@@ -77,6 +86,18 @@ class SimulatedDriver:
     def _finish(self, task):
         while task and not task.done:
             self._run_one()
+
+    def product(self, step, blas, workspace):
+        """Stands in for cuBLAS, on int32 rows: ``out = 3*left + right``, by way of the workspace."""
+
+        def queue(addresses, stream):
+            slots = step.left.slot, step.right.slot, workspace, step.out
+            left, right, partial, out = (ints_at(addresses[slot], step.n) for slot in slots)
+            with self._lock:
+                self._queue(stream, lambda: np.multiply(left, 3, out=partial))
+                self._queue(stream, lambda: np.add(partial, right, out=out))
+
+        return queue
 
     def _fresh(self, nbytes):
         self._buffers.append(buffer := ctypes.create_string_buffer(b"\xab" * (nbytes + 256)))
@@ -190,7 +211,7 @@ class SimulatedDriver:
         self._finish(self.events[event])
 
     def cuStreamWaitEvent(self, stream, event, flags):
-        self._queue(stream, after=self.events[event])
+        self._queue(stream, after=[self.events[event]])
 
     def cuModuleLoadData(self, image):
         return image
@@ -212,10 +233,16 @@ class SimulatedDriver:
 
     def cuStreamBeginCapture(self, stream, mode):
         assert stream not in (_LEGACY, *self._captured)
-        self._captured[stream] = []
+        self._captured[stream] = [], []  # The nodes with their parents, and the parents of the next.
 
     def cuStreamEndCapture(self, stream):
-        return self._captured.pop(stream)
+        return self._captured.pop(stream)[0]
+
+    def cuStreamGetCaptureInfo(self, stream):
+        return _Several((None, None, None, self._captured[stream][1]))
+
+    def cuStreamUpdateCaptureDependencies(self, stream, nodes, edges, count, flags):
+        self._captured[stream] = self._captured[stream][0], nodes[:count]
 
     def cuGraphInstantiate(self, graph, flags):
         self.graphs[executable := next(self._handles)] = list(graph)
@@ -229,8 +256,11 @@ class SimulatedDriver:
 
     def cuGraphLaunch(self, executable, stream):
         assert stream not in self._captured
-        for run in self.graphs[executable]:
-            self._queue(stream, run)
+        start, tasks = self._queue(stream), []
+        for run, parents in self.graphs[executable]:
+            tasks.append(_Task(run, [start, *(tasks[parent] for parent in parents)]))
+        self._pending += tasks
+        self._queue(stream, after=tasks)
 
 
 @contextmanager
@@ -254,6 +284,8 @@ def simulated_gpu(seed=0, capacity=2**30):
         gpu = device.CudaDevice(Context(SimpleNamespace(handle=1), 0), H100)
         gpu.driver = SimulatedDriver(driver, seed, capacity)
         gpu.driver.install(patch)
+        patch.setattr(device, "Blas", id)
+        patch.setattr(device, "Product", gpu.driver.product)
         patch.setattr(cuda, "_GPUS", {0: gpu})
         try:
             yield gpu
