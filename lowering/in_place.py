@@ -30,6 +30,7 @@ from .phases import Phases
 
 Pair = tuple[Buffer, Buffer]
 """An operand, and a result that could be written over it."""
+Merged = tuple[Kernel, tuple[Buffer, ...], tuple[Dim, ...]]
 
 
 def update_in_place(steps: Sequence[Step], memory: Memory) -> tuple[Step, ...]:
@@ -50,9 +51,8 @@ def update_in_place(steps: Sequence[Step], memory: Memory) -> tuple[Step, ...]:
             step = _overwriting(step, taken, merged)
         if not isinstance(step, Run) or step.kernel.nests:
             kept.append(step)
-    for operand, result in reversed(
-        heirs.items()
-    ):  # The last of a chain names it, since it may be an output.
+    # The last buffer of a chain stands for all of them, since it may be an output.
+    for operand, result in reversed(heirs.items()):
         heirs[operand] = heirs.get(result, result)
     return tuple(_renamed(step, heirs) for step in kept)
 
@@ -72,27 +72,24 @@ def _candidates(
 
 
 def _safe_pairs(kernel: Kernel) -> list[tuple[Pair, Dim]]:
-    """Each with the number of points at which the result is stored. Copies come first."""
+    """Each with the number of points at which the result is stored."""
     if kernel.family is Family.POINTWISE:
-        # Nests run side by side, so the operand and the result must each be of one alone.
+        # Nests run side by side, so no other may touch the operand or the result.
         users = Counter(buffer for nest in kernel.nests for buffer in _buffers_in(nest.stores))
-        found = [(pair, nest) for nest in kernel.nests for pair in _pairs_in(nest)]
-        found = [(pair, nest) for pair, nest in found if users[pair[0]] == users[pair[1]] == 1]
-    elif kernel.family in (Family.TRANSPOSE, Family.ROWS, Family.COLUMNS):
-        # The schedule picks one of two forms.
-        first, second = kernel.nests
-        in_second = set(_pairs_in(second))
-        found = [(pair, first) for pair in _pairs_in(first) if pair in in_second]
-        if kernel.family is not Family.TRANSPOSE:
-            found = [
-                (pair, nest) for pair, nest in found if all(_is_read_in_time(pair, n) for n in kernel.nests)
-            ]
-    else:
+        found = [(pair, extent(nest.axes)) for nest in kernel.nests for pair in _pairs_in(nest)]
+        return [(pair, points) for pair, points in found if users[pair[0]] == users[pair[1]] == 1]
+    if kernel.family not in (Family.TRANSPOSE, Family.ROWS, Family.COLUMNS):
         return []
-    return [(pair, extent(nest.axes)) for pair, nest in found]
+    first, second = kernel.nests  # The schedule picks one of these forms.
+    in_second = set(_pairs_in(second))
+    pairs = [pair for pair in _pairs_in(first) if pair in in_second]
+    if kernel.family is not Family.TRANSPOSE:
+        pairs = [pair for pair in pairs if _is_read_in_time(pair, first) and _is_read_in_time(pair, second)]
+    return [(pair, extent(first.axes)) for pair in pairs]
 
 
 def _pairs_in(nest: Nest) -> Iterator[Pair]:
+    """Those of plain copies come first, since a copy in place is no work at all."""
     loads = loads_in(nest.stores)
     accesses = Counter([load.buffer for load in loads] + [store.buffer for store in nest.stores])
     indices = _buffers_in(term for term in walk(nest.stores) if isinstance(term, Lookup))
@@ -117,9 +114,6 @@ def _is_read_in_time(pair: Pair, nest: Nest) -> bool:
 
 def _buffers_in(roots: Iterable[Term]) -> set[Buffer]:
     return {term for term in walk(roots) if isinstance(term, Buffer)}
-
-
-Merged = tuple[Kernel, tuple[Buffer, ...], tuple[Dim, ...]]
 
 
 def _overwriting(

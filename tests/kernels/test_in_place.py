@@ -53,6 +53,11 @@ def beside_a_transposed_operand(x, w):
     return np.tanh(x @ w) + (w.T @ x.T).T
 
 
+def stored_while_it_is_summed(x, w):
+    y = x @ w
+    return np.abs(y), y.sum(1)
+
+
 def stored_before_the_last_pass(x, w):
     y = np.abs(x @ w)
     return y, y - y.mean(1, keepdims=True)
@@ -71,6 +76,7 @@ def test_a_result_takes_over_an_operand_that_dies(function, kernel_device):
         (rows, (40, 7), "stored through shared memory"),
         (rows, (1, 70001), "split"),
         (columns, (3001, 5), "split"),
+        (stored_while_it_is_summed, (3, 70001), "streamed"),
         (stored_before_the_last_pass, (5, 70001), "streamed"),
     ],
 )
