@@ -8,6 +8,7 @@ from ...shapes import dims
 from ...shapes.dims import Dim
 from ..formula import Workspace
 from ..ir import Apply, Axis, Constant, Expr, Load, Position
+from .sort import distinct_run
 
 
 def separating_axes(
@@ -20,18 +21,26 @@ def separating_axes(
         for index, bound in zip(indices, bounds, strict=True):
             if len(open_axes := index.axes - found) == 1:
                 (axis,) = open_axes
-                # Counted from the end, a negative index meets the one that is `bound` greater.
-                step = abs(_step(space, index, axis))
-                if step and (not wrap or _stays_apart(space, index, dims.mul(axis.size, step), bound)):
+                if _is_from_one_order(space, index, axis) or _is_progression(space, index, axis, bound, wrap):
                     found.add(axis)
         if len(found) == before:
             return found
 
 
-def _stays_apart(space: Workspace, index: Expr, reach: Dim, bound: Dim) -> bool:
-    if isinstance(index, Position) and space.indexing.within(index.index, bound):
-        return True
-    return space.case.decide(dims.le(reach, bound))
+def _is_from_one_order(space: Workspace, index: Expr, axis: Axis) -> bool:
+    """Whether moving along `axis` reads other places of the same row of an `argsort`."""
+    if not isinstance(index, Load) or (run := distinct_run(space, index.buffer)) is None:
+        return False
+    row = space.indexing.divide(index.offset, run)
+    return bool(_step(space, Position.of(index.offset), axis)) and axis not in row.axes
+
+
+def _is_progression(space: Workspace, index: Expr, axis: Axis, bound: Dim, wrap: bool) -> bool:
+    step = abs(_step(space, index, axis))
+    if not (step and wrap) or (isinstance(index, Position) and space.indexing.within(index.index, bound)):
+        return bool(step)
+    # Counted from the end, a negative index meets the one that is `bound` greater.
+    return space.case.decide(dims.le(dims.mul(axis.size, step), bound))
 
 
 def _step(space: Workspace, index: Expr, axis: Axis) -> int:

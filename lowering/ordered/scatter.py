@@ -42,6 +42,8 @@ def _scatter(space: Workspace, node: Node, operands: list[Formula]) -> Formula:
     if not node.attributes["distinct"]:
         apart = separating_axes(space, [index.body for index in indices], bounds, node.attributes["wrap"])
     contested = [axis.number for axis in targets.axes if axis not in apart and axis.size != dims.ONE]
+    if combine is None and not any(axis.number in contested for axis in updates.body.axes):
+        contested = []  # Those that collide are equal.
     places: list[Formula] = []
     if contested and combine:
         order = [*(k for k in range(len(targets.shape)) if k not in contested), *contested]
@@ -103,9 +105,9 @@ def _by_target(space: Workspace, targets: Formula, contested: int, rows: Dim) ->
     """The numbers of the updates, ordered so that those of one target are neighbours and keep their order."""
     groups, length = dims.mul(*targets.shape[:-contested]), dims.mul(*targets.shape[-contested:])
     keys = space.reshape(targets, (groups, length))
-    if space.case.decide(dims.lt(rows, 2**31)):
-        keys = replace(keys, body=apply("cast", np.dtype(np.int32), keys.body))
-    places = sorted_places(space, keys, length, descending=False)
+    dtype = np.dtype(np.uint32 if space.case.decide(dims.lt(rows, 2**32)) else np.uint64)
+    keys = replace(keys, body=apply("cast", dtype, apply("add", INT64, keys.body, Constant.of(1, INT64))))
+    places = sorted_places(space, keys, length, greatest=rows)
     start = Position.of(Index.combination([(linearize(keys.axes[:1]), length)]))
     numbers = replace(places, body=apply("add", INT64, start, places.body))
     return space.reshape(numbers, (dims.mul(groups, length),))

@@ -1,6 +1,5 @@
 """ATen's ops that read or write at indices. An index out of range is an error, as in torch."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from ..dtypes import BOOL
 from ..from_numpy import Tensor
 from ..from_numpy.indexing import scattered
 from ..graph import Value
-from .call import Call, axis_of, translates
+from .call import Call, axis_of, is_literal, translates
 
 
 @translates("index.Tensor _unsafe_index.Tensor")
@@ -53,24 +52,32 @@ def index_put(
     return scattered(x, _key(call, indices), values, "add" if accumulate else None)
 
 
-def _scatter(combine: str | None, call: Call, x: Tensor, dim: int, index: Tensor, source: Any) -> Tensor:
+@translates("scatter.src scatter.value")
+def scatter(call: Call, x: Tensor, dim: int, index: Tensor, source: Any) -> Tensor:
     """Each element of `source` within the shape of `index` goes to that place along `dim`."""
     places, updates = Tensor(call.builder, _at_least_1d(index)), call.cast(source)
     for axis, size in enumerate(places.shape[: updates.ndim]):
         updates = updates.apply("slice", axis=axis, start=0, step=1, size=size)
-    return _written(
-        call, x, axis_of(x, dim), places, updates.apply("broadcast_to", shape=places.shape), combine
-    )
-
-
-translates("scatter.src scatter.value")(partial(_scatter, None))
+    updates = updates.apply("broadcast_to", shape=places.shape)
+    return _written(call, x, axis_of(x, dim), places, updates, None)
 
 
 @translates("index_copy")
-def index_copy(call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+def index_copy(
+    call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor, combine: str | None = None
+) -> Tensor:
     axis = axis_of(x, dim)
     updates = Tensor(call.builder, _at_least_1d(source))
-    return _written(call, x, axis, index.reshape((1,) * axis + (index.size,)), updates, None)
+    return _written(call, x, axis, index.reshape((1,) * axis + (index.size,)), updates, combine)
+
+
+@translates("index_add")
+def index_add(call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1) -> Tensor:
+    if axis_of(x, dim) >= x.ndim - 1:
+        raise call.builder.context.unsupported("torch's atomics add single elements faster than we sort them")
+    return index_copy(
+        call, x, dim, index, source if is_literal(alpha, 1) else call.cast(source * alpha), "add"
+    )
 
 
 def _written(

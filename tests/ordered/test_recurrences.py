@@ -119,13 +119,21 @@ def test_a_length_beyond_the_steps_is_an_error(device):
         compile(model, device)(**feeds)
 
 
-@pytest.mark.parametrize("limits", [{}, SMALL], ids=["resident", "stepwise"])
-def test_half_precision_with_64_bit_indices(kernel_device, monkeypatch, limits):
+@pytest.mark.parametrize(
+    ("op", "batch", "limits", "words"),
+    [
+        ("LSTM", 2, {}, "all steps"),
+        ("LSTM", 35, {"multiprocessors": 1}, "tensor cores"),
+        ("GRU", 9, {"multiprocessors": 1}, "tensor cores"),
+    ],
+)
+def test_half_precision_with_64_bit_indices(kernel_device, monkeypatch, op, batch, limits, words):
     """The NumPy device keeps its states in float32 too."""
     monkeypatch.setattr(variants, "_WIDE", 0)
-    x, weight, recurrence = (array.astype(np.float16) for array in operands("LSTM", 3, 2, 20)[:3])
-    model, feeds = model_of("LSTM", [x, weight, recurrence])
-    got, want = (compile(model, on)(**feeds) for on in (limited(kernel_device, **limits), "cpu"))
+    model, feeds = model_of(op, [array.astype(np.float16) for array in operands(op, 3, batch, 40)[:3]])
+    compiled = compile(model, limited(kernel_device, **limits))
+    got, want = compiled(**feeds), compile(model, "cpu")(**feeds)
+    assert words in str(compiled.explain(**feeds))
     for name in want:
         np.testing.assert_allclose(got[name], want[name], atol=2e-3)
 

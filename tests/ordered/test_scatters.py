@@ -37,14 +37,21 @@ def scatters(schedules):
     return [schedule.split(",")[0].split(";")[0] for schedule in schedules if "update" in schedule]
 
 
-@pytest.mark.parametrize(("count", "width"), [(40, 520), (1500, 3)])
-def test_the_last_update_of_a_row_wins(kernel_device, count, width):
+@pytest.mark.parametrize(
+    ("rows", "count", "width", "words"),
+    [
+        (30, 40, 520, "that won"),
+        (30, 1500, 3, "fetches"),
+        (1100, 1500, 3, "fetches"),
+        (7000, 1500, 3, "that won"),
+    ],
+)
+def test_the_last_update_of_a_row_wins(kernel_device, rows, count, width, words):
     assign = Checked(assigning(lambda index: index), kernel_device)
-    schedules = assign(sample((30, width)), sample((count, width), seed=1), indices(30, count))
-    assert scatters(schedules)[-1] == "scatter of the last update of each row"
+    assert words in assign(sample((rows, width)), sample((count, width), seed=1), indices(rows, count))[-1]
 
 
-@pytest.mark.parametrize(("rows", "count", "width", "levels"), [(30, 40, 520, 0), (3, 5000, 4, 2)])
+@pytest.mark.parametrize(("rows", "count", "width", "levels"), [(30, 40, 520, 0), (3, 9000, 4, 2)])
 def test_crowded_rows_are_added_up_as_a_tree(kernel_device, rows, count, width, levels):
     add = Checked(combining(np.add), kernel_device)
     schedules = add(sample((rows, width)), sample((count, width), seed=1), indices(rows, count))
@@ -90,6 +97,22 @@ def test_a_run_of_places_in_each_sample_takes_one_launch(kernel_device):
         sample((4, 9, 8)), sample((4, 3, 8), seed=1), indices(6, 4)
     )
     assert scatters(schedules) == ["scatter of updates that cannot collide"]
+
+
+def test_places_from_a_sort_do_not_collide_within_their_row(kernel_device):
+    def rows(x):
+        return ops.arange(x.shape[0])[:, None], np.argsort(x, kind="stable")
+
+    x = sample((4, 9))
+    assert "cannot collide" in Checked(assigning(rows), kernel_device)(x, sample((4, 9), seed=1), x)[-1]
+    across = assigning(lambda x: np.argsort(x, kind="stable")[:, 0])
+    for function in across, assigning(lambda x: np.argsort(x, kind="stable").ravel()[7:11]):
+        assert "that won" in Checked(function, kernel_device)(sample(9), sample(4, seed=1), x)[-1]
+
+
+def test_equal_updates_may_collide_freely(kernel_device):
+    mark = Checked(lambda x, index: assigning(lambda: index)(x, 7), kernel_device)
+    assert "cannot collide" in mark(sample(9), indices(9, 20))[-1]
 
 
 def test_a_run_that_wraps_around_onto_itself_may_collide(device):

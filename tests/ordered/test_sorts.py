@@ -45,6 +45,11 @@ def test_lengths(whole, shape):
     assert len(schedules) == 1 + (-(-shape[1] // 4096) - 1).bit_length()
 
 
+@pytest.mark.parametrize(("dtype", "shape"), [(np.int8, (2, 8200)), (np.float16, (1, 17000))])
+def test_radix_sort(kernel_device, dtype, shape):
+    assert "radix" in Checked(order, kernel_device)(awkward(shape, dtype))[0]
+
+
 @settings(max_examples=8)
 @given(data=st.data(), dtype=st.sampled_from([bool, np.int8, np.uint32, np.int64, BFLOAT16, np.float64]))
 def test_any_axis_and_type(device, data, dtype):

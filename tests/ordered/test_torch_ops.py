@@ -30,6 +30,7 @@ PROGRAMS = {
     "top-k": lambda x, index: (*x.topk(2), *x.topk(index.shape[1], 0, largest=False)),
     "scatter": lambda x, index: (x.scatter(1, index, x * 2), x.scatter(0, index, 0.5)),
     "index_copy": lambda x, index: (x.index_copy(1, index[0], -x[:, :3]), x.index_copy(0, index[1], -x[:3])),
+    "index_add": lambda x, index: x.index_add(0, index[:, 0], x.flip(1), alpha=2),
     "index_put": assigned,
 }
 

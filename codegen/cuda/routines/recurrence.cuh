@@ -33,9 +33,10 @@ template <class Layer>
 struct Worker {
   using Kind = typename Layer::Kind;
   using Index = typename Layer::Index;
+  using Stored = typename Layer::Stored;
   using T = typename Layer::T;
   static constexpr int Gates = Kind::Gates, Tile = Layer::Tile, V = Layer::V;
-  struct Inputs { T at[Gates]; };
+  struct Gated { T at[Gates]; };
 
   const Layer& layer;
   unsigned lanes, lane;
@@ -67,19 +68,19 @@ struct Worker {
     if (writes) EACH(k, Kind::States) layer.write(layer.steps + k, direction, sample, unit, !length ? T(0) : k ? state.kept : state.hidden);
   }
 
-  DEVICE Inputs inputs(Index step) const {
-    Inputs x;
+  DEVICE Gated inputs(Index step) const {
+    Gated x;
     EACH(g, Gates) x.at[g] = layer.projected(time(step), direction, sample, g * layer.hidden + unit);
     return x;
   }
 
-  DEVICE void load_weights(int gate, Index vector, T (&weights)[V]) const {
+  DEVICE void load_weights(int gate, Index unit, Index vector, T (&weights)[V]) const {
     layer.weight(direction, gate * layer.hidden + unit, span<V, false, Index>(vector, layer.hidden, 0, true), weights);
   }
 
-  // `weights(gate, turn, vector, lanes)` fills in a vector of the unit's row. Returns the next offer.
+  // `weights(gate, turn, vector, lanes)` fills in a vector of the unit's row.
   template <class Weights>
-  DEVICE T advance(int phase, Index step, const Inputs& x, const T* offered, Weights weights) {
+  DEVICE Gated products(int phase, const T* offered, Weights weights) const {
     T sums[Tile][Gates] = {};
     unsigned turn = 0;
 #pragma unroll(Tile == 1 ? 4 : Tile <= 4 ? 2 : 1)
@@ -102,8 +103,46 @@ struct Worker {
       }
       EACH(round, 5) if (Tile << round < 32 && Tile << round < lanes) sums[0][g] += shuffled(sums[0][g], Tile << round);
     }
+    Gated total;
+    EACH(g, Gates) total.at[g] = sums[0][g];
+    return total;
+  }
+
+  // The same for a block of 8 units and 32 samples, whose warps each take a part of the rows. Any order of the terms
+  // will do if both factors have it, so the vectors that lanes load serve as fragments.
+  DEVICE Gated products_on_tensor_cores(int phase, Index first_unit, const Stored* offered) const {
+    const unsigned warp = threadIdx.x / 32, row = lane / 4, vectors = layer.hidden / 8;
+    float sums[2][4][4] = {};
+#pragma unroll 2
+    for (unsigned start = warp * 4; start < vectors; start += 8 * 4) {
+      const unsigned vector = least(start + lane % 4, vectors - 1);
+      Chunk<16> w[4] = {}, h[4];
+      EACH(g, Gates) if (Kind::uses(phase, g)) {
+        T loaded[8];
+        load_weights(g, least<Index>(first_unit + row, layer.hidden - 1), vector, loaded);
+        w[g] = pack<Stored>(loaded);
+      }
+      EACH(n, 4) h[n] = load_chunk<16>(offered + (8 * n + row) * layer.hidden + 8 * vector);
+      if (start + lane % 4 >= vectors) EACH(k, 4) w[k] = h[k] = {};
+      EACH(m, 2) if (2 * m < Gates && Kind::uses(phase, 2 * m)) EACH(n, 4) EACH(j, 2) {
+        const unsigned *upper = w[2 * m].words + 2 * j, *lower = w[2 * m + 1].words + 2 * j, *b = h[n].words + 2 * j;
+        const unsigned a[4] = {upper[0], lower[0], upper[1], lower[1]};
+        if constexpr (same<Stored, Half>) mma_half(sums[m][n], a, b[0], b[1]);
+        else mma_bfloat(sums[m][n], a, b[0], b[1]);
+      }
+    }
+    auto* parts = reinterpret_cast<float(*)[Gates][8][33]>(shared_memory());
+    EACH(g, Gates) EACH(n, 4) EACH(k, 2) parts[warp][g][row][8 * n + lane % 4 * 2 + k] = sums[g / 2][n][g % 2 * 2 + k];
+    __syncthreads();
+    Gated total = {};
+    EACH(g, Gates) EACH(part, 8) total.at[g] += parts[part][g][warp][lane];
+    return total;
+  }
+
+  // Returns the next offer.
+  DEVICE T advance(int phase, Index step, const Gated& x, const Gated& sums) {
     Unit<T> next = state;
-    const T offer = Kind::advance(phase, next, x.at, sums[0], extras, [&](int k, T y) { return layer.activate(direction, k, y); });
+    const T offer = Kind::advance(phase, next, x.at, sums.at, extras, [&](int k, T y) { return layer.activate(direction, k, y); });
     if (step < length) state = next;
     if (phase == Kind::Phases - 1 && writes) layer.write(time(step), direction, sample, unit, step < length ? state.hidden : T(0));
     return offer;
@@ -122,7 +161,7 @@ DEVICE void recur_in_place(const Layer& layer, Index units, Index lanes) {
   const auto cell = [&](int gate, unsigned turn) { return (turn * Gates + gate) * blockDim.x + threadIdx.x; };
   for (unsigned turn = 0; turn < turns; ++turn) {
     T w[Gates][V];
-    EACH(g, Gates) worker.load_weights(g, turn * lanes + worker.lane, w[g]);
+    EACH(g, Gates) worker.load_weights(g, worker.unit, turn * lanes + worker.lane, w[g]);
     EACH(g, Gates) stash<typename Layer::Stored>(shared_memory(), cell(g, turn), w[g]);
   }
   const auto weights = [&](int gate, unsigned turn, Index, T (&w)[V]) {
@@ -150,25 +189,37 @@ DEVICE void recur_in_place(const Layer& layer, Index units, Index lanes) {
   T offer = worker.state.hidden;
   for (Index step = 0; step < layer.steps; ++step) {
     const auto next = worker.inputs(least<Index>(step + 1, layer.steps - 1));  // It has a whole step to arrive.
-    EACH(phase, Layer::Kind::Phases) offer = worker.advance(phase, step, x, share(offer), weights);
+    EACH(phase, Layer::Kind::Phases) offer = worker.advance(phase, step, x, worker.products(phase, share(offer), weights));
     x = next;
   }
   worker.finish();
   if constexpr (Clustered) cluster_arrive(), cluster_wait();  // Peers may still be reading.
 }
 
+template <bool Narrow, class Layer> struct OfferType { using Type = typename Layer::T; };
+template <class Layer> struct OfferType<true, Layer> { using Type = typename Layer::Stored; };
+
 // Tick 0 sets up the states, and each later one is a phase. For each group, `scratch` has all offers twice and then
 // the states. A team is a warp.
-template <class Layer, class Index>
+template <bool TensorCores, class Layer, class Index>
 DEVICE void recur_once(const Layer& layer, uint8* scratch, Index tick) {
   using T = typename Layer::T;
+  using Offer = typename OfferType<TensorCores, Layer>::Type;
   constexpr int Phases = Layer::Kind::Phases;
   const Index units = blockDim.x / 32, blocks = (layer.hidden + units - 1) / units, size = Layer::Tile * layer.hidden;
   const Index group = blockIdx.x / blocks, first = blockIdx.x % blocks * units;
   Worker<Layer> worker(layer, group, first, first + units, 32);
-  T* offers = reinterpret_cast<T*>(scratch) + uint64(group) * 4 * size;
-  Unit<T>* states = reinterpret_cast<Unit<T>*>(offers + 2 * size);
-  const auto weights = [&](int gate, unsigned, Index vector, T (&w)[Layer::V]) { worker.load_weights(gate, vector, w); };
+  T* own = reinterpret_cast<T*>(scratch) + uint64(group) * 4 * size;
+  Offer* offers = reinterpret_cast<Offer*>(own);
+  Unit<T>* states = reinterpret_cast<Unit<T>*>(own + 2 * size) + worker.unit * Layer::Tile + worker.lane;
+  const auto products = [&](int phase, const Offer* offered) {
+    if constexpr (TensorCores) {
+      return worker.products_on_tensor_cores(phase, first, offered);
+    } else {
+      const auto weights = [&](int gate, unsigned, Index vector, T (&w)[Layer::V]) { worker.load_weights(gate, worker.unit, vector, w); };
+      return worker.products(phase, offered, weights);
+    }
+  };
   T offer = 0;
   if (tick == 0) {
     worker.start();
@@ -176,10 +227,10 @@ DEVICE void recur_once(const Layer& layer, uint8* scratch, Index tick) {
   } else {
     const Index step = (tick - 1) / Phases;
     const auto x = worker.inputs(step);
-    if (worker.offers) worker.state = states[worker.place()];
-    EACH(phase, Phases) if ((tick - 1) % Phases == phase) offer = worker.advance(phase, step, x, offers + (tick - 1) % 2 * size, weights);
+    if (worker.offers) worker.state = *states;
+    EACH(phase, Phases) if ((tick - 1) % Phases == phase) offer = worker.advance(phase, step, x, products(phase, offers + (tick - 1) % 2 * size));
   }
-  if (worker.offers) offers[tick % 2 * size + worker.place()] = offer, states[worker.place()] = worker.state;
+  if (worker.offers) offers[tick % 2 * size + worker.place()] = narrow<Offer>(offer), *states = worker.state;
   if (tick == layer.steps * Phases) worker.finish();
 }
 

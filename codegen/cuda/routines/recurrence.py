@@ -1,7 +1,7 @@
 """The bodies of a recurrence."""
 
 from ....lowering.ordered.nests import value_of
-from ....lowering.ordered.recurrence import MOST_THREADS, RecurrenceSchedule
+from ....lowering.ordered.recurrence_schedules import MOST_THREADS, Form, RecurrenceSchedule
 from ..bodies import Body, define_function, emit_body
 from ..scope import Scope
 from ..spelling import computed_type, stored_type
@@ -37,8 +37,10 @@ def _recurrence(schedule: RecurrenceSchedule, scope: Scope) -> Body:
     options = f"ordered::{_CELLS[method.cell]}, {stored_type(dtype)}, {schedule.tile}, {how.width}"
     functions = "projected, weight, extra, first, length, activate, write"
     out.line(f"const auto layer = ordered::layer<{options}>({sizes}, {backwards}u, {functions});")
-    if not schedule.resident:
-        out.line("ordered::recur_once(layer, scratch, tick);")
+    if schedule.is_stepwise:
+        out.line(
+            f"ordered::recur_once<{str(schedule.form is Form.TENSOR_STEP).lower()}>(layer, scratch, tick);"
+        )
         return Body("recurrence", str(MOST_THREADS), ("tick",), True, _HEADERS)
-    out.line(f"ordered::recur_in_place<{str(schedule.clustered).lower()}>(layer, units, lanes);")
+    out.line(f"ordered::recur_in_place<{str(schedule.form is Form.CLUSTER).lower()}>(layer, units, lanes);")
     return Body("recurrence", f"{MOST_THREADS}, 1", ("units", "lanes"), False, _HEADERS)

@@ -78,16 +78,24 @@ DEVICE void scatter_distinct(Job job) {
   if (row >= 0) job.apply(job.mine(), row);
 }
 
-// After round 0 a row that has updates holds the number of any one of them, and after round 1 that of the last.
+// A claim is an update's number plus 1. Round 0 clears all rows if they are few, or else leaves any one of its claims in
+// each row that has some. Round 1 leaves the greatest; it goes backwards, so that few claims on a crowded row need an atomic.
 template <class Index, class Target>
-DEVICE void claim_rows(Index count, Target target, uint8* scratch, Index first_round, Index end_round) {
-  Index* winners = reinterpret_cast<Index*>(scratch);
+DEVICE void claim_rows(Index count, Target target, uint8* scratch, Index first_round, Index end_round, Index cleared) {
+  Index* claims = reinterpret_cast<Index*>(scratch);
+  const Index mine = Index(blockIdx.x) * blockDim.x + threadIdx.x, threads = Index(gridDim.x) * blockDim.x;
+  if (cleared && first_round == 0) {
+    for (Index row = mine; row < cleared; row += threads) claims[row] = 0;
+    return;
+  }
+  const bool mostly_win = count / 2 < cleared;
   for (Index round = first_round; round < end_round; ++round) {
-    for (Index number = Index(blockIdx.x) * blockDim.x + threadIdx.x; number < count; number += Index(gridDim.x) * blockDim.x) {
-      const int64 row = target(number);
+    for (Index k = mine; k < count; k += threads) {
+      const Index claim = count - k;
+      const int64 row = target(claim - 1);
       if (row < 0) continue;
-      if (round == 0) winners[row] = number;
-      else if (winners[row] < number) atomic_max(winners + row, number);
+      if (round == 0) claims[row] = claim;
+      else if (mostly_win || claims[row] < claim) atomic_max(claims + row, claim);
     }
     __syncthreads();
   }
@@ -97,7 +105,13 @@ template <class Job>
 DEVICE void scatter_winners(Job job, const uint8* scratch) {
   if (job.mine() >= job.count) return;
   const int64 row = job.target(job.mine());
-  if (row >= 0 && reinterpret_cast<const typename Job::Index*>(scratch)[row] == job.mine()) job.apply(job.mine(), row);
+  if (row >= 0 && reinterpret_cast<const typename Job::Index*>(scratch)[row] == job.mine() + 1) job.apply(job.mine(), row);
+}
+
+template <class Job, class Index>
+DEVICE void fetch_winners(Job job, const uint8* scratch, Index rows) {
+  if (job.mine() >= rows) return;
+  if (const Index claim = reinterpret_cast<const Index*>(scratch)[job.mine()]) job.apply(claim - 1, job.mine());
 }
 
 // Level 0 has the updates in sorted order. A member of a higher level is the total of 32 below it, if they share a row.

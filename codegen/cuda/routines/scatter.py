@@ -11,6 +11,7 @@ _STATES = {None: "ordered::Latest", "add": "Sum", "mul": "Prod", "max": "Max", "
 _CALLS = {
     Stage.DISTINCT: ("scatter_distinct(job)", ()),
     Stage.WINNERS: ("scatter_winners(job, scratch)", ()),
+    Stage.FETCH: ("fetch_winners(job, scratch, rows)", ("rows",)),
     Stage.GROUPS: ("total_groups(job, order, scratch, level)", ("level",)),
     Stage.SORTED: ("scatter_sorted(job, order, scratch, levels)", ("levels",)),
 }
@@ -23,8 +24,8 @@ def _scatter(schedule: ScatterSchedule, scope: Scope) -> Body:
     for name, nest in zip(("target", "order"), indices, strict=False):
         define_function(scope, name, nest)
     if schedule.stage is Stage.CLAIM:
-        out.line(f"ordered::claim_rows({count}, target, scratch, first, end);")
-        return Body("scatter", str(THREADS), ("first", "end"), True, ("scatter.cuh",))
+        out.line(f"ordered::claim_rows({count}, target, scratch, first, end, cleared);")
+        return Body("scatter", str(THREADS), ("first", "end", "cleared"), True, ("scatter.cuh",))
     define_reader(scope, "update", updates, how)
     define_reader(scope, "old", old, how)
     define_writer(scope, "write", store, how)

@@ -5,15 +5,17 @@ namespace ordered {
 
 constexpr int ITEMS = 8;
 
-// Bits that compare as `x` does, with NaN the greatest and -0.0 equal to 0.0.
-template <class Key, class T>
+// As many bits as `Stored` has, which compare as `x` does, with NaN the greatest and -0.0 equal to 0.0.
+template <class Key, class Stored, class T>
 DEVICE Key sort_key(T x) {
-  constexpr Key top = Key(1) << (8 * sizeof(Key) - 1);
+  constexpr Key top = Key(1) << (8 * sizeof(Stored) - 1), all = top | (top - 1);
   if constexpr (is_float<T>) {
-    const Key bits = bit_cast<Key>(x);
-    return x != x ? ~Key(0) : x < 0 ? ~bits : bits | top;
+    Key bits;
+    if constexpr (sizeof(Stored) == 2) bits = narrow<Stored>(x).bits;
+    else bits = bit_cast<Key>(x);
+    return x != x ? all : x < 0 ? bits ^ all : bits | top;
   } else {
-    return is_signed<T> ? Key(x) ^ top : Key(x);
+    return (is_signed<T> ? Key(x) ^ top : Key(x)) & all;
   }
 }
 
