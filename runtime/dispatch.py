@@ -87,7 +87,13 @@ class Dispatcher:
             device = self._choice.device_for(home)
         (program, flow), sources = self._program(graph), tuple(map(home_of, arrays))
         call = Call(
-            program=program, arguments=arguments, sources=sources, home=home, owner=self, kept=self._kept
+            program=program,
+            arguments=arguments,
+            sources=sources,
+            home=home,
+            owner=self,
+            kept=self._kept,
+            cache_dir=self.cache_dir,
         )
         return self._ready.remember(
             key, (graph, flow.prepare(call, device) if flow else device.prepare(call))

@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from ..lowering.flow.program import (
     ReadBack,
     Release,
     Segment,
+    every_step,
     reads_of,
 )
 from ..lowering.flow.segments import copy_of
@@ -29,7 +30,7 @@ from ..shapes.binding import bind
 from ..shapes.errors import InputError
 from ..shapes.graph import Graph, Node, Value
 from ..shapes.registry import map_dims, op_named
-from .arrays import Home, home_of, to_host
+from .arrays import home_of, to_host
 from .device import Call, Device, Runner
 from .segments import Segments
 
@@ -54,12 +55,13 @@ class Flow:
         on_host = (k for k in self._reread if call.sources[k].gpu is None and not call.arguments[k].by_value)
         uploaded = [] if resident.gpu is None else list(on_host)
         homes = [resident if k in call.kept else call.home for k in range(len(self._copies))]
+        like = replace(call, home=resident, owner=self.segments, kept=frozenset())
 
         def run(arguments: Sequence[Any]) -> list[Any]:
             inputs = list(arguments)
             for position in uploaded:
                 inputs[position] = resident.receive(to_host(inputs[position]))
-            execution = _Execution(self, device, resident, sizes.copy())
+            execution = _Execution(self, device, like, sizes.copy())
             results, taken = execution.block(self.program, inputs, {}), set(map(id, arguments))
             for position, (result, home) in enumerate(zip(results.copy(), homes, strict=True)):
                 if id(result) in taken:  # It has only passed through, and the caller is owed a fresh one.
@@ -84,7 +86,7 @@ class _Execution:
 
     flow: Flow
     device: Device
-    resident: Home
+    like: Call  # What its segments' calls have in common.
     sizes: dict[Symbol, int]
 
     def block(self, block: Block, inputs: Sequence[Any], outer: Mapping[Value, Any]) -> list[Any]:
@@ -120,7 +122,7 @@ class _Execution:
         return [arrays[value] for value in block.outputs]
 
     def segment(self, segment: Segment, arrays: Sequence[Any]) -> list[Any]:
-        return self.flow.segments.run(segment, arrays, self.device, self.resident)
+        return self.flow.segments.run(segment, arrays, self.device, self.like)
 
     def _keep(self, node: Node, results: Sequence[Any], arrays: _Arrays) -> None:
         arrays.update(zip(node.outputs, results, strict=True))
@@ -207,10 +209,9 @@ def _shown(symbols: Sequence[Symbol], values: Sequence[Value], arrays: Sequence[
 
 def _reread_inputs(program: Block) -> list[int]:
     """The inputs that the device may read more than once, and that the host never looks at."""
-    counts, looked_at = Counter[Value](), set[Value]()
-    for step in program.steps:
-        if isinstance(step, Compute | ReadBack):
-            looked_at.update(reads_of(step))
-        else:
-            counts.update(reads_of(step) * (1 if isinstance(step, Segment) else 2))
+    looks = (step for step in every_step(program) if isinstance(step, Compute | ReadBack))
+    looked_at = {value for step in looks for value in reads_of(step)}
+    counts = Counter(
+        x for step in program.steps for x in reads_of(step) * (1 if isinstance(step, Segment) else 2)
+    )
     return [k for k, value in enumerate(program.inputs) if counts[value] > 1 and value not in looked_at]

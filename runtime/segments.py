@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..lowering.flow.program import Segment
 from ..shapes.graph import Graph
-from .arrays import Home, describe, home_of, signature
+from .arrays import describe, home_of, signature
 from .device import Call, Device, Program, Runner
 from .recent import Recent, capacity_for
 
@@ -18,12 +19,13 @@ class Segments:
         self._entries: dict[Graph, tuple[Program, Recent[Hashable, Runner]]] = {}
         self._lock = threading.Lock()
 
-    def run(self, segment: Segment, arrays: Sequence[Any], device: Device, home: Home) -> list[Any]:
+    def run(self, segment: Segment, arrays: Sequence[Any], device: Device, like: Call) -> list[Any]:
+        """`like` says all about the call but the program and its arguments."""
         program, runners = self._entries.get(segment.graph) or self._entry(segment.graph)
-        key = home, signature(arrays)
+        key = like.home, signature(arrays)
         if (runner := runners.get(key)) is None:
             arguments, sources = tuple(map(describe, arrays)), tuple(map(home_of, arrays))
-            call = Call(program=program, arguments=arguments, sources=sources, home=home, owner=self)
+            call = replace(like, program=program, arguments=arguments, sources=sources)
             runner = runners.remember(key, device.prepare(call))
         return runner(arrays)
 

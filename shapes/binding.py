@@ -54,11 +54,11 @@ def _match(graph: Graph, arguments: Sequence[Argument]) -> dict[Symbol, int]:
     places: dict[Symbol, str] = {}
     pending = sorted(uses, key=lambda use: not use.formula.is_Symbol)
     while pending:
-        use = next((use for use in pending if len(dims.symbols_of(use.formula) - sizes.keys()) <= 1), None)
+        use = next((use for use in pending if len(_unknown(use, sizes)) <= 1), None)
         if use is None:
             raise UnsupportedError(f"{pending[0].place} is {pending[0].formula}, which cannot be solved")
         pending.remove(use)
-        for symbol in dims.symbols_of(use.formula) - sizes.keys():
+        for symbol in _unknown(use, sizes):
             sizes[symbol], places[symbol] = _solve(use, symbol, sizes), use.place
         if dims.evaluate(use.formula, sizes) != use.size:
             origins = "".join(
@@ -67,6 +67,10 @@ def _match(graph: Graph, arguments: Sequence[Argument]) -> dict[Symbol, int]:
             )
             raise InputError(f"{use.place} must be {dims.to_text(use.formula)}, got {use.size}{origins}")
     return sizes
+
+
+def _unknown(use: _Use, sizes: Mapping[Symbol, int]) -> list[Symbol]:
+    return [symbol for symbol in dims.symbols_of(use.formula) if symbol not in sizes]
 
 
 def _uses(graph: Graph, arguments: Sequence[Argument]) -> Iterator[_Use]:

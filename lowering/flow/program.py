@@ -1,6 +1,6 @@
 """A program with flow, as data. Its steps read and write tensors by `Value`, and sizes by symbol."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -90,6 +90,16 @@ class Block:
     captured: tuple[Value, ...]  # What it reads from the block around it.
     steps: tuple[Step, ...]
     outputs: tuple[Value, ...]
+
+
+def every_step(block: Block) -> Iterator[Step]:
+    """Those of its branches and loops too."""
+    for step in block.steps:
+        yield step
+        if isinstance(step, Branch):
+            yield from (*every_step(step.then), *every_step(step.otherwise))
+        elif isinstance(step, Loop):
+            yield from every_step(step.body)
 
 
 def reads_of(step: Step) -> tuple[Value, ...]:

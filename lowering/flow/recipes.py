@@ -38,7 +38,11 @@ class Recipes:
     def note(self, node: Node, *, may_be_free: bool = True) -> bool:
         """Whether the result of `node`, which is no op of the host, is free."""
         result = self.place(node).output
-        if _is_small(result) and all(x in self.arithmetic or x in self.small_inputs for x in node.inputs):
+        # The device counts what it will select: the host might round a float across a threshold.
+        is_hosted = node.op != "sum" and all(
+            x in self.arithmetic or x in self.small_inputs for x in node.inputs
+        )
+        if is_hosted and _is_small(result):
             self.arithmetic[result] = node
         is_cheap = not node.inputs or _is_small(result) or node.op in _PARTS or op_named(node.op).elementwise
         if is_cheap and self.sourceless.issuperset(node.inputs):

@@ -8,7 +8,7 @@ from sympy import Symbol
 
 from ...shapes import dims
 from ...shapes.binding import bind
-from ...shapes.dims import Condition, Dim
+from ...shapes.dims import Condition
 from ...shapes.dtypes import INT64
 from ...shapes.errors import InputError
 from ...shapes.graph import Graph, Value
@@ -104,17 +104,20 @@ class _Walk:
         for symbol in symbols:
             self.sizes.pop(symbol, None)
             high, low = bounds.get(symbol, (None, None))
-            likely = map(self._value, (graph.facts.simplify(symbol), high, dims.as_dim(_TYPICAL_SIZE), low))
-            options = [x for x in likely if x is not None and x < _NO_REAL_BOUND] + [1, 0]
+            if high is not None and any(x.is_Integer and x >= _NO_REAL_BOUND for x in high.atoms()):
+                high = None
+            likely = (
+                graph.facts.simplify(symbol),
+                high,
+                dims.as_dim(_TYPICAL_SIZE),
+                low,
+                dims.ONE,
+                dims.ZERO,
+            )
+            known = (x for x in likely if x is not None and dims.symbols_of(x) <= self.sizes.keys())
+            options = [dims.evaluate(x, self.sizes) for x in known]
             allowed = (x for x in options if self._allows(conditions_of(graph), {**self.sizes, symbol: x}))
             self.sizes[symbol] = self.given.get(symbol.name, next(allowed, options[0]))
-
-    def _value(self, dim: Dim | None) -> int | None:
-        return (
-            dims.evaluate(dim, self.sizes)
-            if dim is not None and dims.symbols_of(dim) <= self.sizes.keys()
-            else None
-        )
 
     @staticmethod
     def _allows(conditions: Iterable[Condition], sizes: Mapping[Symbol, int]) -> bool:

@@ -81,8 +81,8 @@ SIZED = {
     "Slice": "y = Slice(x, a, b, second)",
     "Slice with a step": "y = Slice(x, a, second, second, b)",
     "Range": "p = Squeeze(a) q = Squeeze(b) r = Range(p, nine, q) y = Cast<to = 1>(r)",
-    "Range of floats": """p = Cast<to = 1>(a) q = Cast<to = 1>(b) s = Squeeze(p) t = Squeeze(q) u = Mul(t, part)
-        y = Range(s, part, u)""",
+    "Range of floats": """p = Cast<to = 1>(a) q = Cast<to = 1>(b) s = Squeeze(p) t = Squeeze(q)
+        u = Mul(t, part) y = Range(s, part, u)""",
     "TopK": "y, places = TopK(x, a)",
     "Tile": "y = Tile(x, k)",
     "Pad": "y = Pad(x, k, part, second)",
@@ -90,7 +90,8 @@ SIZED = {
     "ConstantOfShape": "y = ConstantOfShape(k)",
     "Resize by sizes": 'y = Resize(x, "", "", k)',
     "Resize by scales": 'f = Cast<to = 1>(k) s = Mul(f, part) y = Resize(x, "", s)',
-    "a size that a kernel computes": "s = ArgMax<axis = 1, keepdims = 0>(x) t = Add(s, k) y = ConstantOfShape(t)",
+    "a size that a kernel computes": """s = ArgMax<axis = 1, keepdims = 0>(x) t = Add(s, k)
+        y = ConstantOfShape(t)""",
 }
 
 

@@ -11,7 +11,7 @@ from onnx import numpy_helper
 
 from dimfuse import InputError, compile
 from dimfuse.lowering.flow import cut, visits
-from dimfuse.lowering.flow.program import Branch, Loop, ReadBack, Segment
+from dimfuse.lowering.flow.program import ReadBack, Segment, every_step
 from dimfuse.runtime import recent
 from dimfuse.runtime.numpy_device import NumpyDevice
 from dimfuse.shapes.dtypes import FLOAT32
@@ -32,13 +32,7 @@ def program(proto):
 
 
 def steps_of(block, kind):
-    for step in block.steps:
-        if isinstance(step, kind):
-            yield step
-        for inner in (step.then, step.otherwise) if isinstance(step, Branch) else ():
-            yield from steps_of(inner, kind)
-        if isinstance(step, Loop):
-            yield from steps_of(step.body, kind)
+    return [step for step in every_step(block) if isinstance(step, kind)]
 
 
 def rows(count, seed=0):
@@ -73,7 +67,8 @@ SUMMED = model(
 # Rows are appended while their running sum stays below 3, and an inner branch picks what is appended.
 SEARCH = model(
     """none = Slice(x, first, first) three = Constant<value_float = 3.0>()
-    y, sums = Loop(n, yes, none) <body = turn (int64 i, bool on, float[] s) => (bool more, float[] r, float[] total)
+    y, sums = Loop(n, yes, none) <body = turn (int64 i, bool on, float[] s)
+        => (bool more, float[] r, float[] total)
     { row = Gather(x, i) peak = ReduceMax<keepdims = 0>(row) c = Greater(peak, half)
       new = If(c) <then_branch = a () => (float[] p) { p = Unsqueeze(row, first) },
           else_branch = b () => (float[] q) { q = Identity(x) }>
@@ -97,7 +92,7 @@ def test_experts(device):
 
 
 def test_a_known_count_needs_no_read_back_and_no_plan_for_each_turn():
-    assert not list(steps_of(program(SUMMED), ReadBack))
+    assert not steps_of(program(SUMMED), ReadBack)
     device = Counting()
     assert_runs_alike(SUMMED, device, [rows(300)])
     assert max(device.prepared.values()) == 1
@@ -108,7 +103,7 @@ def test_a_branch_on_sizes_needs_no_read_back():
         """c = Greater(n, zero) y = If(c) <then_branch = a () => (float[] p) { p = Neg(x) },
         else_branch = b () => (float[] q) { q = Concat<axis = 1>(x, x) }>"""
     )
-    assert not list(steps_of(program(proto), ReadBack))
+    assert not steps_of(program(proto), ReadBack)
     assert_runs_alike(proto, "cpu", [rows(0), rows(2)])
 
 
@@ -126,7 +121,8 @@ def test_parts_whose_sizes_and_number_are_data():
     """It is how torch exports `repeat_interleave`."""
     text = f"""(float[n] x, int64[k] sizes) => (float[] y) {CONSTANTS} {{ parts = SplitToSequence(x, sizes)
         k = SequenceLength(parts) none = SequenceEmpty()
-        all = Loop(k, yes, none) <body = turn (int64 i, bool on, seq(float[]) s) => (bool more, seq(float[]) r)
+        all = Loop(k, yes, none) <body = turn (int64 i, bool on, seq(float[]) s)
+            => (bool more, seq(float[]) r)
         {{ part = SequenceAt(parts, i) twice = Concat<axis = 0>(part, part) r = SequenceInsert(s, twice, zero)
            more = Identity(on) }}>
         y = ConcatFromSequence<axis = 0>(all) }}"""
@@ -141,7 +137,8 @@ def test_scan_directions_and_axes(inward, outward):
         f"""start = ReduceSum<keepdims = 0>(x, first) t = Transpose(x)
         last, y = Scan(start, t) <num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [-1],
         scan_input_directions = [{inward}], scan_output_directions = [{outward}],
-        body = turn (float[] s, float[] e) => (float[] r, float[] out) {{ h = Mul(s, half) r = Add(h, e) out = Neg(r) }}>""",
+        body = turn (float[] s, float[] e) => (float[] r, float[] out)
+        {{ h = Mul(s, half) r = Add(h, e) out = Neg(r) }}>""",
         "float[] last, float[] y",
     )
     assert_runs_alike(proto, "cpu", [rows(1), rows(19)])
@@ -150,7 +147,8 @@ def test_scan_directions_and_axes(inward, outward):
 def test_results_are_fresh_even_if_they_only_pass_through(device):
     proto = model(
         """c = Greater(n, zero) y, z = If(c) <then_branch = a () => (float[] p, float[] q)
-        { p = Identity(x) q = Identity(x) }, else_branch = b () => (float[] p, float[] q) { p = Neg(x) q = Abs(x) }>""",
+        { p = Identity(x) q = Identity(x) },
+        else_branch = b () => (float[] p, float[] q) { p = Neg(x) q = Abs(x) }>""",
         "float[] y, float[] z",
     )
     feeds = rows(3)
@@ -186,6 +184,23 @@ def test_calls_from_several_threads(device):
     with ThreadPoolExecutor(4 if isinstance(device, str) else 1) as pool:
         for feeds, results in zip(calls, pool.map(lambda feeds: compiled(**feeds), calls), strict=True):
             np.testing.assert_allclose(results["y"], oracle.run(None, feeds)[0], rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.gpu
+def test_results_stay_on_the_gpu_if_the_inputs_are_there_or_if_asked():
+    torch, feeds = pytest.importorskip("torch"), rows(40)
+    (expected,) = session(EXPERTS).run(None, feeds)
+    y = compile(EXPERTS, "cuda")(x=torch.from_numpy(feeds["x"]).cuda())["y"]
+    assert y.is_cuda
+    np.testing.assert_allclose(y.cpu(), expected, rtol=1e-5, atol=1e-6)
+    kept = compile(EXPERTS, "cuda", keep_on_device=["y"])(**feeds)["y"]
+    np.testing.assert_allclose(kept.numpy(), expected, rtol=1e-5, atol=1e-6)
+
+
+def test_map(device):
+    calls, oracle = [rows(40, seed) for seed in range(3)], session(EXPERTS)
+    for feeds, results in zip(calls, compile(EXPERTS, device).map(calls), strict=True):
+        np.testing.assert_allclose(results["y"], oracle.run(None, feeds)[0], rtol=1e-5, atol=1e-6)
 
 
 def test_visits_take_data_sizes_at_their_bounds_or_as_given():

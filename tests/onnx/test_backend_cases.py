@@ -94,6 +94,8 @@ def test_what_compiles_gives_the_expected_values():
     for case in single_nodes():
         if "dilations_large_count_include_pad_is_1_ceil_mode_is_True" in case.name:
             continue  # The recorded values are not onnxruntime's, which ours equal.
+        if case.model.graph.node[0].op_type.startswith(("Random", "Bernoulli")):
+            continue  # They were drawn by another generator.
         with suppress(UnsupportedError):
             results = compile(case.model, "cpu")(**case.feeds)
             ran += 1
@@ -142,9 +144,8 @@ def test_the_manual_lists_every_op_and_where_it_runs():
             with suppress(UnsupportedError):  # Some forms have a shape rule only.
                 graph = prune(translate(load(case.model)).graph)
                 require_runnable(graph, as_kernels=lambda: False)
-                assert all(op_named(node.op).kernel for node in graph.nodes) == listed[op].startswith(
-                    "GPU"
-                ), op
+                has_kernels = all(node.on_host or op_named(node.op).kernel for node in graph.nodes)
+                assert has_kernels == listed[op].startswith("GPU"), op
         elif listed[op].startswith("Neither"):
             with pytest.raises(UnsupportedError, match="cannot compile"):
                 compile(case.model, "cpu")

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from dimfuse import ShapeError, UnsupportedError, compile, infer
+from dimfuse import ShapeError, compile, infer
 from dimfuse.shapes import dims
 from dimfuse.shapes.from_onnx import load, translate
 from support.onnx_models import parse
@@ -146,9 +146,11 @@ def test_sizes_from_one_element_share_its_symbol_and_known_ones_stay():
     assert (list(report.data_sizes), report.constraints) == (["value_1"], ())
 
 
-def test_compile_refuses_a_size_that_depends_on_data():
-    with pytest.raises(UnsupportedError, match="ConstantOfShape 'y' has a size that depends on data"):
-        compile(parse(SIZED_BY_DATA), "cpu")
+def test_such_sizes_are_computed_as_the_model_runs():
+    results = compile(parse(SIZED_BY_DATA), "cpu")(
+        x=np.zeros((5, 3), np.float32), k=np.int64([4]), clash=np.float32([])
+    )
+    assert [y.shape for y in results.values()] == [(5, 3, 5), (8, 2)]
 
 
 def test_alike_nodes_on_other_data_get_other_symbols():

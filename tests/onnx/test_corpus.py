@@ -105,7 +105,9 @@ def test_skipping_repeated_nodes_changes_nothing(path):
     def described(translation):
         simplify = translation.graph.facts.simplify
         types = {name: (x.dtype, *map(simplify, x.shape)) for name, x in translation.tensors.items()}
-        return types, translation.constraints, translation.assumptions
+        # Only `infer` needs a turn: a compiled loop has a scan output without one.
+        assumptions = [x for x in translation.assumptions if not x.reason.startswith("there is a turn")]
+        return types, translation.constraints, assumptions
 
     assert described(translate(load(path), shapes_only=True)) == described(translate(load(path)))
 

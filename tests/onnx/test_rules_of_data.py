@@ -108,11 +108,10 @@ def test_einsum(draw):
 def test_determinant_and_random_numbers(draw):
     x = draw.floats(draw.sizes(draw(2, 3)))
     draw.check("Det", x)
-    draw.check(
-        draw("RandomNormalLike", "RandomUniformLike", "Bernoulli"), x, dtype=draw.maybe(TensorProto.DOUBLE)
-    )
-    draw.check(draw("RandomNormal", "RandomUniform"), shape=x.shape)
-    draw.check("Multinomial", x, sample_size=draw(1, 3), dtype=draw.maybe(TensorProto.INT64))
+    like = draw("RandomNormalLike", "RandomUniformLike", "Bernoulli")
+    draw.check(like, x, dtype=draw.maybe(TensorProto.DOUBLE), tolerance=None)
+    draw.check(draw("RandomNormal", "RandomUniform"), shape=x.shape, tolerance=None)
+    draw.check("Multinomial", x, sample_size=draw(1, 3), dtype=draw.maybe(TensorProto.INT64), tolerance=None)
     draw.check("Dropout", x, fixed(0.5), np.bool_(True), outputs=2)
     draw.check("BitCast", x, to=TensorProto.INT32, opset=26)
 
