@@ -53,6 +53,7 @@ class Model:
         *,
         dtype: Any = None,
         keep_on_device: Iterable[str] = (),
+        cache_dir: str | PathLike[str] | None = None,
     ) -> None:
         half, translation = half_type(dtype), translate(model)
         _require_runnable(translation)
@@ -66,7 +67,8 @@ class Model:
         self._adapt = (
             None if half is None else EitherPrecision(graph.inputs[: len(self.inputs)], half, device)
         )
-        self._dispatcher = Dispatcher(lambda arguments: graph, device, kept=kept)
+        folder = None if cache_dir is None else Path(cache_dir)
+        self._dispatcher = Dispatcher(lambda arguments: graph, device, kept=kept, cache_dir=folder)
         require_runnable(graph, as_kernels=self._dispatcher.needs_kernels)
 
     def __call__(self, /, *args: Any, **inputs: Any) -> dict[str, Any]:
@@ -176,14 +178,15 @@ def compile(
     *,
     dtype: Any = None,
     keep_on_device: Iterable[str] = (),
+    cache_dir: str | PathLike[str] | None = None,
 ) -> Model:
     """Compile an ONNX model, given as a path or an `onnx.ModelProto`, for every size that it accepts.
 
     `device` is "cuda" or "cpu"; by default, a GPU where there is one. Kernels are built when first needed.
     `dtype` is "float16" or "bfloat16" to run a float32 model in half precision. The outputs that
-    `keep_on_device` names stay on the GPU, to be passed to a later call.
+    `keep_on_device` names stay on the GPU, to be passed to a later call. `cache_dir` has the compiled kernels.
     """
-    return Model(load(model), device, dtype=dtype, keep_on_device=keep_on_device)
+    return Model(load(model), device, dtype=dtype, keep_on_device=keep_on_device, cache_dir=cache_dir)
 
 
 def meter_of(model: Model) -> Meter:

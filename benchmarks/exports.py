@@ -20,6 +20,12 @@ from transformers import AutoConfig, AutoModel
 
 SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
 TEXT = {**SMALL, "vocab_size": 100, "max_position_embeddings": 130}
+DECODER = {**TEXT, "num_key_value_heads": 2, "use_cache": False}
+ENCODER_DECODER = {
+    **dict.fromkeys(["encoder_layers", "decoder_layers"], 1),
+    **dict.fromkeys(["encoder_attention_heads", "decoder_attention_heads"], 4),
+    **dict.fromkeys(["d_model", "encoder_ffn_dim", "decoder_ffn_dim"], 32),
+}
 
 
 class Input(NamedTuple):
@@ -45,26 +51,20 @@ class Architecture(NamedTuple):
     kind: Callable = AutoModel
 
 
+SENTENCES = {"input_ids": tokens(), "attention_mask": mask()}
 ARCHITECTURES = {
     "bart": Architecture(
-        {
-            **dict.fromkeys(["encoder_layers", "decoder_layers"], 1),
-            **dict.fromkeys(["encoder_attention_heads", "decoder_attention_heads"], 4),
-            **dict.fromkeys(["d_model", "encoder_ffn_dim", "decoder_ffn_dim"], 32),
-            "vocab_size": 100,
-            "max_position_embeddings": 130,
-            "use_cache": False,
-        },
-        {"input_ids": tokens(), "attention_mask": mask(), "decoder_input_ids": tokens(6, "target")},
+        {**ENCODER_DECODER, "vocab_size": 100, "max_position_embeddings": 130, "use_cache": False},
+        {**SENTENCES, "decoder_input_ids": tokens(6, "target")},
     ),
     "bloom": Architecture(
         {"hidden_size": 32, "n_layer": 2, "n_head": 4, "vocab_size": 100, "use_cache": False},
-        {"input_ids": tokens(), "attention_mask": mask()},
+        SENTENCES,
     ),
     "convnext": Architecture({"hidden_sizes": [8, 12, 16, 20], "depths": [1, 1, 1, 1]}, image()),
     "dinov2": Architecture({**SMALL, "image_size": 56, "patch_size": 14}, image(70, 98)),
     "mobilenet_v2": Architecture({"depth_multiplier": 0.25, "finegrained_output": False}, image()),
-    "mpnet": Architecture(TEXT, {"input_ids": tokens(), "attention_mask": mask()}),
+    "mpnet": Architecture(TEXT, SENTENCES),
     "segformer": Architecture(
         {
             "hidden_sizes": [8, 16, 16, 32],
@@ -91,8 +91,52 @@ ARCHITECTURES = {
     ),
     "modernbert": Architecture(
         {**TEXT, "local_attention": 8, "global_attn_every_n_layers": 2, "pad_token_id": 0},
-        {"input_ids": tokens(), "attention_mask": mask()},
+        SENTENCES,
     ),
+    "detr": Architecture(
+        {
+            **ENCODER_DECODER,
+            "num_queries": 10,
+            "backbone_config": transformers.ResNetConfig(
+                embedding_size=8, hidden_sizes=[16, 16, 32, 32], depths=[1] * 4, out_features=["stage4"]
+            ),
+        },
+        image(96, 128),
+    ),
+    "efficientnet": Architecture(
+        {"width_coefficient": 0.25, "depth_coefficient": 0.3, "hidden_dim": 320}, image()
+    ),
+    "gemma2": Architecture({**DECODER, "head_dim": 16, "sliding_window": 6}, SENTENCES),
+    "mixtral": Architecture(
+        {**DECODER, "num_local_experts": 4, "experts_implementation": "batched_mm"}, SENTENCES
+    ),
+    "t5": Architecture(
+        {
+            "d_model": 32,
+            "d_kv": 8,
+            "d_ff": 48,
+            "num_layers": 1,
+            "num_heads": 4,
+            "vocab_size": 100,
+            "use_cache": False,
+        },
+        {**SENTENCES, "decoder_input_ids": tokens(6, "target")},
+    ),
+    "whisper": Architecture(
+        {
+            **ENCODER_DECODER,
+            **dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"], 0),
+            "vocab_size": 100,
+            "num_mel_bins": 16,
+            "max_source_positions": 50,
+            "use_cache": False,
+        },
+        {
+            "input_features": Input(torch.randn(2, 16, 100), {0: "batch"}),
+            "decoder_input_ids": tokens(6, "target"),
+        },
+    ),
+    "yolos": Architecture({**SMALL, "image_size": [64, 64], "num_detection_tokens": 5}, image()),
 }
 
 

@@ -16,7 +16,7 @@ def lower_matmul(space: Workspace, node: Node, operands: list[Formula]) -> Formu
     (m, k), n = left.shape[-2:], shape[-1]
     if k == dims.ZERO:
         return Formula.of_node(node, Constant.of(0, dtype))
-    if dtype not in FLOATS:
+    if dtype not in FLOATS or k == dims.ONE:
         return _as_reduction(space, node, left, right)
     batch = dims.mul(*shape[:-2])
     one_tall_matrix = (dims.ONE, dims.mul(batch, m), k)
@@ -82,7 +82,7 @@ def _view(space: Workspace, formula: Formula, shape: tuple[Dim, Dim, Dim]) -> Ma
 
 
 def _as_reduction(space: Workspace, node: Node, left: Formula, right: Formula) -> Formula:
-    """cuBLAS has no integer product that wraps around as NumPy's does."""
+    """cuBLAS has no integer product that wraps around as NumPy's does, and an outer product can fuse."""
     shape = (*node.output.shape, left.shape[-1])
     *batch, i, j, k = coordinates(axes_of(shape))
     factors = space.read(left, [*batch, i, k]), space.read(right, [*batch, k, j])

@@ -15,6 +15,7 @@ from .formula import MOST_PARAMETERS, Formula, Workspace
 from .indexing import axes_of, coordinates, dense_strides, linearize
 from .ir import ORIGIN, Apply, Buffer, Constant, Expr, Index, Lookup, Position, Quotient, walk
 from .matmul import lower_matmul
+from .simplify import SMALL
 
 Rule = Callable[[Workspace, Node, list[Formula]], Formula]
 FORMULAS: dict[str, Rule] = {"matmul": lower_matmul}
@@ -35,8 +36,9 @@ def _here(node: Node) -> list[Index]:
 @formula_of("constant")
 def _constant(space: Workspace, node: Node, operands: list[Formula]) -> Formula:
     array, shape = node.attributes["value"], node.output.shape
-    if array.size == 1:
-        return Formula(shape, Constant(array.dtype, array.tobytes()))
+    first = array.flat[:1].tobytes()
+    if array.size <= SMALL and array.tobytes() == first * array.size:
+        return Formula(shape, Constant(array.dtype, first))
     buffer = space.memory.allocate(array.dtype, dims.as_dim(array.size))
     space.memory.constants[buffer] = np.asarray(array, order="C")
     return Formula.of_buffer(buffer, shape, dense_strides(shape))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..shapes import dims
 from ..shapes.dims import Dim
-from ..shapes.dtypes import Array
+from ..shapes.dtypes import FLOAT32, HALVES, Array
 from ..shapes.graph import Graph, Node, Value
 from ..shapes.registry import map_dims, op_named
 
@@ -62,6 +62,8 @@ def _pays(cone: list[Node]) -> bool:
 
 def _is_free(node: Node) -> bool:
     """Kernels and cuBLAS read such views in place, and tied weights then stay one array."""
+    if node.op == "cast":
+        return node.inputs[0].dtype in HALVES and node.output.dtype == FLOAT32
     return node.op in ("constant", "reshape", "slice") or (node.op == "transpose" and node.output.rank == 2)
 
 

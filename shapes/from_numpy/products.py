@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .. import idioms
+from .. import dims, idioms
 from ..dtypes import BOOL, INT64
 from .promotion import lift_all, promote
 from .recording import implements
@@ -140,7 +140,11 @@ def _contract(x: Tensor, left: str, y: Tensor, right: str, keep: str) -> tuple[T
         return _drop_labels(_spread(x, left, labels) * _spread(y, right, labels), labels, keep)
     x, y = _spread(x, left, batch + rows + summed), _spread(y, right, batch + columns + summed)
     n, b = len(summed), len(batch)
-    inner = x.builder.context.broadcast(x.value.shape[-n:], y.value.shape[-n:])
+    ctx, sizes = x.builder.context, (x.value.shape[-n:], y.value.shape[-n:])
+    if ctx.example is not None:
+        for ours, theirs in zip(*sizes, strict=True):
+            ctx.decide(dims.eq(ours, theirs))  # A guard, in place of a choice in every shape that follows.
+    inner = ctx.broadcast(*sizes)
     matrices = []
     for z in x, y:
         z = z.apply("broadcast_to", shape=plain_dims(z.shape[:-n]) + inner)
