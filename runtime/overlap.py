@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
-from ..shapes.errors import DeviceError
 from .device import Runner
 
 IN_FLIGHT = 3
@@ -43,12 +42,12 @@ def overlapped(
     def start(runner: Overlapping, arrays: Sequence[Any]) -> Iterator[list[Any]]:
         try:
             flights.append(runner.start(arrays))
-        except DeviceError:
+        except Exception:
             if not flights:
                 raise
         else:
             return
-        yield from finish()  # Their memory may be what was lacking.
+        yield from finish()  # They come first, and their memory may be what was lacking.
         flights.append(runner.start(arrays))
 
     failure: Exception | None = None

@@ -13,6 +13,7 @@ from ...codegen.plan import KernelSource, KernelStep, Plan, Step
 from ...lowering.limits import DeviceLimits
 from ...shapes.errors import DeviceError, InputError
 from ...shapes.signature import Argument
+from ..addresses import fault_slots, output_slots
 from ..arrays import RESIDENT, Home, common_home, describe, home_of
 from ..device import Call, Runner
 from ..parameters import pack_value
@@ -23,12 +24,12 @@ from .executor import HostRunner
 from .faults import Faults, earlier
 from .graphs import Action, GraphCache, graphs_are_on
 from .kernels import Kernels
-from .libraries import Library, library_for, own_library
+from .libraries import Library, library_for, own_library, size_in_bytes
 from .memory import Constants, Pool
 from .pinned import PinnedBuffers
 from .replay import is_launch_bound
 from .runner import PlanRunner, Reader, Steps, Uploading
-from .staging import HostToDevice, layout_on_gpu
+from .staging import DeviceToHost, HostToDevice, layout_on_gpu
 
 
 class _Signature(NamedTuple):
@@ -106,27 +107,34 @@ class CudaDevice:
                 warnings.warn(str(earlier(fault)), RuntimeWarning, stacklevel=1)
 
     def _runner(self, plan: Plan, signature: _Signature, constants: Constants) -> Runner:
-        _, sources, home, kept = signature
-        gpus = {place.gpu for place in (home, *sources)} - {None}
-        for gpu in gpus - {self.index}:
+        for gpu in {place.gpu for place in (signature.home, *signature.sources)} - {None, self.index}:
             raise InputError(f"the arguments are on cuda:{gpu}, but the device is cuda:{self.index}")
-        hosted = signature.hosted()
-        if home.gpu is not None:
-            library = library_for(home, self.pool)
-            run = PlanRunner(
-                self._steps(plan, signature, library, constants), self.context, self._late_faults
-            )
-            return Uploading(run, HostToDevice(hosted, self.pinned), self.context, library) if hosted else run
+        if signature.home.gpu is None:
+            return self._host_runner(plan, signature, constants)
+        library, hosted = library_for(signature.home, self.pool), signature.hosted()
+        steps = self._steps(plan, signature, library, constants)
+        run = PlanRunner(plan, steps, self.context, self._late_faults)
+        return Uploading(run, HostToDevice(hosted, self.pinned), self.context, library) if hosted else run
+
+    def _host_runner(self, plan: Plan, signature: _Signature, constants: Constants) -> HostRunner:
+        hosted, kept = signature.hosted(), signature.kept
+        outputs, faults = output_slots(plan), fault_slots(plan)
         # Device arrays belong to the default stream. Without them, threads need not wait for each other.
-        stream = DEFAULT_STREAM if gpus or kept else THREAD_STREAM
+        shares_arrays = kept or any(source.gpu is not None for source in signature.sources)
+        stream = DEFAULT_STREAM if shares_arrays else THREAD_STREAM
+        call_bytes = plan.arena_bytes + sum(
+            [*map(size_in_bytes, hosted.values()), *map(size_in_bytes, outputs)]
+        )
+        library = own_library(self.pool, stream, call_bytes)
         return HostRunner(
-            self._steps(plan, signature, own_library(self.pool, stream), constants),
-            hosted,
-            home,
-            kept,
-            pool=self.pool,
-            pinned=self.pinned,
+            steps=self._steps(plan, signature, library, constants),
+            upload=HostToDevice(hosted, self.pinned, flags=len(faults)),
+            download=DeviceToHost(faults, [x for k, x in enumerate(outputs) if k not in kept], self.pinned),
+            kept={position: library.maker(outputs[position]) for position in sorted(kept)},
+            home=signature.home,
             streams={Stream.COMPUTE: stream, **self._copy_streams},
+            pool=self.pool,
+            call_bytes=call_bytes,
             late_faults=self._late_faults,
         )
 

@@ -5,57 +5,37 @@ first two, which clears the flags, and the download the last two, which brings e
 """
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from cuda.bindings import driver
 
-from ...shapes.signature import Argument
 from ..arrays import Home
+from ..device_array import DeviceArray
 from ..overlap import Overlapping
 from ..streams import ALONE, OVERLAPPED, Op, Stream, StreamPlan
 from .context import checked, wait
 from .faults import Faults, earlier
 from .memory import Pool
-from .pinned import PinnedBuffers
 from .runner import Steps
 from .staging import DeviceToHost, HostToDevice
 
 _WITHOUT_TIMING = int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
 
 
+@dataclass(frozen=True, kw_only=True)
 class HostRunner(Overlapping):
-    """The arguments in `hosted` are uploaded. The results in `kept` stay on the GPU.
-
-    `late_faults` are those of calls that did not wait, such as the ones that made the other arguments.
-    """
-
-    def __init__(
-        self,
-        steps: Steps,
-        hosted: dict[int, Argument],
-        home: Home,
-        kept: frozenset[int],
-        *,
-        pool: Pool,
-        pinned: PinnedBuffers,
-        streams: Mapping[Stream, int],
-        late_faults: Faults,
-    ) -> None:
-        self.steps, self.home, self.pool, self.streams, self.late_faults = (
-            steps,
-            home,
-            pool,
-            streams,
-            late_faults,
-        )
-        fetched = [slot for position, slot in enumerate(steps.plan_outputs) if position not in kept]
-        self.upload = HostToDevice(hosted, pinned, flags=len(steps.plan_faults))
-        self.download = DeviceToHost(steps.plan_faults, fetched, pinned)
-        self.makers = {
-            position: steps.library.maker(steps.plan_outputs[position]) for position in sorted(kept)
-        }
+    steps: Steps
+    upload: HostToDevice
+    download: DeviceToHost
+    kept: Mapping[int, Callable[[], DeviceArray]]  # What makes each result that stays on the GPU, in order.
+    home: Home  # Of the others.
+    streams: Mapping[Stream, int]
+    pool: Pool
+    call_bytes: int
+    late_faults: Faults  # Of calls that did not wait, such as those that made the arguments on the GPU.
 
     def __call__(self, arrays: Sequence[Any]) -> list[Any]:
         return _Flight(self, arrays, ALONE).finish()
@@ -71,11 +51,14 @@ class _Flight:
         self._runner, self._context = runner, runner.pool.context
         self._arguments = list(arrays)
         self._held: list[Any] = []
+        self._kept: dict[int, DeviceArray] = {}
         self._event: Any = None
         self._stream = runner.streams[plan[0].stream]
         with self._context:
             nbytes = runner.upload.arguments_end + runner.download.nbytes
-            self._block = runner.pool.insist(partial(runner.pool.allocate, nbytes, self._stream))
+            self._block = runner.pool.insist(
+                partial(runner.pool.allocate, nbytes, self._stream, runner.call_bytes)
+            )
             self._fetched = self._block.address + runner.upload.arguments_end
             self._buffer = runner.download.buffer()
             try:
@@ -121,7 +104,7 @@ class _Flight:
 
     def _launch(self, stream: int) -> None:
         steps, download = self._runner.steps, self._runner.download
-        self._kept = {position: make() for position, make in self._runner.makers.items()}
+        self._kept = {position: make() for position, make in self._runner.kept.items()}
         outputs = [self._fetched + offset for offset in download.output_offsets]
         for position, result in self._kept.items():
             outputs.insert(position, result.address)

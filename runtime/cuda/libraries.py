@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ...codegen.plan import OutputSlot
+from ...shapes.signature import Argument
 from ..arrays import CUPY, PYCUDA, TORCH, Home, pycuda_address
 from ..device_array import DeviceArray
 from .context import DEFAULT_STREAM, OutOfMemoryError
@@ -40,9 +41,9 @@ def library_for(home: Home, pool: Pool) -> Library:
     return _pycuda(pool) if home.kind is PYCUDA else own_library(pool, DEFAULT_STREAM)
 
 
-def own_library(pool: Pool, stream: int) -> Library:
+def own_library(pool: Pool, stream: int, call_bytes: int = 0) -> Library:
     def maker(slot: OutputSlot) -> Callable[[], Any]:
-        allocate = partial(pool.allocate, size_in_bytes(slot), stream)
+        allocate = partial(pool.allocate, size_in_bytes(slot), stream, call_bytes)
         layout = slot.dtype, tuple(map(int, slot.shape)), byte_strides(slot)
         return lambda: DeviceArray(allocate(), *layout)
 
@@ -53,8 +54,8 @@ def byte_strides(slot: OutputSlot) -> tuple[int, ...]:
     return tuple(stride * slot.dtype.itemsize for stride in slot.strides)
 
 
-def size_in_bytes(slot: OutputSlot) -> int:
-    return math.prod(slot.shape) * slot.dtype.itemsize
+def size_in_bytes(array: OutputSlot | Argument) -> int:
+    return math.prod(array.shape) * array.dtype.itemsize
 
 
 def _insisting(maker: Maker, pool: Pool, shortage: type[Exception] = OutOfMemoryError) -> Maker:

@@ -17,6 +17,7 @@ from .faults import Faults
 
 T = TypeVar("T")
 
+_LARGE_CALL = 256 * 2**20
 _IDLE_SHARE = 4  # The pool gives back what it holds beyond a quarter of the GPU's memory, once that is idle.
 
 
@@ -54,11 +55,12 @@ class Pool:
         self._faults = faults
         self._shed = shed
 
-    def allocate(self, nbytes: int, stream: int) -> Block:
-        """For work on `stream`, in the current context."""
+    def allocate(self, nbytes: int, stream: int, call_bytes: int = 0) -> Block:
+        """For work on `stream`, in the current context. `call_bytes` is all that the call takes, if known."""
         if not nbytes:
             return Block(self, 0)
-        reply = driver.cuMemAllocFromPoolAsync(_in_whole_vectors(nbytes), self._handle, stream)
+        handle = self._handles[max(nbytes, call_bytes) >= _LARGE_CALL]
+        reply = driver.cuMemAllocFromPoolAsync(_in_whole_vectors(nbytes), handle, stream)
         memory = checked(reply, f"allocate {nbytes} bytes")
         block = Block(self, int(memory))
         self.context.free_with(block, driver.cuMemFreeAsync, memory, stream)
@@ -81,12 +83,14 @@ class Pool:
         self._shed()
         self.context.synchronize()
         with self.context:
-            checked(driver.cuMemPoolTrimTo(self._handle, 0), "release memory")
+            for handle in self._handles:
+                checked(driver.cuMemPoolTrimTo(handle, 0), "release memory")
 
     def reserved_bytes(self) -> int:
         name = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
         with self.context:
-            return int(checked(driver.cuMemPoolGetAttribute(self._handle, name), "measure the memory pool"))
+            replies = [driver.cuMemPoolGetAttribute(handle, name) for handle in self._handles]
+        return sum(int(checked(reply, "measure the memory pool")) for reply in replies)
 
     def copy_of(self, array: Array) -> DeviceArray:
         dense = np.asarray(array, order="C")
@@ -107,7 +111,11 @@ class Pool:
         return host
 
     @cached_property
-    def _handle(self) -> Any:
+    def _handles(self) -> tuple[Any, Any]:
+        """Small calls and large ones stay apart, so that no small result splits the room for a large call."""
+        return self._create(), self._create()
+
+    def _create(self) -> Any:
         properties = driver.CUmemPoolProps()
         properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
         properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE

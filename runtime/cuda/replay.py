@@ -1,7 +1,6 @@
 """Replays a launch-bound plan as graphs, once its calls recur. `runtime.recurrence` has the policy."""
 
 import contextlib
-import math
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
 
@@ -16,6 +15,7 @@ from ..packing import pack
 from ..recurrence import SHORTEST_GRAPH, pays, split
 from .context import checked
 from .graphs import MOST_BYTES, Action, Branch, GraphCache, Replay, Seat
+from .libraries import size_in_bytes
 
 _LARGEST_ARENA = MOST_BYTES // 4
 _MOST_STREAMS = 32
@@ -26,7 +26,7 @@ def is_launch_bound(plan: Plan, arguments: Sequence[Argument], cache_bytes: int)
     """A GPU moves as many bytes as its L2 cache holds in the time of about three launches."""
     if len(plan.steps) < SHORTEST_GRAPH or plan.arena_bytes > _LARGEST_ARENA:
         return False
-    sizes = [0 if k == plan.workspace else _nbytes(slot, arguments) for k, slot in enumerate(plan.slots)]
+    sizes = [_nbytes(slot, arguments) for slot in plan.slots]
     traffic = sum(sizes[slot] for step in plan.steps for slot in step.slots)
     return traffic <= cache_bytes * len(plan.steps)
 
@@ -35,8 +35,7 @@ def _nbytes(slot: Slot, arguments: Sequence[Argument]) -> int:
     if isinstance(slot, ScratchSlot):
         return slot.nbytes
     if isinstance(slot, InputSlot | OutputSlot):
-        array = arguments[slot.position] if isinstance(slot, InputSlot) else slot
-        return math.prod(array.shape) * array.dtype.itemsize
+        return size_in_bytes(arguments[slot.position] if isinstance(slot, InputSlot) else slot)
     return slot.array.nbytes if isinstance(slot, ConstantSlot) else 0
 
 

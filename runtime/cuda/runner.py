@@ -32,7 +32,6 @@ class Steps:
         constants: Constants,
         graphs: GraphCache | None,
     ) -> None:
-        self.plan_outputs, self.plan_faults = output_slots(plan), fault_slots(plan)
         self.readers, self.library = readers, library
         arrays = [slot.array for slot in plan.slots if isinstance(slot, ConstantSlot)]
         self._constants = {id(array): constants.copy_of(array) for array in arrays}
@@ -55,9 +54,10 @@ class Steps:
 class PlanRunner:
     """Leaves its results on the GPU, and does not wait. So a call first reports its thread's `faults`."""
 
-    def __init__(self, steps: Steps, context: Context, faults: Faults) -> None:
+    def __init__(self, plan: Plan, steps: Steps, context: Context, faults: Faults) -> None:
         self._steps, self._context, self._faults = steps, context, faults
-        self._makers = [steps.library.maker(slot) for slot in steps.plan_outputs]
+        self._makers = [steps.library.maker(slot) for slot in output_slots(plan)]
+        self._fault_slots = fault_slots(plan)
 
     def __call__(self, arrays: Sequence[Any]) -> list[Any]:
         if fault := self._faults.take():
@@ -67,8 +67,8 @@ class PlanRunner:
         with self._context:
             results = [make() for make in self._makers]
             words = [*map(operator.call, steps.readers, arrays), *map(address_of, results)]
-            if steps.plan_faults:
-                words += map(self._faults.address, steps.plan_faults)
+            if self._fault_slots:
+                words += map(self._faults.address, self._fault_slots)
             steps.queue(words, current_stream())
         return results
 

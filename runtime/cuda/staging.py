@@ -1,7 +1,6 @@
 """The copies of a call's host arrays to the GPU, and of its results back, through pinned buffers."""
 
 import ctypes
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,7 +29,7 @@ _FLAG_BYTES = INT32.itemsize
 
 def layout_on_gpu(argument: Argument) -> Argument:
     """A host array travels as it lies, unless that would be mostly gaps."""
-    if extent(argument).nbytes <= 2 * (math.prod(argument.shape) * argument.dtype.itemsize + ALIGNMENT):
+    if extent(argument).nbytes <= 2 * (size_in_bytes(argument) + ALIGNMENT):
         return argument
     return Argument.contiguous(argument.dtype, argument.shape)
 
