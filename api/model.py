@@ -184,7 +184,7 @@ def compile(
 
     `device` is "cuda" or "cpu"; by default, a GPU where there is one. Kernels are built when first needed.
     `dtype` is "float16" or "bfloat16" to run a float32 model in half precision. The outputs that
-    `keep_on_device` names stay on the GPU, to be passed to a later call. `cache_dir` has the compiled kernels.
+    `keep_on_device` names stay on the GPU, to be passed to a later call. Kernels are kept in `cache_dir`.
     """
     return Model(load(model), device, dtype=dtype, keep_on_device=keep_on_device, cache_dir=cache_dir)
 
