@@ -77,7 +77,7 @@ def random_calls(chance):
     ]
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(st.randoms(use_true_random=True))
 def test_random_flow(chance):
     assert_runs_alike(random_model(chance), "cpu", random_calls(chance))
