@@ -21,6 +21,7 @@ from .host import HostProgram
 from .in_place import update_in_place
 from .layout import input_strides, layout_of
 from .loops import Loop, Work
+from .reduce_as import with_plain_sums
 from .scalar_rules import apply
 from .simplify import simplify
 from .specialize import specialize
@@ -38,7 +39,7 @@ def prepare(graph: Graph) -> Graph:
 def lower(prepared: Graph, arguments: Sequence[Argument], sizes: Mapping[Symbol, int]) -> HostProgram:
     """The program for this call, and for all others with its layouts that pass the same guards."""
     case = Case(sizes)
-    graph = specialize(prepared, case)
+    graph = with_plain_sums(specialize(prepared, case), case)
     strides, free_strides = input_strides([value.shape for value in graph.inputs], arguments, case)
     space, inputs = Workspace(case), []
     for value, argument, steps in zip(graph.inputs, arguments, strides, strict=True):
@@ -52,7 +53,9 @@ def lower(prepared: Graph, arguments: Sequence[Argument], sizes: Mapping[Symbol,
     fusion = Fusion(space)
     passed = zip(space.memory.inputs, map(layout_of, arguments), strict=True)
     work = with_epilogues(space, fusion.run(), {buffer for buffer, x in passed if x.is_aligned_vector})
-    fused = {tidy(space, task) if isinstance(task, Loop) else task: task for task in work}
+    fused = {
+        images.swept(space, tidy(space, task)) if isinstance(task, Loop) else task: task for task in work
+    }
     agenda = group(space, list(fused))
     maker = StepMaker(space, graph)
     program = tuple(maker.step(task, _why_apart(fusion, fused, agenda, task)) for task in agenda.tasks)
