@@ -16,9 +16,8 @@ from .loops import Loop
 
 
 def tidy(space: Workspace, loop: Loop) -> Loop:
-    """The same loop, with an axis for each factor that a reshape divides by, from the outermost in."""
-    while finer := _split_an_axis(space, loop):
-        loop = finer
+    """The same loop, with its axes split, and sorted from the outermost in."""
+    loop = split_axes(space, loop)
     if loop.reduced and not any(store.level for store in loop.stores):  # Its reductions were dead.
         wide = any(store.offset.axes & loop.reduced for store in loop.stores)
         narrow = any(not store.offset.axes & loop.reduced for store in loop.stores)
@@ -27,6 +26,13 @@ def tidy(space: Workspace, loop: Loop) -> Loop:
     leader = max(loop.accesses, key=lambda access: len(access.offset.axes)).offset
     strides = {axis: space.case.typical(leader.coefficient(axis)) or float("inf") for axis in loop.axes}
     return replace(loop, axes=tuple(sorted(loop.axes, key=lambda axis: -strides[axis])))
+
+
+def split_axes(space: Workspace, loop: Loop) -> Loop:
+    """The same loop, with an axis for each factor that a reshape divides by."""
+    while finer := _split_an_axis(space, loop):
+        loop = finer
+    return loop
 
 
 def _split_an_axis(space: Workspace, loop: Loop) -> Loop | None:

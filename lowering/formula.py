@@ -10,7 +10,21 @@ from ..shapes.graph import Node
 from ..shapes.tensor import Shape
 from .case import Case
 from .indexing import Indexing, axes_of, dense_strides, strided
-from .ir import Axis, Buffer, Constant, Expr, Index, Load, Position, Reduction, Result, Store, loads_in
+from .ir import (
+    Apply,
+    Axis,
+    Buffer,
+    Constant,
+    Expr,
+    Index,
+    Load,
+    Position,
+    Reduction,
+    Result,
+    Store,
+    loads_in,
+    walk,
+)
 from .loops import Loop, Memory, Work
 from .scalar_rules import rounded
 
@@ -35,6 +49,13 @@ class Formula:
     @property
     def buffers(self) -> set[Buffer]:
         return {load.buffer for load in loads_in([self.body])}
+
+    @property
+    def has_arithmetic(self) -> bool:
+        """Whether it does more than to move and convert elements."""
+        return any(
+            isinstance(term, Apply) and term.op not in ("cast", "narrow") for term in walk([self.body])
+        )
 
     @staticmethod
     def of_node(node: Node, body: Expr, operands: Iterable["Formula"] = ()) -> "Formula":

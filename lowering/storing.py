@@ -8,8 +8,11 @@ from collections import Counter
 
 from ..shapes import dims
 from ..shapes.graph import Graph, Node, Value
+from ..shapes.signature import ALIGNMENT
+from .flatten import split_axes
 from .formula import Formula, Workspace
 from .ir import Apply, Constant, Load, Lookup, walk
+from .loops import Loop
 from .routines import Routine
 
 _DEEPEST_FORMULA = 48
@@ -19,7 +22,7 @@ _OPS_WORTH_STORING = 24
 _LOADS_WORTH_STORING = 3
 _WIDEST_TABLE = 4
 
-_VIEWS = ("reshape", "transpose", "slice", "concat")
+_VIEWS = ("reshape", "transpose", "slice", "concat", "broadcast_to")
 
 
 class Storing:
@@ -28,7 +31,14 @@ class Storing:
         self.users = Counter(value for node in graph.nodes for value in node.inputs) + Counter(graph.outputs)
         self._outputs = dict(zip(graph.outputs, graph.output_orders, strict=True))
         self._row_major = _read_by(graph, ("matmul",), through=("reshape",), also=graph.outputs)
-        self._images = _read_by(graph, ("packed_conv", "unfold"), through=_VIEWS)
+        self._images = _read_by(graph, ("packed_conv", "depthwise_conv", "unfold"), through=_VIEWS)
+        self._parts = {
+            part
+            for node in graph.nodes
+            if _joins_channels(node) and node.output in self._images
+            for part in node.inputs
+        }
+        """Of images that a convolution reads in place, if each part lies in memory."""
 
     def result(self, value: Value, formula: Formula) -> Formula:
         """What the readers of `value` get: its formula, or a load."""
@@ -37,7 +47,14 @@ class Storing:
             return self._space.store(formula, self._outputs[value])
         if not (_is_unwieldy(formula) or (is_computed and self._pays(value, formula))):
             return formula
-        return self._space.store(formula) if value in self._row_major else self._space.keep(formula)
+        if value in self._row_major:
+            return self._space.store(formula)
+        stored = self._space.keep(formula)
+        if self._follows_routine(formula):  # Split, a loop that interleaves phases lines up with their maker.
+            loop = self._space.work.pop()
+            assert isinstance(loop, Loop)
+            self._space.work.append(split_axes(self._space, loop))
+        return stored
 
     def operands(self, node: Node, formulas: list[Formula]) -> list[Formula]:
         """What resampling reads many times is stored first: its tables of positions, and its image."""
@@ -46,8 +63,7 @@ class Storing:
         if node.op != "gather" or len(formulas) != 2 or not _is_table(formulas[1]):
             return formulas
         image, positions = formulas
-        terms = list(walk([image.body]))
-        if any(isinstance(term, Apply) for term in terms) and not any(isinstance(t, Lookup) for t in terms):
+        if image.has_arithmetic and not any(isinstance(term, Lookup) for term in walk([image.body])):
             image = self._space.keep(image)
         return [image, self._store_table(positions)]
 
@@ -59,8 +75,8 @@ class Storing:
 
     def _pays(self, value: Value, formula: Formula) -> bool:
         is_reused = self.users[value] > 1
-        if value in self._images and _has_arithmetic(formula):
-            return is_reused or self._follows_routine(formula)
+        if value in self._images and formula.has_arithmetic:
+            return is_reused or value in self._parts or self._follows_routine(formula)
         return is_reused and (value in self._row_major or _is_costly(formula))
 
     def _follows_routine(self, formula: Formula) -> bool:
@@ -83,8 +99,14 @@ def _read_by(
     return found
 
 
-def _has_arithmetic(formula: Formula) -> bool:
-    return any(isinstance(term, Apply) for term in walk([formula.body]))
+def _joins_channels(node: Node) -> bool:
+    """Whether it is a concat of whole vectors of channels."""
+    if node.op != "concat" or node.attributes["axis"] != 1:
+        return False
+    return all(
+        part.shape[1].is_Integer and part.shape[1] * part.dtype.itemsize % ALIGNMENT == 0
+        for part in node.inputs
+    )
 
 
 def _is_unwieldy(formula: Formula) -> bool:

@@ -14,12 +14,12 @@ from .formula import Formula, Workspace
 from .indexing import coordinates
 from .ir import ORIGIN, Expr, Lookup, walk
 
-_MOST_TAPS = 49
+_MOST_TAPS = 27
 _MOST_NEIGHBOURS = 4
 
 
 def is_over_taps(node: Node, operands: list[Formula]) -> bool:
-    if node.op not in ("sum", "max") or dims.ZERO in operands[0].shape:
+    if node.op not in ("sum", "max", "min") or dims.ZERO in operands[0].shape:
         return False
     (terms,) = operands
     if _is_windows(terms):
@@ -60,7 +60,7 @@ def _written_out(space: Workspace, kind: str, terms: Formula, axes: tuple[int, .
         elif kind == "sum":
             total = scalar_rules.multiply_add("add", total, term, (False, True))
         else:
-            total = scalar_rules.apply("maximum", term.dtype, total, term)
+            total = scalar_rules.apply(f"{kind}imum", term.dtype, total, term)
     assert total is not None
     shape = tuple(dims.ONE if axis in axes else size for axis, size in enumerate(terms.shape))
     return Formula(shape, total, terms.nodes)

@@ -1,4 +1,4 @@
-"""The three forms of a convolution, chosen by its type and the shape of its weight."""
+"""The forms of a convolution, chosen by its type and the shape of its weight."""
 
 import math
 from typing import Any
@@ -8,17 +8,22 @@ import numpy as np
 from ...shapes import dims, idioms
 from ...shapes.builder import GraphBuilder
 from ...shapes.dims import DimLike
-from ...shapes.dtypes import FLOAT32, HALVES
+from ...shapes.dtypes import FLOAT32, widened
 from ...shapes.graph import Value
 from ...shapes.signature import ALIGNMENT
+from . import strips
 
+_WIDEST_WINDOW = 128
+"""For a strip, whose code for a row of taps is unrolled."""
 _NARROWEST_GROUP = 32
 """Tensor cores take so many filters at a time, so narrower groups are merged."""
 
 
 def convolve(builder: GraphBuilder, x: Value, weight: Value, *, groups: int, **window: Any) -> Value:
     if groups > 1 and weight.shape[1] == 1:
-        return _depthwise(builder, x, weight, groups, window)
+        if _suits_strips(weight, groups, window):
+            return _in_strips(builder, x, weight, window)
+        return _by_taps(builder, x, weight, groups, window)
     if _suits_tensor_cores(weight, window):
         return _packed(builder, x, weight, groups, window)
     return _as_product(builder, x, weight, groups, window)
@@ -30,9 +35,19 @@ def zero_extended(builder: GraphBuilder, x: Value, axis: int, size: DimLike) -> 
     return idioms.pad(builder, x, widths, builder.constant(0, x.dtype))
 
 
+def _suits_our_kernels(weight: Value) -> bool:
+    """They are compiled for the sizes of the weight, and add up in float32."""
+    return widened(weight.dtype) == FLOAT32 and all(size.is_Integer and size > 0 for size in weight.shape)
+
+
+def _suits_strips(weight: Value, groups: int, window: dict[str, Any]) -> bool:
+    if not _suits_our_kernels(weight) or weight.shape[0] != groups or groups % strips.CHANNELS:
+        return False
+    return int(weight.shape[-1] * window["dilations"][-1] + window["strides"][-1]) <= _WIDEST_WINDOW
+
+
 def _suits_tensor_cores(weight: Value, window: dict[str, Any]) -> bool:
-    is_fixed = all(size.is_Integer and size > 0 for size in weight.shape)
-    if not is_fixed or not (weight.dtype in HALVES or weight.dtype == FLOAT32):
+    if not _suits_our_kernels(weight):
         return False
     # Patches that do not overlap take no more room than their image, which would be copied anyway to pad it.
     is_padded = int(weight.shape[1]) % _vector(weight) != 0
@@ -43,7 +58,12 @@ def _vector(weight: Value) -> int:
     return ALIGNMENT // weight.dtype.itemsize
 
 
-def _depthwise(builder: GraphBuilder, x: Value, weight: Value, groups: int, window: dict[str, Any]) -> Value:
+def _in_strips(builder: GraphBuilder, x: Value, weight: Value, window: dict[str, Any]) -> Value:
+    factors = idioms.transpose(builder, weight, [*range(2, weight.rank), 1, 0])
+    return builder.add("depthwise_conv", x, idioms.squeeze(builder, factors, [-2]), **window)
+
+
+def _by_taps(builder: GraphBuilder, x: Value, weight: Value, groups: int, window: dict[str, Any]) -> Value:
     """A sum over the taps, with the weights of each tap side by side as the channels are."""
     (filters, _, *kernel), rank = weight.shape, x.rank - 2
     taps = builder.add("unfold", x, kernel=tuple(kernel), **window)

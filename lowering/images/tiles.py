@@ -16,8 +16,11 @@ _STEP_BYTES = 128
 """How much of each window and each filter a block takes at a time."""
 _STAGE_ALIGNMENT = 1024
 _SUM_PADDING = 8
-_FEWEST_STEPS = 2
-"""For each block of a cluster."""
+_LARGE_SHARE = 16
+_SMALL_SHARE = 4
+"""The fewest steps for each block of a cluster, by the size of its tile."""
+_SHALLOW = 2
+"""Up to so many steps in half precision, the stores take the time, and small blocks overlap them best."""
 
 
 class Units(Enum):
@@ -47,9 +50,21 @@ class Tile(NamedTuple):
         return max(operands, 4 * (self.pixels * self.filters + _SUM_PADDING * max(self.pixels, self.filters)))
 
 
-_HALF_TILES = Tile(128, 128, 4, 1, 3, 2), Tile(128, 64, 4, 1, 3, 3), Tile(128, 32, 4, 1, 3, 3)
-_FLOAT_TILES = Tile(128, 64, 2, 2, 3, 2), Tile(128, 32, 4, 1, 3, 3)
-_SMALL_TILES = Tile(64, 64, 2, 2, 4, 3), Tile(64, 32, 4, 1, 4, 4)
+class _Tiles(NamedTuple):
+    """Each list is from the most filters to the fewest."""
+
+    large: tuple[Tile, ...]
+    """They move the least through the second-level cache, which limits the speed."""
+    small: tuple[Tile, ...]
+
+
+_FOR_HALVES = _Tiles(
+    large=(Tile(128, 128, 4, 1, 3, 2), Tile(128, 64, 4, 1, 3, 3), Tile(128, 32, 4, 1, 3, 3)),
+    small=(Tile(64, 64, 4, 1, 4, 3), Tile(64, 32, 4, 1, 4, 4)),
+)
+_FOR_FLOATS = _Tiles(
+    large=(Tile(64, 64, 2, 2, 4, 3), Tile(128, 32, 4, 1, 3, 3)), small=(Tile(32, 32, 2, 2, 6, 4),)
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -108,13 +123,20 @@ class TileScheduler:
         return [launch]
 
     def _choose(self, pixels: int, limits: DeviceLimits) -> tuple[Tile, int]:
-        tile, parts = self._fitting(_FLOAT_TILES if self._dtype == FLOAT32 else _HALF_TILES, limits), 1
-        if self._count(tile, pixels) < limits.multiprocessors:
-            tile = self._fitting(_SMALL_TILES, limits)
-            most = clamp(1, self._steps // _FEWEST_STEPS, min(PORTABLE_CLUSTER, limits.blocks_per_cluster))
-            spare = 2 * limits.multiprocessors // self._count(tile, pixels)
-            parts = power_of_two_within(clamp(1, spare, most))
-        return tile, parts
+        """The tile, and how many blocks share each."""
+        tiles = _FOR_FLOATS if self._dtype == FLOAT32 else _FOR_HALVES
+        if self._dtype == FLOAT32 or self._steps > _SHALLOW:
+            tile = self._fitting(tiles.large, limits)
+            parts = self._parts(self._count(tile, pixels), _LARGE_SHARE, limits)
+            if self._count(tile, pixels) * parts >= limits.multiprocessors:
+                return tile, parts
+        tile = self._fitting(tiles.small, limits)
+        return tile, self._parts(self._count(tile, pixels), _SMALL_SHARE, limits)
+
+    def _parts(self, tiles: int, fewest_steps: int, limits: DeviceLimits) -> int:
+        """As many as make two blocks for each multiprocessor."""
+        most = clamp(1, self._steps // fewest_steps, min(PORTABLE_CLUSTER, limits.blocks_per_cluster))
+        return power_of_two_within(clamp(1, 2 * limits.multiprocessors // tiles, most))
 
     def _fitting(self, tiles: tuple[Tile, ...], limits: DeviceLimits) -> Tile:
         """The widest tile that wastes at most a quarter of its filters."""

@@ -38,7 +38,7 @@ def windows(space: Workspace, x: Formula, kernel: Shape, placement: Mapping[str,
 def _unfold(space: Workspace, node: Node, operands: list[Formula]) -> Formula:
     (x,), window = operands, node.attributes
     overlaps = any(size != stride for size, stride in zip(window["kernel"], window["strides"], strict=True))
-    if overlaps and not isinstance(x.body, Load | Constant):
+    if overlaps and x.has_arithmetic:
         x = space.keep(x)
     result = windows(space, x, window["kernel"], window, Constant.of(window["fill"], node.output.dtype))
     if any(isinstance(term, Branch) for term in walk([result.body])) and _is_channels_last(x):

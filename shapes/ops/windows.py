@@ -49,6 +49,13 @@ def packed_conv(ctx: ShapeContext, x: TensorType, weight: TensorType, **window: 
     return conv(ctx, x, weight.with_shape((filters, channels, *kernel)), **window)
 
 
+@infer_symbolic_shape("depthwise_conv")
+def depthwise_conv(ctx: ShapeContext, x: TensorType, weight: TensorType, **window: Any) -> TensorType:
+    """`conv` with a group for each channel, and the weight ``[KH, KW, C]``. Only lowering makes one."""
+    *kernel, channels = weight.shape
+    return conv(ctx, x, weight.with_shape((channels, dims.ONE, *kernel)), groups=int(channels), **window)
+
+
 @infer_symbolic_shape("conv_transpose")
 def conv_transpose(
     ctx: ShapeContext,
@@ -158,6 +165,11 @@ def _conv(x: Array, weight: Array, *, shape: Ints, groups: int, **window: Ints) 
 @evaluation("packed_conv")
 def _packed_conv(x: Array, weight: Array, **window: Any) -> Array:
     return _conv(x, np.moveaxis(weight, -1, 1), **window)
+
+
+@evaluation("depthwise_conv")
+def _depthwise_conv(x: Array, weight: Array, **window: Any) -> Array:
+    return _conv(x, np.moveaxis(weight, -1, 0)[:, None], groups=x.shape[1], **window)
 
 
 @evaluation("conv_transpose")

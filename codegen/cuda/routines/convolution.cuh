@@ -1,13 +1,6 @@
 // A convolution as a product of windows and filters. A block makes a tile of pixels by filters. It goes through the
 // depth in steps of 128 bytes, which are copied from the image to shared memory several steps ahead of their use.
 
-// Where a vector of 16 bytes comes from. Unless `inside`, it is zero.
-template <class T>
-struct Place {
-  const T* address;
-  bool inside;
-};
-
 // The place of vector `vector` of a row. The swizzle spreads that vector of 8 rows over all banks.
 DEVICE unsigned swizzled(unsigned row, unsigned vector) { return row * 128 + (vector ^ row % 8) * 16; }
 

@@ -1,8 +1,10 @@
-"""The body of a convolution: where its operands lie, and what becomes of its sums."""
+"""The bodies of convolutions: where their operands lie, and what becomes of their sums."""
 
+from ....lowering.images.strips import StripSchedule
 from ....lowering.images.tiles import ConvolutionSchedule
-from ....lowering.ir import Axis, Branch, Given, Index, Load, Term, walk
+from ....lowering.ir import Axis, Branch, Given, Index, Load, Store, Term, walk
 from ....lowering.kernel import Nest
+from ....lowering.schedules.vectors import Vectorization
 from ..batch import Batch, Place
 from ..bodies import Body, emit_body
 from ..scope import Scope
@@ -15,29 +17,55 @@ _HELD_SUMS = 32
 @emit_body.register
 def _convolution(schedule: ConvolutionSchedule, scope: Scope) -> Body:
     windows, filters, results = schedule.kernel.nests
-    out, tile = scope.out, schedule.tile
-    element = stored_type(next(t for t in walk(filters.stores) if isinstance(t, Load)).dtype)
-    out.line(f"using T = {element};")
-    _define_places(scope, "window", windows)
-    _define_places(scope, "filter", filters)
-    layer = f"Layer<T, {', '.join(str(axis.size) for axis in filters.axes)}>"
-    shape = f"{tile.pixels}, {tile.filters}, {tile.warps_down}, {tile.warps_across}"
-    form = f"{layer}, Index, {shape}, {str(schedule.along_pixels).lower()}"
-    out.line(f"const ConvolutionTile<{form}> tile({scope.size(results.axes[0].size)}, parts);")
+    out, tile, how = scope.out, schedule.tile, schedule.vectorization
+    _define_places(scope, "window", windows, ("group", "pixel", "position"), moving=windows.axes[2:])
+    _define_places(scope, "filter", filters, ("group", "filter", "position"), moving=filters.axes[2:])
+    lines, along = results.axes[::-1] if schedule.along_pixels else results.axes
+    unroll = max(min(_HELD_SUMS, tile.pixels * tile.filters // tile.threads) // max(how.width, 4), 1)
+    _define_finish(scope, results.stores, lines, along, how, unroll)
+    layer = _listed(_element(filters), *(axis.size for axis in filters.axes))
+    shape = _listed(tile.pixels, tile.filters, tile.warps_down, tile.warps_across, int(schedule.along_pixels))
+    pixels = scope.size(results.axes[0].size)
+    out.line(f"const ConvolutionTile<Layer<{layer}>, Index, {shape}> tile({pixels}, parts);")
     out.line(f"tile.multiply<{tile.stages}, Units::{schedule.units.name.lower()}>(window, filter);")
-    _emit_stores(scope, schedule, results)
-    return Body("convolution", f"{tile.threads}, {tile.blocks}", ("parts",), headers=("convolution.cuh",))
+    out.line(f"tile.store<{how.width}, {unroll}>(finish);")
+    bounds = _listed(tile.threads, tile.blocks)
+    return Body("convolution", bounds, ("parts",), headers=("places.cuh", "convolution.cuh"))
 
 
-def _define_places(scope: Scope, name: str, nest: Nest) -> None:
-    """A lambda without branches, so that the compiler computes once what all steps have in common."""
-    position = nest.axes[-1]
-    inner = Scope(scope.out, dict(zip(nest.axes, ("group", "row", "position"), strict=True)))
+@emit_body.register
+def _depthwise(schedule: StripSchedule, scope: Scope) -> Body:
+    (image, weights, results), method, how = schedule.kernel.nests, schedule.method, schedule.vectorization
+    _define_places(scope, "image", image, ("strip", "row", "column", "channel"), moving=image.axes[1:3])
+    _define_places(scope, "weight", weights, ("row", "tap", "channel"), moving=weights.axes[:2])
+    _define_finish(scope, results.stores, results.axes[0], results.axes[1], how, method.pixels)
+    rows, taps, channels = (axis.size for axis in weights.axes)
+    form = _listed(how.width, channels, rows, taps, method.pixels, method.stride, method.dilation, "Index")
+    sizes = _listed(*map(scope.size, (image.axes[0].size, *schedule.kernel.sizes)))
+    scope.out.line(f"convolve_depthwise<{form}>({sizes}, image, weight, finish);")
+    return Body("depthwise", str(schedule.threads), headers=("places.cuh", "depthwise.cuh"))
+
+
+def _listed(*arguments: object) -> str:
+    return ", ".join(map(str, arguments))
+
+
+def _element(nest: Nest) -> str:
+    (value,) = nest.terms
+    assert not isinstance(value, Store)
+    return stored_type(value.dtype)
+
+
+def _define_places(
+    scope: Scope, name: str, nest: Nest, indices: tuple[str, ...], moving: tuple[Axis, ...]
+) -> None:
+    """A lambda without branches. The compiler then computes once what stays while the `moving` axes move."""
+    inner = Scope(scope.out, dict(zip(nest.axes, indices, strict=True)))
 
     def index(whole: Index) -> str:
-        moving = Index.of(term for term in whole.terms if position in term[0].axes)
-        fixed = Index.of((term for term in whole.terms if position not in term[0].axes), whole.constant)
-        return f"offset(({inner.index(fixed)}) + ({inner.index(moving)}))"
+        fixed = [term for term in whole.terms if term[0].axes.isdisjoint(moving)]
+        parts = Index.of(fixed, whole.constant), Index.of(term for term in whole.terms if term not in fixed)
+        return f"offset(({inner.index(parts[0])}) + ({inner.index(parts[1])}))"
 
     def place(term: Term) -> tuple[str | None, str]:
         """An address unless the vector is always zero, and whether to read it."""
@@ -50,18 +78,18 @@ def _define_places(scope: Scope, name: str, nest: Nest) -> None:
         address = f"({below} ? {first} : {second})" if first and second else first or second
         return address, scope.out.define("bool", "inside", f"{below} ? {first_inside} : {second_inside}")
 
-    with scope.out.block(f"const auto {name} = [&](Index group, Index row, Index position)", ";"):
+    parameters = _listed(*(f"Index {index}" for index in indices))
+    with scope.out.block(f"const auto {name} = [&]({parameters})", ";"):
         address, inside = place(nest.terms[0])
-        scope.out.line(f"return Place<T>{{{address or 'nullptr'}, {inside}}};")
+        scope.out.line(f"return Place<{_element(nest)}>{{{address or 'nullptr'}, {inside}}};")
 
 
-def _emit_stores(scope: Scope, schedule: ConvolutionSchedule, nest: Nest) -> None:
-    lines: Axis
-    lines, along = nest.axes[::-1] if schedule.along_pixels else nest.axes
-    how, tile = schedule.vectorization, schedule.tile
-    unroll = max(min(_HELD_SUMS, tile.pixels * tile.filters // tile.threads) // max(how.width, 4), 1)
-    sums: dict[Term, str] = {term: "sums[u][l]" for term in walk(nest.stores) if isinstance(term, Given)}
-    parameters = "const auto& sums, Index vector, const Index* lines, const bool* wanted"
-    with scope.out.block(f"tile.store<{how.width}, {unroll}>([&]({parameters})", ");"):
+def _define_finish(
+    scope: Scope, stores: tuple[Store, ...], lines: Axis, along: Axis, how: Vectorization, unroll: int
+) -> None:
+    """A lambda that takes the sums of one vector `along` each of several `lines`, and runs `stores`."""
+    sums: dict[Term, str] = {term: "sums[u][l]" for term in walk(stores) if isinstance(term, Given)}
+    parameters = f"const float (*sums)[{how.width}], Index vector, const Index* lines, const bool* wanted"
+    with scope.out.block(f"const auto finish = [&]({parameters})", ";"):
         place = Place("vector", wanted="wanted[u]", others={lines: "lines[u]"})
-        Batch(scope.inner(), along, how, unroll, place, sums).store(nest.stores)
+        Batch(scope.inner(), along, how, unroll, place, sums).store(stores)

@@ -12,16 +12,46 @@ _BLOCKED = "com.microsoft.nchwc"
 """Its tensors keep the shape ``[N, C, H, W]``, with C rounded up to a block that depends on the CPU."""
 
 
-@contrib("FusedConv", "NhwcConv", "NhwcFusedConv", ignoring="activation activation_params")
-@contrib("Conv", domain=_BLOCKED, ignoring="activation activation_params")
+_ACTIVATIONS = {
+    "Relu": (), "Sigmoid": (), "Tanh": (), "HardSwish": (), "LeakyRelu": ("alpha",),
+    "HardSigmoid": ("alpha", "beta"), "Clip": ("min", "max"),
+}  # fmt: skip
+"""With the names of their parameters."""
+
+
+@contrib("FusedConv", "NhwcConv", "NhwcFusedConv")
 def fused_conv(
-    node: Call, x: Value, weights: Value, bias: Optional = None, addend: Optional = None, **window: Any
+    node: Call,
+    x: Value,
+    weights: Value,
+    bias: Optional = None,
+    addend: Optional = None,
+    *,
+    activation: str = "",
+    activation_params: Sequence[float] = (),
+    **window: Any,
 ) -> Value:
     last = node.op.startswith("Nhwc")
     x, weights = (channels_first(node, operand, last) for operand in (x, weights))
-    result = channels_back(node, standard(node, "Conv", x, weights, bias, **window), last)
-    node.require_shape(addend, "the addend", result.shape)
-    return node.like(result)
+    y = channels_back(node, standard(node, "Conv", x, weights, bias, **window), last)
+    node.require_shape(addend, "the addend", y.shape)
+    y = y if addend is None else node.emit("add", y, addend)
+    if not activation:
+        return y
+    if activation not in _ACTIVATIONS or len(activation_params) != len(_ACTIVATIONS[activation]):
+        return node.like(y)
+    if activation == "Clip":
+        return standard(node, "Clip", y, *(node.builder.constant(x, y.dtype) for x in activation_params))
+    return standard(
+        node, activation, y, **dict(zip(_ACTIVATIONS[activation], activation_params, strict=True))
+    )
+
+
+@contrib("Conv", domain=_BLOCKED, ignoring="activation activation_params")
+def blocked_conv(
+    node: Call, x: Value, weights: Value, bias: Optional = None, addend: Optional = None, **window: Any
+) -> Value:
+    return node.like(fused_conv(node, x, weights, bias, addend, **window))
 
 
 @contrib("QLinearConv")

@@ -9,6 +9,7 @@ from ...dims import Dim
 from ...graph import Value
 from ..call import Call
 from ..registry import translates
+from .interpolation import channels_last, clamped, column, counted, interpolated, is_inside
 from .windows import Window, per_axis, placement, windows_of
 
 
@@ -98,15 +99,39 @@ def deform_conv(
     bias: Value | None = None,
     mask: Value | None = None,
     *,
+    group: int = 1,
     offset_group: int = 1,
-    **attributes: Any,
+    **sliding: Any,
 ) -> Value:
-    batch, _, *image = shape = conv(node, x, weight, bias, **attributes).shape
-    node.divided(x.shape[1], offset_group, "the channels")
-    taps = dims.mul(offset_group, *weight.shape[2:])
+    """Each tap is interpolated at its own place. The taps are then the channels of a plain convolution."""
+    batch, filters, *image = shape = conv(node, x, weight, bias, group=group, **sliding).shape
+    members, kernel = node.divided(x.shape[1], offset_group, "the channels"), weight.shape[2:]
+    taps = dims.mul(offset_group, *kernel)
     node.require_shape(offset, "the offsets", [batch, dims.mul(taps, len(image)), *image])
     node.require_shape(mask, "the mask", [batch, taps, *image])
-    return node.opaque(x.dtype, shape)
+    if node.shapes_only:
+        return node.opaque(x.dtype, shape)
+    emit, rank, points = node.emit, len(image), [batch, *image, offset_group, *kernel]
+    shifts = emit("reshape", channels_last(node, node.widen(offset)), shape=[*points, rank])
+    places = []
+    for axis, window in enumerate(_windows(node, x, weight, group, **sliding)):
+        shift = column(node, shifts, axis)
+        start = emit("mul", counted(node, image[axis], 1 + axis, shift), window.stride)
+        reach = emit("mul", counted(node, kernel[axis], 2 + rank + axis, shift), window.dilation)
+        places.append(emit("add", emit("add", emit("sub", start, window.before), reach), shift))
+    table = emit("reshape", x, shape=[batch, offset_group, members, *x.shape[2:]])
+    table = idioms.transpose(node.builder, table, [0, 1, *range(3, table.rank), 2])
+    leading = [idioms.positions(node.builder, points[axis], axis, len(points)) for axis in (0, 1 + rank)]
+    values = interpolated(node, table, leading, places, zeros=True)
+    if mask is not None:
+        values = emit(
+            "mul", values, emit("reshape", channels_last(node, node.widen(mask)), shape=[*points, 1])
+        )
+    order = [0, 1 + rank, len(points), *range(2 + rank, len(points)), *range(1, 1 + rank)]
+    values = idioms.transpose(node.builder, node.narrow(values, x.dtype), order)
+    columns = emit("reshape", values, shape=[batch, dims.mul(x.shape[1], *kernel), *image])
+    matrix = emit("reshape", weight, shape=[filters, dims.mul(*weight.shape[1:]), *[1] * rank])
+    return conv(node, columns, matrix, bias, group=group)
 
 
 @translates("Col2Im")
@@ -115,13 +140,32 @@ def columns_to_image(node: Call, x: Value, image_shape: Value, block_shape: Valu
     image, block = node.sizes(image_shape, "the image's shape"), node.sizes(block_shape, "the block's shape")
     if len(image) != len(block):
         raise node.ctx.error(f"an image of {len(image)} axes cannot take blocks of {len(block)}")
-    windows = enumerate(zip(windows_of(node, block, **sliding), image, strict=True), start=2)
-    blocks = dims.mul(*(window.count(node, size, axis) for axis, (window, size) in windows))
-    node.ctx.require_equal(columns, blocks, what="the numbers of columns and of blocks")
+    windows = windows_of(node, block, **sliding)
+    counts = [window.count(node, image[k], 2 + k) for k, window in enumerate(windows)]
+    node.ctx.require_equal(columns, dims.mul(*counts), what="the numbers of columns and of blocks")
     node.require_filled(rows, *image, what="the columns and the image")
-    return node.opaque(
-        x.dtype, [batch, node.divided(rows, dims.mul(*block), "the length of a column"), *image]
-    )
+    channels = node.divided(rows, dims.mul(*block), "the length of a column")
+    if node.shapes_only:
+        return node.opaque(x.dtype, [batch, channels, *image])
+    y = node.emit("reshape", node.widen(x), shape=[batch, channels, *block, *counts])
+    for k in reversed(range(len(image))):
+        y = _overlaid(node, y, 2 + k, 3 + 2 * k, windows[k], image[k])
+    return node.narrow(y, x.dtype)
+
+
+def _overlaid(node: Call, x: Value, tap_axis: int, block_axis: int, window: Window, size: Dim) -> Value:
+    """Add up the taps of all blocks where they lie. The image's axis takes the place of the blocks'."""
+    emit, count = node.emit, x.shape[block_axis]
+    taps, places = (idioms.positions(node.builder, n, k, 2) for k, n in enumerate((window.kernel, size)))
+    start = emit("sub", emit("add", places, window.before), emit("mul", taps, window.dilation))
+    blocks = emit("floordiv", start, window.stride)
+    meets = emit("and", emit("eq", emit("mul", blocks, window.stride), start), is_inside(node, blocks, count))
+    others = [axis for axis in range(x.rank) if axis not in (tap_axis, block_axis)]
+    table = idioms.transpose(node.builder, x, [tap_axis, block_axis, *others])
+    terms = emit("gather", table, taps, clamped(node, blocks, count))
+    meets = idioms.unsqueeze(node.builder, meets, range(2, x.rank))
+    total = emit("sum", emit("where", meets, terms, 0), axes=[0])
+    return idioms.transpose(node.builder, total, [*range(1, block_axis), 0, *range(block_axis, total.rank)])
 
 
 @translates("CausalConvWithState")

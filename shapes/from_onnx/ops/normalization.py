@@ -180,16 +180,12 @@ def local_response_norm(
     node: Call, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
 ) -> Value:
     """Divide by a power of the sum of squares over `size` neighbouring channels."""
-    channels = node.require_rank(x, "the input", 2, math.inf)[1]
+    batch, channels, *image = node.require_rank(x, "the input", 2, math.inf)
     node.require_filled(size, what="the window")
-    wide, widths = node.widen(x), [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.rank - 2)]
-    squares = idioms.pad(
-        node.builder, node.emit("mul", wide, wide), widths, node.builder.constant(0, wide.dtype)
-    )
-    places = node.emit(
-        "add", *(idioms.positions(node.builder, n, axis, 2) for axis, n in enumerate((channels, size)))
-    )
-    total = node.emit("sum", idioms.take(node.builder, squares, places, 1), axes=[2])
+    wide, plane = node.widen(x), (channels, dims.mul(*image))
+    squares = node.emit("reshape", node.emit("mul", wide, wide), shape=[batch, 1, *plane])
+    window = {"kernel": (size, 1), "strides": (1, 1), "dilations": (1, 1), "offsets": ((size - 1) // 2, 0)}
+    total = node.emit("reshape", node.emit("pool_sum", squares, shape=plane, **window), shape=x.shape)
     base = node.emit("add", node.emit("mul", total, alpha / size), bias)
     return node.narrow(node.emit("div", wide, node.emit("pow", base, beta)), x.dtype)
 

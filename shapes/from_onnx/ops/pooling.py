@@ -4,10 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ... import dims, idioms
 from ...dims import Dim
 from ...dtypes import INT64
 from ...graph import Value
+from ...ops.windows import lowest
+from ...tensor import Shape
 from ..call import Call
 from ..registry import translates
 from .windows import Window, placement, windows_of
@@ -38,6 +42,9 @@ class Pooling:
     def reduce(self, op: str, x: Value) -> Value:
         return self._emit(op, x, [axis.before for axis in self._axes])
 
+    def windows(self, x: Value, fill: float) -> Value:
+        return self._emit("unfold", x, [axis.before for axis in self._axes], fill=fill)
+
     def taps(self, x: Value, *, with_padding: bool) -> Value:
         """How many taps of each window lie on `x`. With `ceil_mode`, some lie beyond even the padding."""
         image = [axis.padded for axis in self._axes] if with_padding else x.shape[2:]
@@ -46,9 +53,9 @@ class Pooling:
             "pool_sum", ones, [dims.ZERO if with_padding else axis.before for axis in self._axes]
         )
 
-    def _emit(self, op: str, x: Value, offsets: Sequence[Dim]) -> Value:
+    def _emit(self, op: str, x: Value, offsets: Sequence[Dim], **more: Any) -> Value:
         return self._node.emit(
-            op, x, kernel=self._kernel, **placement(self._windows, self.shape[2:], offsets)
+            op, x, kernel=self._kernel, **placement(self._windows, self.shape[2:], offsets), **more
         )
 
 
@@ -86,8 +93,41 @@ def _pooled_axis(node: Call, window: Window, size: Dim, *, ceil: bool) -> _Axis:
 
 @translates("MaxPool")
 def max_pool(node: Call, x: Value, *, storage_order: int = 0, **sliding: Any) -> list[Value]:
-    y = Pooling(node, x, **sliding).reduce("pool_max", x)
-    return [y] if node.output_count == 1 else [y, node.opaque(INT64, y.shape)]
+    pooling = Pooling(node, x, **sliding)
+    y = pooling.reduce("pool_max", x)
+    if node.output_count == 1:
+        return [y]
+    if node.shapes_only:
+        return [y, node.opaque(INT64, y.shape)]
+    first = _first_maxima(node, pooling, x)
+    if storage_order:
+        first = _in_column_major(node, first, x.shape[2:])
+    planes = node.emit(
+        "reshape",
+        node.emit("iota", size=dims.mul(*x.shape[:2]), dtype=INT64),
+        shape=[*x.shape[:2], *[1] * (x.rank - 2)],
+    )
+    return [y, node.emit("add", node.emit("mul", planes, dims.mul(*x.shape[2:])), first)]
+
+
+def _first_maxima(node: Call, pooling: Pooling, x: Value) -> Value:
+    """The row-major place in its image of each window's first maximum."""
+    emit, nowhere = node.emit, int(np.iinfo(INT64).max)
+    places = emit(
+        "reshape", emit("iota", size=dims.mul(*x.shape[2:]), dtype=INT64), shape=[1, 1, *x.shape[2:]]
+    )
+    taps = pooling.windows(x, lowest(x.dtype))
+    over = {"axes": range(x.rank, taps.rank), "allow_empty": True}
+    is_peak = emit("or", emit("eq", taps, emit("max", taps, keepdims=True, **over)), emit("ne", taps, taps))
+    return emit("min", emit("where", is_peak, pooling.windows(places, nowhere), nowhere), **over)
+
+
+def _in_column_major(node: Call, places: Value, image: Shape) -> Value:
+    turned = node.builder.constant(0, INT64)
+    for size in image[::-1]:
+        turned = node.emit("add", node.emit("mul", turned, size), node.emit("mod", places, size))
+        places = node.emit("floordiv", places, size)
+    return turned
 
 
 @translates("AveragePool")
@@ -139,10 +179,12 @@ def max_unpool(
     windows = zip(windows_of(node, kernel_shape, **sliding), image, strict=True)
     least = [dims.sub(window.covered(size), window.before + window.after) for window, size in windows]
     node.require_filled(*least, what="the result")
-    if output_shape is None:
-        return node.opaque(x.dtype, [batch, channels, *least])
-    y = node.opaque(x.dtype, node.sizes(output_shape, "the output's shape"))
+    shape = (
+        [batch, channels, *least] if output_shape is None else node.sizes(output_shape, "the output's shape")
+    )
+    y = idioms.full(node.builder, shape, 0, x.dtype)
     node.require_shape(y, "the result", [batch, channels, *[None] * len(image)])
     roomy = dims.ge(y.type.size, dims.mul(batch, channels, *least))
     node.ctx.require(roomy, "the result must hold all that the windows cover")
-    return y
+    flat = node.emit("scatter", node.emit("reshape", y, shape=[y.type.size]), x, indices)
+    return node.emit("reshape", flat, shape=y.shape)
