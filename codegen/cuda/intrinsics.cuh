@@ -340,6 +340,17 @@ DEVICE void mma_tf32(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigne
 }
 #endif
 
+// c[0], c[1] += a * b for 8 by 8 doubles, as above. a and b are element t of row g, and of column g.
+#if __CUDA_ARCH__ >= 800
+constexpr bool HAS_DOUBLE_MMA = true;
+DEVICE void mma_double(double* c, double a, double b) {
+  asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(c[0]), "+d"(c[1]) : "d"(a), "d"(b));
+}
+#else
+constexpr bool HAS_DOUBLE_MMA = false;
+DEVICE void mma_double(double*, double, double) { __trap(); }
+#endif
+
 // ---- Hopper's tensor cores, which four neighbouring warps drive together. They need the target sm_90a.
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL

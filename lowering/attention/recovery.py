@@ -15,7 +15,7 @@ from ...shapes.registry import op_named
 from ...shapes.scoring import Scores, flipped
 from ..simplify import prune
 from .layouts import readers_in
-from .schedule import MOST_DEPTH
+from .tiles import MOST_DEPTH
 
 _LONGEST_FORMULA = 32
 _VIEWS = ("reshape", "broadcast_to")
@@ -153,12 +153,33 @@ class _Finder:
             query, key, value = (idioms.cast(builder, x, dtype) for x in operands)
             rows, keys = weights.scores.shape[-2:]
             scores = Scores(builder, _with_rows(builder, query, rows), _with_rows(builder, key, keys))
-            _replay(scores, first, formula, weights)
+            self._replay(scores, first, formula, weights)
             result = idioms.cast(builder, scores.attend(value, weights.zeros), last.output.dtype)
             if result.shape != last.output.shape:
                 result = builder.add("broadcast_to", result, shape=last.output.shape)
         *nodes, final = builder.finish([result]).nodes
         return *nodes, replace(final, outputs=last.outputs)
+
+    def _replay(self, scores: Scores, first: Node, formula: list[Node], weights: _Weights) -> None:
+        if (dtype := first.output.dtype) != scores.dtype:
+            scores.apply("narrow" if scores.dtype == FLOAT32 else "cast", dtype, scores.current)
+        steps: dict[Value, Value | int] = {first.output: scores.current}
+        for node in formula:
+            operands = [steps[x] if x in steps else self._term(scores, x) for x in node.inputs]
+            _follow(scores, node)
+            is_view = node.op in _VIEWS
+            steps[node.output] = (
+                operands[0] if is_view else scores.apply(node.op, node.output.dtype, *operands)
+            )
+        for node in weights.views:
+            _follow(scores, node)
+
+    def _term(self, scores: Scores, value: Value) -> Value | int:
+        """A sum of a bias and a mask becomes a step. Stored, it would be as large as the scores."""
+        node = self._made_by(value, "add")
+        if node is None or any(x.shape == value.shape for x in node.inputs):
+            return value
+        return scores.apply(node.op, value.dtype, *node.inputs)
 
 
 def _dependents(first: Node, nodes: list[Node]) -> list[Node]:
@@ -187,20 +208,6 @@ def _with_rows(builder: GraphBuilder, x: Value, rows: Dim) -> Value:
     if builder.context.proves_equal(x.shape[-2], rows):
         return x
     return builder.add("broadcast_to", x, shape=(*x.shape[:-2], rows, x.shape[-1]))
-
-
-def _replay(scores: Scores, first: Node, formula: list[Node], weights: _Weights) -> None:
-    dtype = first.output.dtype
-    if dtype != scores.dtype:
-        scores.apply("narrow" if scores.dtype == FLOAT32 else "cast", dtype, scores.current)
-    steps: dict[Value, Value | int] = {first.output: scores.current}
-    for node in formula:
-        operands = [steps.get(value, value) for value in node.inputs]
-        _follow(scores, node)
-        is_view = node.op in _VIEWS
-        steps[node.output] = operands[0] if is_view else scores.apply(node.op, node.output.dtype, *operands)
-    for node in weights.views:
-        _follow(scores, node)
 
 
 def _follow(scores: Scores, node: Node) -> None:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from ml_dtypes import bfloat16, finfo
 
 from dimfuse import jit
+from dimfuse.lowering.attention import schedule
 from dimfuse.shapes.ops import attention
 from dimfuse.shapes.ops.attention import Zeros
 from support.attention import assert_attends, exact, normal, traced
@@ -34,21 +35,21 @@ SCHEDULES = {
     "in warp groups, 64 rows": ({}, operands(np.float16, 70, 150, 64)),
     "in warp groups, 128 rows": ({"multiprocessors": 1}, operands(bfloat16, 50, 150, 80, 136, (3, 1))),
     "in warp groups, unaligned": ({}, operands(bfloat16, 9, 70, 24, skip=1)),
-    "by tensor cores, 64 rows by 64": (AMPERE, operands(bfloat16, 70, 150, 96, 24)),
-    "by tensor cores, 64 rows by 32": (TURING, operands(np.float16, 20, 70, 160, 64)),
-    "by tensor cores, 128 rows by 32": ({"multiprocessors": 1}, operands(np.float32, 70, 70, 20)),
-    "by tensor cores, unaligned": ({}, operands(np.float32, 20, 70, 71, 3)),
-    "by plain arithmetic, 64": ({}, operands(np.float64, 70, 70, 5, 67)),
-    "by plain arithmetic": ({}, operands(np.float16, 3, 40, 515, 3)),
+    "on tensor cores, 64 rows by 64": (AMPERE, operands(bfloat16, 70, 150, 96, 24)),
+    "on tensor cores, 64 rows by 32": (TURING, operands(np.float16, 20, 70, 160, 64)),
+    "on tensor cores, 64 rows": ({}, operands(np.float32, 70, 70, 20)),
+    "on tensor cores, unaligned": ({}, operands(np.float32, 20, 70, 71, 3)),
+    "from global memory, 64": ({}, operands(np.float64, 70, 70, 5, 67)),
+    "from global memory": (TURING, operands(bfloat16, 3, 40, 9, 3)),
     "over a part of the keys": ({}, operands(bfloat16, 1, 800, 32, heads=(8, 2))),
 }
 
 
-@pytest.mark.parametrize("schedule", SCHEDULES)
-def test_each_schedule(kernel_device, schedule):
-    limits, arrays = SCHEDULES[schedule]
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_each_schedule(kernel_device, name):
+    limits, arrays = SCHEDULES[name]
     latest = arrays[1].shape[1] - arrays[0].shape[1]
-    assert schedule in check(limited(kernel_device, **limits), *arrays, latest=latest)[0]
+    assert name in check(limited(kernel_device, **limits), *arrays, latest=latest)[0]
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
@@ -104,6 +105,25 @@ def test_a_soft_cap_and_a_negative_scale(device):
 def test_a_long_sum_does_not_drift(device):
     q, k, v = operands(np.float32, 2, 20000 if device == "cuda" else 2000, 8, heads=(1, 1))
     check(device if device == "cpu" else limited(device, multiprocessors=0), q / 8, k, np.abs(v))
+
+
+@pytest.mark.parametrize("dtype", [bfloat16, np.float32])
+def test_a_survey_of_the_mask_changes_no_result(kernel_device, monkeypatch, dtype):
+    monkeypatch.setattr(schedule, "_LEAST_SURVEYED", 16)
+    monkeypatch.setattr(schedule, "_THREADS", schedule._THREADS | {schedule.Stage.BOUND: 32})
+    device, (q, k, v) = limited(kernel_device, multiprocessors=1), operands(dtype, 40, 260, 16, heads=(4, 1))
+    ahead = np.arange(260) - 5 * np.arange(40)[:, None]
+    window = (ahead > -20) & (ahead <= 0)
+    for hidden in -np.inf, finfo(dtype).min, -300:
+        mask = np.where(window, 0, hidden).astype(dtype)
+        assert "keys that were found" in check(device, q, k, v, mask)[2]
+    check(device, np.rint(q) * dtype(128), np.rint(k), v, mask)  # Exact products that outweigh the mask.
+    mask = np.where(window, 0, finfo(dtype).min).astype(dtype)
+    mask[1], mask[20, -1] = finfo(dtype).min, np.nan
+    check(device, q, k, v, mask)
+    for poisoned in v, k:
+        poisoned[0, -1, 3] = np.nan
+        check(device, q, k, v, mask)
 
 
 @pytest.mark.parametrize("empty", ["rows", "keys", "depth"])

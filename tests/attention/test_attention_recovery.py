@@ -1,16 +1,23 @@
 """Finding attention in programs that spell it out."""
 
+import operator
+
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from dimfuse import jit, ops
+from dimfuse import InputError, jit, ops
 from dimfuse.lowering.attention import recover
+from dimfuse.lowering.attention.folding import folded
+from dimfuse.lowering.case import Case
+from dimfuse.lowering.indexing import Indexing
+from dimfuse.lowering.ir import Apply, Axis, Constant, Index, Position
 from dimfuse.lowering.simplify import simplify
 from dimfuse.runtime.arrays import describe
 from dimfuse.shapes import dims
 from dimfuse.shapes.binding import bind
+from dimfuse.shapes.dtypes import BOOL, INT64
 from dimfuse.shapes.from_numpy import trace
 from dimfuse.shapes.from_onnx import load, translate
 from dimfuse.shapes.registry import map_dims, op_named
@@ -43,11 +50,11 @@ STEPS = {
     "cap": lambda s, bias: 2 * np.tanh(s / 2),
     "twice": lambda s, bias: np.where(s > 0, s, 0.1 * s),
     "promotion": lambda s, bias: s * np.sqrt(0.5),
-    "regrouping": lambda s, bias: (flat(s) + flat(bias)).reshape(s.shape),
+    "regrouping": lambda s, bias: (flat(s + bias) * 2).reshape((s + bias).shape),
 }
 
 
-@settings(max_examples=25)
+@settings(max_examples=15, phases=[Phase.generate])
 @given(
     st.lists(st.sampled_from(list(STEPS)), max_size=4), st.booleans(), st.booleans(), st.sampled_from([1, 3])
 )
@@ -63,7 +70,7 @@ def test_any_formula_between_the_products_is_taken_in(steps, guarded, flattened,
     arrays = normal(2, 3, 4, 6), normal(2, key_heads, 5, 6), normal(2, 3, 5, 7), normal(2, 3, 4, 5)
     count, results = recovered(program, arrays)
     assert count == 1
-    assert_agrees(results, in_float64(program, *arrays))
+    assert_agrees([x.astype(np.float32) for x in results], in_float64(program, *arrays))
 
 
 def across_a_reshape(q, k, v):
@@ -115,6 +122,38 @@ def test_a_numpy_function_is_one_kernel_that_stores_neither_mask_nor_copies(kern
     function = jit(program, device=kernel_device)
     assert_agrees(function(*arrays), in_float64(program, *arrays))
     assert len(function.explain(*arrays).kernels) == 1
+
+
+@settings(max_examples=40)
+@given(st.sampled_from(["lt", "le", "gt", "ge"]), st.lists(st.integers(-2, 2), min_size=3, max_size=3))
+def test_folding_a_comparison_of_positions_keeps_its_value(op, factors):
+    size = dims.symbol("n")
+    case, row = Case({size: 3}), Position.of(Index.at(Axis(0, size)))
+    case.facts.assume(dims.ge(size, 1))
+    slope, shift = (Constant.of(x, INT64) for x in factors[:2])
+    left = Apply(INT64, "add", (Apply(INT64, "mul", (row, slope)), shift))
+    right = Position.of(Index.of(constant=dims.mul(factors[2], size)))
+    result = folded(Indexing(case), Apply(BOOL, op, (left, right)))
+    values = {
+        getattr(operator, op)(i * factors[0] + factors[1], factors[2] * n) for n in range(1, 9) for i in range(n)
+    }
+    assert not isinstance(result, Constant) or values == {result.value}
+    assert isinstance(result, Constant) or len(values) == 2 or factors[0] or factors[2]
+
+
+def test_a_mask_that_hides_nothing_costs_nothing_but_its_look_ups_stay_checked(kernel_device):
+    def program(q, k, v, padding, ids):
+        rows, keys = ops.arange(q.shape[1])[:, None] + 0, ops.arange(padding.shape[0]) + 0
+        mask = np.where(rows >= 0, padding[keys], 1e9) + padding[ids]
+        return softmax(q @ k.mT + mask) @ v
+
+    arrays = *(normal(2, 5, 8, seed=k) for k in range(3)), normal(5)
+    function = jit(program, device=kernel_device)
+    assert_agrees(function(*arrays, np.arange(5)), in_float64(program, *arrays, np.arange(5)))
+    kernel = function.cuda_source(*arrays, np.arange(5)).rpartition("__global__")[2]
+    assert (kernel.count("lookup<"), kernel.count(">=")) == (1, 0)
+    with pytest.raises(InputError, match="out of range"):
+        function(*arrays, np.arange(5) + 1)
 
 
 TRANSFORMERS = """

@@ -14,7 +14,7 @@ enum class Zeros { NONE, HIDDEN, UNDEFINED };
 template <class Index>
 struct Sizes {
   Index problems, rows, keys, depth, width;
-  Index splits, span;  // The keys are shared out among `splits` blocks, `span` to each.
+  Index splits;  // So many blocks share the keys of a row.
 };
 
 // The work of one block.
@@ -31,7 +31,7 @@ DEVICE Place<Index> place(const Sizes<Index>& sizes) {
           blockIdx.y % sizes.splits};
 }
 
-// The keys that a row sees. Neither end falls from one row to the next.
+// Of keys.
 template <class Index>
 struct Range {
   Index first, end;
@@ -48,18 +48,18 @@ DEVICE double two_to(double x) { return exp2(x); }
 // A NaN score need not win here, since it spoils the sum.
 DEVICE float larger(float a, float b) { return fmaxf(a, b); }
 DEVICE double larger(double a, double b) { return fmax(a, b); }
+template <class Integer> DEVICE Integer larger(Integer a, Integer b) { return a > b ? a : b; }
 
-DEVICE float from_lane(float x, int lane) { return bit_cast<float>(shuffle_from(bit_cast<uint32>(x), lane)); }
-DEVICE double from_lane(double x, int lane) {
-  const uint64 bits = bit_cast<uint64>(x);
-  return bit_cast<double>(uint64(shuffle_from(bits >> 32, lane)) << 32 | shuffle_from(uint32(bits), lane));
+// Over each `Lanes` neighbours. Four of them share a row.
+template <int Lanes, class X, class Combine>
+DEVICE X across(X x, Combine combine) {
+  EACH(step, 5) if (1 << step < Lanes) x = combine(x, shuffled(x, 1 << step));
+  return x;
 }
 
-// Over the four lanes that share a row.
-template <class R, class Combine>
-DEVICE R across_row(R x, Combine combine) {
-  EACH(step, 2) x = combine(x, from_lane(x, threadIdx.x % 32 ^ 1 << step));
-  return x;
+template <int Lanes, class X>
+DEVICE X greatest(X x) {
+  return across<Lanes>(x, [](X a, X b) { return larger(a, b); });
 }
 
 // What scores are measured from. While all are hidden, any finite number gives them the weight 0.
@@ -85,7 +85,7 @@ struct State {
     EACH(h, 2) {
       top[h] = peak[h];
       EACH(n, Count) top[h] = larger(top[h], larger(scores[n][2 * h], scores[n][2 * h + 1]));
-      top[h] = across_row(top[h], [](R a, R b) { return larger(a, b); });
+      top[h] = greatest<4>(top[h]);
       shift[h] = origin(top[h]) * slope;
     }
     if (lanes_voting(top[0] != peak[0] || top[1] != peak[1])) {
@@ -136,12 +136,16 @@ DEVICE R* partial(uint8* scratch, const Sizes<Index>& sizes, Index problem, Inde
   return reinterpret_cast<R*>(scratch) + ((uint64(problem) * sizes.rows + row) * sizes.splits + split) * (sizes.width + 2);
 }
 
-// `Products` multiplies the tiles. `score(problem, row, key, product)` is called only at places that exist.
+// `Products` multiplies the tiles. The operands and `result` give the address of [problem, row, column].
+// A row sees the keys `visible(row)`, neither end of which falls from one row to the next; and the block may
+// leave out those that are not `needed`. `score(problem, row, key, product)` is called only at places that
+// exist, and so is `score_pair(problem, row, key, products)`, which does the same in place for an even key and the next.
 // With `Split` the results go to `scratch`, for `merge` to finish.
 template <class Products, Zeros Which, bool Split, class Index, class Query, class Key, class Value, class Visible,
-          class Score, class Result>
-DEVICE void attend(const Sizes<Index>& sizes, const Place<Index>& at, Real<typename Products::Element> slope,
-                   uint8* scratch, Query query, Key key, Value value, Visible visible, Score score, Result result) {
+          class Score, class ScorePair, class Result>
+DEVICE void attend(const Sizes<Index>& sizes, const Place<Index>& at, Range<Index> needed,
+                   Real<typename Products::Element> slope, uint8* scratch, Query query, Key key, Value value,
+                   Visible visible, Score score, ScorePair score_pair, Result result) {
   using T = typename Products::Element;
   using R = Real<T>;
   constexpr int Keys = Products::KEYS, Width = Products::WIDTH, Team = Products::TEAM_ROWS;
@@ -150,14 +154,16 @@ DEVICE void attend(const Sizes<Index>& sizes, const Place<Index>& at, Real<typen
   const Index rows[2] = {row_at(warp * 16 + lane / 4), row_at(warp * 16 + lane / 4 + 8)};
   const Range<Index> top = visible(row_at(team)), bottom = visible(row_at(team + Team - 1));
 
-  Index start = visible(at.row).first / Keys * Keys, end = visible(row_at(Products::ROWS - 1)).end;
-  if constexpr (Split) start = maximum(start, at.split * sizes.span), end = least(end, (at.split + 1) * sizes.span);
+  const Index start = larger(visible(at.row).first, needed.first) / Keys * Keys;
+  const Index end = least(visible(row_at(Products::ROWS - 1)).end, (needed.end + Keys - 1) / Keys * Keys);
 
-  const auto values = [&](Index j, Index column) { return value(j, at.column + column); };
+  const auto keys = [&](Index j, Index column) { return key(at.problem, j, column); };
+  const auto values = [&](Index j, Index column) { return value(at.problem, j, at.column + column); };
   const Index width = sizes.width - at.column;
   Products products;
-  const auto fetch = [&](Index first) { products.fetch(key, values, first, end, sizes.depth, width); };
-  products.start([&](unsigned r, Index column) { return query(row_at(r), column); }, sizes.depth, [&] { fetch(start); });
+  const auto fetch = [&](Index first) { products.fetch(keys, values, first, end, sizes.depth, width); };
+  const auto queries = [&](unsigned r, Index column) { return query(at.problem, row_at(r), column); };
+  products.start(queries, sizes.depth, [&] { fetch(start); });
 
   State<T, Width> state;
   for (Index first = start; first < end; first += Keys) {
@@ -169,11 +175,10 @@ DEVICE void attend(const Sizes<Index>& sizes, const Place<Index>& at, Real<typen
     }
     R scores[Keys / 8][4];
     const auto key_at = [&](unsigned j) { return least<Index>(first + j, end - 1); };
-    products.multiply(scores, [&](int h) { return query(rows[h], 0); }, [&](unsigned j) { return key(key_at(j), 0); },
-                      sizes.depth, fetch_next);
+    products.multiply(scores, queries, [&](unsigned j, Index column) { return keys(key_at(j), column); }, sizes.depth, fetch_next);
     const unsigned own = lane % 4 * 2;
     if (first >= bottom.first && first + Keys <= top.end) {
-      EACH(n, Keys / 8) EACH(i, 4) scores[n][i] = score(at.problem, rows[i / 2], first + own + 8 * n + i % 2, scores[n][i]);
+      EACH(n, Keys / 8) EACH(h, 2) score_pair(at.problem, rows[h], first + own + 8 * n, scores[n] + 2 * h);
     } else {
       const auto in_tile = [&](Index j) { return int(j < first ? 0 : least<Index>(j - first, Keys)) - int(own); };
       EACH(h, 2) {
@@ -186,12 +191,12 @@ DEVICE void attend(const Sizes<Index>& sizes, const Place<Index>& at, Real<typen
       }
     }
     state.take(scores, slope);
-    products.weigh(state.weighted, scores, [&](unsigned j) { return values(first + j, 0); }, end - first, width);
+    products.weigh(state.weighted, scores, [&](unsigned j, Index column) { return values(first + j, column); }, end - first, width);
   }
 
   wait_copies<0>();  // For the queries, if there was no key.
   EACH(h, 2) {
-    const R total = across_row(state.total[h], [](R a, R b) { return a + b; });
+    const R total = across<4>(state.total[h], [](R a, R b) { return a + b; });
     const bool exists = at.row + warp * 16 + lane / 4 + 8 * h < sizes.rows;
     if constexpr (Split) {
       R* part = partial<R>(scratch, sizes, at.problem, rows[h], at.split);
@@ -199,19 +204,20 @@ DEVICE void attend(const Sizes<Index>& sizes, const Place<Index>& at, Real<typen
       if (exists && at.column == 0 && lane % 4 == 0) part[sizes.width] = state.peak[h], part[sizes.width + 1] = total;
     } else {
       EACH(n, Width / 8) EACH(e, 2) state.weighted[n][2 * h + e] = normalised<Which>(state.weighted[n][2 * h + e], total);
-      store_row<Products::ALIGNED>(result(rows[h], at.column), state.weighted, h, width, exists);
+      store_row<Products::ALIGNED>(result(at.problem, rows[h], at.column), state.weighted, h, width, exists);
     }
   }
 }
 
 // A block for each row.
 template <class T, Zeros Which, class Index, class Result>
-DEVICE void merge(const Sizes<Index>& sizes, const Place<Index>& at, Real<T> slope, uint8* scratch, Result result) {
+DEVICE void merge(const Sizes<Index>& sizes, Real<T> slope, uint8* scratch, Result result) {
   using R = Real<T>;
-  const auto part = [&](Index split) { return partial<const R>(scratch, sizes, at.problem, at.row, split); };
+  const Index problem = blockIdx.x / sizes.rows, row = blockIdx.x % sizes.rows;
+  const auto part = [&](Index split) { return partial<const R>(scratch, sizes, problem, row, split); };
   R peak = -infinity<R>();
   for (Index split = threadIdx.x % 32; split < sizes.splits; split += 32) peak = larger(peak, part(split)[sizes.width]);
-  EACH(step, 5) peak = larger(peak, from_lane(peak, threadIdx.x % 32 ^ 1 << step));
+  peak = greatest<32>(peak);
   for (Index column = threadIdx.x; column < sizes.width; column += blockDim.x) {
     R weighted = 0, total = 0;
 #pragma unroll 8
@@ -219,7 +225,7 @@ DEVICE void merge(const Sizes<Index>& sizes, const Place<Index>& at, Real<T> slo
       const R decay = two_to((part(split)[sizes.width] - origin(peak)) * slope);
       weighted += decay * part(split)[column], total += decay * part(split)[sizes.width + 1];
     }
-    *result(at.row, column) = narrow<T>(normalised<Which>(weighted, total));
+    *result(problem, row, column) = narrow<T>(normalised<Which>(weighted, total));
   }
 }
 

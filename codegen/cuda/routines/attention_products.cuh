@@ -204,13 +204,33 @@ class TensorCores {
   }
 };
 
-// With plain arithmetic, straight from global memory: for any type and any depth.
+// c += a * b for 8 by 8 sums and a depth of 4. A lane has element lane % 4 of row, and of column, lane / 4.
+template <class R>
+DEVICE void add_product(R* c, R a, R b) {
+  if constexpr (same<R, double> && HAS_DOUBLE_MMA) {
+    mma_double(c, a, b);
+  } else {
+    const auto from = [](R x, unsigned lane) {
+      Chunk<sizeof(R)> bits = bit_cast<Chunk<sizeof(R)>>(x);
+      for (unsigned& word : bits.words) word = shuffle_from(word, lane);
+      return bit_cast<R>(bits);
+    };
+    EACH_ROLLED(k, 4) {
+      const R left = from(a, threadIdx.x / 4 * 4 + k);
+      EACH(e, 2) c[e] += left * from(b, threadIdx.x % 4 * 8 + 4 * e + k);
+    }
+  }
+}
+
+// Straight from global memory, at full precision: for any type and any depth.
 template <class T, int Rows, int Keys, int Width>
-struct Arithmetic {
+struct Unstaged {
   using Element = T;
   using R = Real<T>;
   static constexpr int ROWS = Rows, KEYS = Keys, WIDTH = Width, TEAM_ROWS = 16;
   static constexpr bool ALIGNED = false;
+
+  const unsigned line = threadIdx.x % 32 / 4, member = threadIdx.x % 4;
 
   template <class... Unused> DEVICE void start(Unused...) const {}
   template <class... Unused> DEVICE void fetch(Unused...) const {}
@@ -219,19 +239,24 @@ struct Arithmetic {
   template <class Query, class Key, class Index, class Work>
   DEVICE void multiply(R (&scores)[Keys / 8][4], Query query, Key key, Index depth, Work) const {
     EACH(n, Keys / 8) EACH(i, 4) scores[n][i] = 0;
-    for (Index d = 0; d < depth; ++d)
-      EACH(n, Keys / 8) EACH(i, 4) scores[n][i] += widen(query(i / 2)[d]) * widen(key(8 * n + threadIdx.x % 4 * 2 + i % 2)[d]);
+#pragma unroll 2
+    for (Index d = member; d - member < depth; d += 4) {
+      R a[2];
+      EACH(h, 2) a[h] = d < depth ? widen(*query(threadIdx.x / 32 * 16 + line + 8 * h, d)) : 0;
+      EACH(n, Keys / 8) {
+        const R b = d < depth ? widen(*key(8 * n + line, d)) : 0;
+        EACH(h, 2) add_product(scores[n] + 2 * h, a[h], b);
+      }
+    }
   }
 
+  // The keys are taken in the order in which lanes hold their weights.
   template <class Value, class Index>
   DEVICE void weigh(R (&weighted)[Width / 8][4], const R (&weights)[Keys / 8][4], Value value, Index keys, Index width) const {
-    const unsigned lane = threadIdx.x % 32;
-    EACH(step, Keys / 8) EACH_ROLLED(member, 4) EACH(e, 2) {
-      const unsigned j = 8 * step + 2 * member + e, owner = lane / 4 * 4 + member;
-      const R weight[2] = {from_lane(weights[step][e], owner), from_lane(weights[step][2 + e], owner)};
-      if (j >= keys) continue;
-      EACH(n, Width / 8) EACH(i, 4)
-        weighted[n][i] += weight[i / 2] * widen(value(j)[least<Index>(8 * n + lane % 4 * 2 + i % 2, width - 1)]);
+    EACH(step, Keys / 8) EACH(e, 2) EACH(n, Width / 8) {
+      const unsigned j = 8 * step + 2 * member + e, column = 8 * n + line;
+      const R b = j < keys && column < width ? widen(*value(j, column)) : 0;
+      EACH(h, 2) add_product(weighted[n] + 2 * h, weights[step][2 * h + e], b);
     }
   }
 };

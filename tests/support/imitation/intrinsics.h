@@ -164,7 +164,7 @@ __attribute__((no_sanitize("address", "undefined"))) inline void mma(
 MMA(half, 2) MMA(bfloat, 2) MMA(tf32, 1)
 #undef MMA
 
-constexpr bool HAS_GROUP_MMA = true;
+constexpr bool HAS_DOUBLE_MMA = true, HAS_GROUP_MMA = true;
 
 struct GroupOperand {
   const char* start;

@@ -20,6 +20,7 @@ unsigned lanes_voting(bool vote);
 unsigned lanes_with_same(unsigned value);
 void sync_warp();
 void commit_copies();
+void mma_double(double* c, double a, double b);
 unsigned char* shared_memory();
 void cluster_arrive();
 void cluster_wait();

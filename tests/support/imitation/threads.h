@@ -58,6 +58,7 @@ struct Thread {
 union Offer {
   unsigned words[12];
   float values[12];
+  double doubles[2];
 };
 
 struct Warp {

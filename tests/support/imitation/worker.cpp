@@ -130,6 +130,14 @@ void machine_mma(float* c, const float* a, const float* b, int per_word) {
   }
 }
 
+void mma_double(double* c, double a, double b) {
+  Offer offer{};
+  offer.doubles[0] = a, offer.doubles[1] = b;
+  const Offer* lanes = exchange(offer);
+  for (int e = 0; e < 2; ++e)
+    for (int k = 0; k < 4; ++k) c[e] += lanes[own_lane() / 4 * 4 + k].doubles[0] * lanes[own_lane() % 4 * 8 + 4 * e + k].doubles[1];
+}
+
 static void receive(void* to, size_t bytes) {
   if (fread(to, 1, bytes, stdin) != bytes) _exit(0);
 }

@@ -1,0 +1,94 @@
+"""A score as a formula of its product, in the cheapest form: it runs once for every pair of query and key."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...shapes.dtypes import FLOATS, HALVES, DType, widened
+from ...shapes.ops.attention import Step, scores_of
+from .. import scalar_rules
+from ..formula import Formula
+from ..indexing import Indexing
+from ..ir import Apply, Axis, Constant, Expr, Given, Load, walk
+from ..online import bare
+from .folding import folded
+
+_LEAST_FACTOR = 1e-6
+_MONOTONE = {"add", "sub", "mul", "fma", "neg", "cast", "narrow", "tanh", "quick_tanh", "maximum", "minimum"}
+
+
+@dataclass(frozen=True, slots=True)
+class Scoring:
+    indexing: Indexing
+    dtype: DType
+    """Of the queries."""
+    scales: Sequence[Expr]
+    steps: Sequence[Step]
+
+    def score(self, places: Sequence[Axis], terms: Sequence[Formula]) -> tuple[Expr, float]:
+        """A formula, and a positive factor of it. That is free: the kernel scales its exponent anyway."""
+        product: Expr = Given(widened(self.dtype), 0, frozenset(places))
+        for scale in self.scales:
+            product = Apply(product.dtype, "mul", (product, scale))
+        score = scores_of(product, [term.body for term in terms], self.steps, self._step)
+        return _without_factor(folded(self.indexing, scalar_rules.apply("cast", product.dtype, score)))
+
+    def _step(self, step: Step, *operands: Expr) -> Expr:
+        op, dtype = step.op, step.dtype
+        if op == "div" and not operands[1].axes:
+            product = Apply(widened(dtype), "mul", (_wide(operands[0]), _inverse(operands[1])))
+            return Apply(dtype, "narrow", (product,)) if dtype in HALVES else product
+        if op in ("add", "sub"):
+            left, right = operands
+            return scalar_rules.multiply_add(op, left, right, (_has_product(left), _has_product(right)))
+        if op == "tanh" and self.dtype in HALVES and widened(dtype) == widened(self.dtype):
+            op = "quick_tanh"
+        return scalar_rules.apply(op, dtype, *operands)
+
+
+def unscaled(x: Formula) -> tuple[Formula, list[Expr]]:
+    """Exporters scale the queries and the keys. Scaling their products instead saves a copy of each."""
+    match bare(x.body):
+        case Apply(op="mul" | "div" as op, operands=(first, second)):
+            for load, number in [(first, second), (second, first)][: 2 if op == "mul" else 1]:
+                if isinstance(load := bare(load), Load) and load.dtype == x.body.dtype and not number.axes:
+                    scale = _wide(number) if op == "mul" else _inverse(number)
+                    return Formula(x.shape, load, x.nodes), [scale]
+    return x, []
+
+
+def is_monotone(score: Expr) -> bool:
+    """Whether at each place it only rises, or only falls, with the product."""
+    for term in walk([score]):
+        if isinstance(term, Apply) and any(varying := [_has_product(x) for x in term.operands]):
+            fits = not varying[0] if term.op == "where" else term.op in _MONOTONE and sum(varying) == 1
+            if not fits or term.dtype not in FLOATS:
+                return False
+    return True
+
+
+def _has_product(x: Expr) -> bool:
+    return any(isinstance(term, Given) for term in walk([x]))
+
+
+def _without_factor(score: Expr) -> tuple[Expr, float]:
+    match bare(score):
+        case Apply(op="mul", operands=operands):
+            for rest, number in (operands, operands[::-1]):
+                if isinstance(number := bare(number), Constant) and _LEAST_FACTOR < number.value <= 1:
+                    rest, factor = _without_factor(_wide(rest))
+                    return rest, factor * number.value
+    return score, 1.0
+
+
+def _wide(x: Expr) -> Expr:
+    return scalar_rules.apply("cast", widened(x.dtype), x)
+
+
+def _inverse(x: Expr) -> Expr:
+    dtype = widened(x.dtype)
+    if isinstance(x, Constant):
+        with np.errstate(all="ignore"):
+            return Constant.of(1 / np.float64(x.value), dtype)
+    return Apply(dtype, "div", (Constant.of(1, dtype), _wide(x)))
