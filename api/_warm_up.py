@@ -60,8 +60,9 @@ class Needs:
         self._limits = limits
         for planner, bounds, by_value in self._segments(dispatcher, graph, ranges):
             for case in with_progress(cover(planner, bounds, limits, by_value), "Lowering cases"):
-                self.cases.append(case)
-                self.kernels |= dict.fromkeys(Choices(case, planner.variants, limits).kernels())
+                if isinstance(case, Covered):
+                    self.cases.append(case)
+                    self.kernels |= dict.fromkeys(Choices(case, planner.variants, limits).kernels())
 
     def _segments(
         self, dispatcher: Dispatcher, graph: Graph, ranges: Ranges

@@ -182,13 +182,20 @@ def emit(
 
 @app.command("warm-up")
 def warm_up(
-    model: ModelPath, ranges: RangeOptions = None, gpu: GpuName = None, dtype: Precision = None
+    model: ModelPath,
+    ranges: RangeOptions = None,
+    gpu: GpuName = None,
+    dtype: Precision = None,
+    cache_dir: Annotated[
+        Path | None,
+        typer.Option("--cache-dir", metavar="DIR", help="In place of DIMFUSE_CACHE_DIR.", readable=False),
+    ] = None,
 ) -> None:
     """Compile every kernel that some ranges of sizes need, into the cache. It needs no GPU."""
     from dimfuse.model import compile
 
     wanted = parsed_ranges(ranges or [], {})
-    count = compile(model, dtype=dtype).warm_up(wanted, gpu=gpu)
+    count = compile(model, dtype=dtype, cache_dir=cache_dir).warm_up(wanted, gpu=gpu)
     print(f"The cache holds the {counted(count, 'kernel')} that these sizes need")
 
 

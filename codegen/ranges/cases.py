@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from sympy import Symbol
 
+from ...lowering.case import Case
 from ...lowering.host import HostProgram
 from ...lowering.limits import DeviceLimits
 from ...shapes import dims
 from ...shapes.dims import Condition, Dim
-from ...shapes.errors import UnsupportedError
+from ...shapes.errors import InputError, UnsupportedError
 from ..planner import Planner
 from .formulas import Formulas
 from .region import Region
@@ -31,12 +32,19 @@ class Covered(NamedTuple):
     smallest: dict[Symbol, int]
 
 
+class Refused(NamedTuple):
+    """A case in which every call fails, as when it gathers from an empty tensor."""
+
+    guards: tuple[Condition, ...]
+    reason: str
+
+
 def cover(
     planner: Planner, ranges: Ranges, limits: DeviceLimits, by_value: Container[int] = ()
-) -> Iterator[Covered]:
+) -> Iterator[Covered | Refused]:
     """Lowers a call that no case serves, and takes away what the new case does serve, until none is left."""
     space = Space(planner.graph, ranges)
-    found: dict[HostProgram, tuple[Condition, ...]] = {}
+    found: dict[HostProgram, Covered] = {}
     pending: list[tuple[Condition, ...]] = [()]
     while pending:
         wanted = pending.pop()
@@ -45,22 +53,31 @@ def cover(
                 condition = dims.to_text(dims.all_of(*wanted))
                 warnings.warn(f"found no sizes with {condition}, so any such are left out", stacklevel=2)
             continue
-        program, _ = planner.record(dense_arguments(planner.graph, sizes, by_value), limits)
-        if program not in found:
-            if len(found) == _MOST_CASES:
-                raise UnsupportedError(f"these sizes need over {_MOST_CASES} cases; give narrower ranges")
-            yield (case := _covered(space, program, sizes))
-            found[program] = case.guards
-        asked = [guard for guard in found[program] if guard not in wanted]
+        if len(found) == _MOST_CASES:
+            raise UnsupportedError(f"these sizes need over {_MOST_CASES} cases; give narrower ranges")
+        try:
+            program, _ = planner.record(dense_arguments(planner.graph, sizes, by_value), limits)
+        except InputError as error:
+            guards = _guards(planner.case_of(sizes))
+            yield Refused(guards, str(error))
+        else:
+            if program not in found:
+                yield found.setdefault(program, _covered(space, program, sizes))
+            guards = found[program].guards
+        asked = [guard for guard in guards if guard not in wanted]
         pending += [(*wanted, *asked[:k], dims.negate(guard)) for k, guard in enumerate(asked)]
 
 
-def _covered(space: Space, program: HostProgram, example: Mapping[Symbol, int]) -> Covered:
+def _guards(case: Case | HostProgram) -> tuple[Condition, ...]:
     spelt: dict[Dim, Dim] = {}
-    for symbol, formula in program.definitions.items():
+    for symbol, formula in case.definitions.items():
         spelt[symbol] = dims.substitute(formula, spelt)
-    guards = tuple(dims.substitute(guard, spelt) for guard in program.guards)
-    known = {*space.symbols, *spelt}  # A schedule decides the sizes that have other symbols.
+    return tuple(dims.substitute(guard, spelt) for guard in case.guards)
+
+
+def _covered(space: Space, program: HostProgram, example: Mapping[Symbol, int]) -> Covered:
+    guards = _guards(program)
+    known = {*space.symbols, *program.definitions}  # A schedule decides the sizes that have other symbols.
     tensors = [
         dims.mul(count, buffer.dtype.itemsize)
         for buffer, count in program.memory.sizes.items()

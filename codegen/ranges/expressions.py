@@ -4,8 +4,9 @@ import itertools
 import math
 import operator
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -88,6 +89,10 @@ def apply(op: str, *operands: Number) -> Number:
         return _LIVE.setdefault(
             (op, *operands), Expression(op, operands, (low, high), modulus, residue % modulus)
         )
+
+
+def folded(op: str, operands: Iterable[Number]) -> Number:
+    return reduce(lambda a, b: apply(op, a, b), operands)
 
 
 def negation(condition: Number) -> Number:

@@ -1,6 +1,6 @@
 """Dims and conditions as expressions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import reduce
 
 from sympy import Symbol
@@ -8,7 +8,7 @@ from sympy import Symbol
 from ...shapes import dims
 from ...shapes.dims import Condition, Dim
 from ...shapes.dims.polynomials import polynomial
-from .expressions import Number, apply, negation
+from .expressions import Number, apply, folded, negation
 
 
 class Formulas:
@@ -60,10 +60,6 @@ class Formulas:
                     "min" if isinstance(condition, dims.AllOf) else "max", map(self, condition.args)
                 )
         return int(bool(condition))
-
-
-def folded(op: str, operands: Iterable[Number]) -> Number:
-    return reduce(lambda a, b: apply(op, a, b), operands)
 
 
 def _select(condition: Number, a: Number, b: Number) -> Number:

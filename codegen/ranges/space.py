@@ -12,8 +12,8 @@ from ...shapes.errors import InputError
 from ...shapes.graph import Graph
 from ...shapes.search import TYPICAL_SIZE, find_sizes
 from ...shapes.signature import Argument
-from .expressions import Points, size
-from .formulas import Formulas, folded
+from .expressions import Points, folded, size
+from .formulas import Formulas
 from .region import Region
 
 LARGEST_SIZE = 2**40

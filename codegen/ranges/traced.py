@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
-from functools import reduce
 from typing import Any, Protocol
 
+from ...lowering.ir import Term
+from ...lowering.kernel import Kernel
 from ...lowering.schedules.symbolic import Symbolic
-from .expressions import Expression, Number, apply, negation
+from .expressions import Expression, Number, apply, folded, negation
 
 
 class Oracle(Protocol):
@@ -15,46 +16,49 @@ class Oracle(Protocol):
     def value(self, number: Number) -> int: ...
 
 
-def _operator(rule: Callable[[Number, Number], Number]) -> Callable[["Traced", Any], Any]:
-    def method(self: "Traced", other: Any) -> Any:
+def _operators(rule: Callable[[Number, Number], Number], kind: type | None = int) -> tuple[Any, Any]:
+    """A method and its reflection. With no `kind`, the result is a truth if both operands are."""
+
+    def method(self: "Traced", other: Any, reflected: bool = False) -> Any:
         if not isinstance(other, int | Traced):
             return NotImplemented
-        return traced(rule(self.expression, number_of(other)), self.oracle)
+        operands = self.expression, number_of(other)
+        result = rule(*reversed(operands)) if reflected else rule(*operands)
+        return traced(result, self.oracle, kind or _kind_of(self, other))
 
-    return method
-
-
-def _both_ways(rule: Callable[[Number, Number], Number]) -> tuple[Any, Any]:
-    return _operator(rule), _operator(lambda a, b: rule(b, a))
+    return method, lambda self, other: method(self, other, reflected=True)
 
 
 class Traced(Symbolic):
-    """Arithmetic is recorded. Whatever needs a truth or a plain integer asks `oracle`, and so is a branch."""
+    """Arithmetic is recorded. Whatever needs a truth or a plain integer asks `oracle`, and so is a branch.
 
-    __slots__ = ("expression", "oracle")
+    `kind` is `bool` or `int`, as Python would have it: True equals 1, but a kernel's text tells them apart.
+    """
 
-    def __init__(self, expression: Expression, oracle: Oracle) -> None:
-        self.expression, self.oracle = expression, oracle
+    __slots__ = ("expression", "kind", "oracle")
 
-    __add__, __radd__ = _both_ways(lambda a, b: apply("add", a, b))
-    __sub__, __rsub__ = _both_ways(lambda a, b: apply("sub", a, b))
-    __mul__, __rmul__ = _both_ways(lambda a, b: apply("mul", a, b))
-    __floordiv__, __rfloordiv__ = _both_ways(lambda a, b: apply("floor_div", a, b))
-    __mod__, __rmod__ = _both_ways(lambda a, b: apply("mod", a, b))
-    __and__, __rand__ = _both_ways(lambda a, b: apply("bit_and", a, b))
-    __or__, __ror__ = _both_ways(lambda a, b: apply("bit_or", a, b))
-    __lshift__, __rlshift__ = _both_ways(lambda a, b: apply("mul", a, apply("two_to_the", b)))
-    __rshift__, __rrshift__ = _both_ways(lambda a, b: apply("floor_div", a, apply("two_to_the", b)))
-    __lt__, __gt__ = _both_ways(lambda a, b: apply("less", a, b))
-    __ge__, __le__ = _both_ways(lambda a, b: negation(apply("less", a, b)))
-    __eq__: Any = _operator(lambda a, b: apply("equal", a, b))
-    __ne__: Any = _operator(lambda a, b: negation(apply("equal", a, b)))
+    def __init__(self, expression: Expression, oracle: Oracle, kind: type) -> None:
+        self.expression, self.oracle, self.kind = expression, oracle, kind
+
+    __add__, __radd__ = _operators(lambda a, b: apply("add", a, b))
+    __sub__, __rsub__ = _operators(lambda a, b: apply("sub", a, b))
+    __mul__, __rmul__ = _operators(lambda a, b: apply("mul", a, b))
+    __floordiv__, __rfloordiv__ = _operators(lambda a, b: apply("floor_div", a, b))
+    __mod__, __rmod__ = _operators(lambda a, b: apply("mod", a, b))
+    __lshift__, __rlshift__ = _operators(lambda a, b: apply("mul", a, apply("two_to_the", b)))
+    __rshift__, __rrshift__ = _operators(lambda a, b: apply("floor_div", a, apply("two_to_the", b)))
+    __and__, __rand__ = _operators(lambda a, b: apply("bit_and", a, b), kind=None)
+    __or__, __ror__ = _operators(lambda a, b: apply("bit_or", a, b), kind=None)
+    __lt__, __gt__ = _operators(lambda a, b: apply("less", a, b), bool)
+    __ge__, __le__ = _operators(lambda a, b: negation(apply("less", a, b)), bool)
+    __eq__: Any = _operators(lambda a, b: apply("equal", a, b), bool)[0]
+    __ne__: Any = _operators(lambda a, b: negation(apply("equal", a, b)), bool)[0]
 
     def __neg__(self) -> Any:
         return 0 - self
 
     def __abs__(self) -> Any:
-        return self.extremum(max, (traced(self.expression, self.oracle), -self))
+        return self.extremum(max, (self + 0, -self))
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
@@ -67,7 +71,7 @@ class Traced(Symbolic):
 
     def extremum(self, pick: Callable[..., Any], values: tuple[int, ...]) -> Any:
         numbers = dict.fromkeys(map(number_of, values))
-        return traced(reduce(lambda a, b: apply(pick.__name__, a, b), numbers), self.oracle)
+        return traced(folded(pick.__name__, numbers), self.oracle, _kind_of(*values))
 
     def __bool__(self) -> bool:
         return not self.oracle.decide(negation(self.expression))
@@ -79,9 +83,9 @@ class Traced(Symbolic):
         return hash(self.__index__())
 
 
-def traced(number: Number, oracle: Oracle) -> Any:
+def traced(number: Number, oracle: Oracle, kind: type = int) -> Any:
     """What a scheduler takes for an `int`."""
-    return number if isinstance(number, int) else Traced(number, oracle)
+    return kind(number) if isinstance(number, int) else Traced(number, oracle, kind)
 
 
 def number_of(value: int | Traced) -> Number:
@@ -91,11 +95,15 @@ def number_of(value: int | Traced) -> Number:
 def settled(value: Any) -> Any:
     """A schedule, with a plain integer or truth in place of each traced one."""
     if isinstance(value, Traced):
-        return bool(value) if value.expression.op in ("less", "equal") else int(value)
+        return value.kind(value)
     if isinstance(value, tuple | frozenset):
-        parts = list(map(settled, value))
-        return getattr(value, "_make", type(value))(parts)
-    if is_dataclass(value) and not isinstance(value, type) and type(value).__eq__ is not object.__eq__:
-        old = {field.name: getattr(value, field.name) for field in fields(value) if field.init}
-        return replace(value, **{name: settled(part) for name, part in old.items()})
+        return getattr(value, "_make", type(value))(map(settled, value))
+    if is_dataclass(value) and not isinstance(value, type | Kernel | Term):  # Those have no sizes.
+        names = [field.name for field in fields(value) if field.init]
+        return replace(value, **{name: settled(getattr(value, name)) for name in names})
     return value
+
+
+def _kind_of(*values: object) -> type:
+    kinds = {value.kind if isinstance(value, Traced) else type(value) for value in values}
+    return bool if kinds == {bool} else int

@@ -11,7 +11,7 @@ from ..compiler import OPTIONS, architecture_of
 from ..cuda.prelude import translation_unit
 from ..planner import Planner
 from ..progress import with_progress
-from ..ranges.cases import cover
+from ..ranges.cases import Covered, Refused, cover
 from ..ranges.choices import Choices
 from .host import CasePrinter
 from .schedules import Kernels
@@ -31,7 +31,9 @@ class Library(NamedTuple):
 
 def library(planner: Planner, signature: Signature, limits: DeviceLimits, name: str) -> Library:
     """`name` is a C identifier, with which the files and the functions start."""
-    cases = list(with_progress(cover(planner, signature.ranges, limits), "Lowering cases"))
+    found = list(with_progress(cover(planner, signature.ranges, limits), "Lowering cases"))
+    cases = [case for case in found if isinstance(case, Covered)]
+    signature = signature._replace(refused=[case for case in found if isinstance(case, Refused)])
     kernels: Kernels = {}
     weights, sources = Weights(), {part: _template(part, name) for part in _COMMON}
     for k, case in enumerate(with_progress(cases, "Tracing schedules")):

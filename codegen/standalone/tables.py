@@ -8,7 +8,7 @@ from ...shapes import dims
 from ...shapes.dims import Condition, Dim
 from ...shapes.graph import Graph, Value
 from ..plan import WORKSPACE_BYTES
-from ..ranges.cases import Covered
+from ..ranges.cases import Covered, Refused
 from ..ranges.expressions import size
 from ..ranges.formulas import Formulas
 from ..ranges.space import LARGEST_SIZE, Ranges, input_dims, within
@@ -22,6 +22,7 @@ class Signature(NamedTuple):
     inputs: Sequence[str]
     outputs: Sequence[str]
     ranges: Ranges
+    refused: Sequence[Refused] = ()
 
     def tensors(self) -> dict[str, list[tuple[str, Value]]]:
         return {
@@ -37,7 +38,7 @@ class Signature(NamedTuple):
         for symbol, sizes in self.ranges.items():
             text = f"the library was made for {dims.to_text(symbol)} from {sizes[0]} to {sizes[-1]}"
             found.append((within(symbol, sizes), text + f" in steps of {sizes.step}" * (sizes.step > 1)))
-        return found
+        return found + [(dims.negate(dims.all_of(*case.guards)), case.reason) for case in self.refused]
 
 
 def declarations(signature: Signature, prefix: str) -> str:

@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import os
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -116,8 +115,19 @@ def test_ranges_prune_kernels_and_are_enforced(tmp_path):
     assert 1 < len(library._parameters) < everything / 4
     for n in range(64, 257, 64):
         assert library.differences(plan_at(planner, [77, n]), [77, n]) is None
-    message = "the library was made for N from 64 to 256 in steps of 64, but M = 2, N = 100"
+    message = "the library was made for N from 64 to 256 in steps of 64 (got M = 2, N = 100)"
     assert refusal(library.run, [2, 100]) == (SIZES, message)
+
+
+@needs_compiler
+def test_a_case_that_always_fails_is_refused_with_its_reason(tmp_path):
+    planner, library = built("(float[M] x, int64[N] i) => (y) { y = Gather(x, i) }", tmp_path)
+    for sizes in ([0, 0], [5, 0], [1, 3], [9, 9]):
+        assert library.differences(plan_at(planner, sizes), sizes) is None
+    with pytest.raises(InputError) as error:
+        plan_at(planner, [0, 3])
+    status, message = refusal(library.run, [0, 3])
+    assert (status, message.partition(":")[0][:6]) == (SIZES, str(error.value)[:6])
 
 
 @needs_compiler
@@ -139,7 +149,7 @@ def test_shapes_follow_from_the_inputs(bert):
 @pytest.mark.parametrize(
     ("given", "changed", "status", "words_of_message"),
     [
-        ([2, 513], {}, SIZES, "requires seq <= 128, but batch = 2, seq = 513"),
+        ([2, 513], {}, SIZES, "requires seq <= 128 (got batch = 2, seq = 513)"),
         ([-1, 5], {}, SIZES, "from 0 to 2^40"),
         ([2**40, 128], {}, UNSUPPORTED, "more"),
         ([2, 5], {"nbytes": 100}, ARGUMENT, "the workspace must have"),
@@ -184,7 +194,7 @@ def test_each_thread_has_its_own_message(bert):
         return {refusal(bert[1].workspace_bytes, [1, seq])[1].rpartition(" ")[2] for _ in range(300)}
 
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(messages, range(600, 604))) == [{str(seq)} for seq in range(600, 604)]
+        assert list(pool.map(messages, range(600, 604))) == [{f"{seq})"} for seq in range(600, 604)]
 
 
 @needs_compiler
@@ -231,7 +241,7 @@ def test_what_a_library_cannot_do_is_refused(tmp_path):
 def make(folder):
     if not (shutil.which("nvcc") and shutil.which("make")):
         pytest.skip("nvcc or make is not installed")
-    subprocess.run(["make", "-s"], cwd=folder, check=True, env={**os.environ, "MAKEFLAGS": ""})
+    subprocess.run(["make", "-s", "-j2"], cwd=folder, check=True)
 
 
 def test_nvcc_builds_a_library_whatever_its_names_are(tmp_path):

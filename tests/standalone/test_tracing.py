@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from dimfuse.codegen.ranges.exploration import Fork, explore, leaves
 from dimfuse.codegen.ranges.expressions import ON_INTEGERS, size, values_at
 from dimfuse.codegen.ranges.region import Region
-from dimfuse.codegen.ranges.traced import number_of, traced
+from dimfuse.codegen.ranges.traced import number_of, settled, traced
 from dimfuse.lowering.schedules.launch import ceil_div, clamp, division_constants, power_of_two
 from dimfuse.lowering.schedules.symbolic import maximum, minimum
 
@@ -87,6 +87,17 @@ def test_a_tree_has_the_answer_of_every_call(program, xs, ys, blindly, random):
         assert value(number, (x, y)) == wanted
         if abs(wanted) < 2**31:
             assert values_at(number, np.array([[x], [y]]))[0] == wanted
+
+
+@pytest.mark.parametrize("rule", RULES)
+@settings(max_examples=10)
+@given(ranges, st.integers(0, 50))
+def test_a_number_in_a_schedule_has_the_value_and_the_type_that_python_gives(rule, xs, y):
+    program, region = (rule, "x", y), region_of([xs]).filled()
+    tree = explore(
+        lambda oracle: (repr(settled(run(program, x=traced(size(0, xs), oracle)))),), region, blindly=False
+    )
+    assert [answer(tree, [x]) for x in xs] == [repr(run(program, x=x)) for x in xs]
 
 
 @pytest.mark.parametrize("wide", [False, True])

@@ -1,5 +1,6 @@
 """After a warm-up, no call in its ranges needs a new case or a new kernel."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from dimfuse.cli import main
 from dimfuse.codegen import planner as planner_module
 from dimfuse.codegen.compiler import NoCompiler
 from dimfuse.codegen.plan import KernelStep
+from dimfuse.codegen.planner import Planner
 from dimfuse.codegen.ranges.cases import cover
 from dimfuse.codegen.ranges.products import rehearsals
 from dimfuse.codegen.ranges.space import dense_arguments, input_dims
@@ -72,7 +74,7 @@ def test_no_call_in_the_ranges_needs_more(compiler, monkeypatch, source, ranges)
     model = compile(parse(source) if source else encoder(), "cpu")
     assert model.warm_up(ranges, gpu="h100") == len(compiler.compiled)
     compiled, graph = "".join(compiler.compiled), model._graph
-    monkeypatch.setattr(planner_module, "lower", lambda *_: pytest.fail("a case was not lowered"))
+    fresh = functools.cache(Planner)  # It shares no text with the warm-up, as in another process.
 
     @settings(max_examples=200)
     @given(st.fixed_dictionaries({name: sizes_in(*ends) for name, ends in ranges.items()}), st.floats(0, 1))
@@ -82,7 +84,10 @@ def test_no_call_in_the_ranges_needs_more(compiler, monkeypatch, source, ranges)
         assume(max(dims.evaluate(x.type.size, sizes) for x in graph.inputs) < 2**34)
         data = {x.symbol.name: int(share * dims.evaluate(x.high, sizes)) for x in graph.data_sizes}
         for planner, visit in model._dispatcher.visits(graph, dense_arguments(graph, sizes), data):
-            for step in planner.plan(visit.arguments, H100).steps:
+            with monkeypatch.context() as patch:
+                patch.setattr(planner_module, "lower", lambda *_: pytest.fail("a case was not lowered"))
+                planner.plan(visit.arguments, H100)
+            for step in fresh(visit.graph).plan(visit.arguments, H100).steps:
                 assert not isinstance(step, KernelStep) or step.source.name in compiled
 
     check()
@@ -100,7 +105,7 @@ for sizes in [(3, 101), (1, 7), (4, 1), (2, 64)]:
     arguments = dense_arguments(model._graph, dict(zip(input_dims(model._graph), sizes)))
     steps = model._dispatcher.planner(model._graph).plan(arguments, limits).steps
     sources = [step.source for step in steps if hasattr(step, "source")]
-    assert compile_kernels(sources, limits.capability, NoCompiler("none"), KernelCache())
+    assert compile_kernels(sources, limits.capability, NoCompiler("none"), KernelCache("folder"))
 """
 
 
@@ -110,7 +115,7 @@ def test_the_command_fills_a_cache_for_another_process_with_no_compiler(
     monkeypatch.chdir(tmp_path)
     onnx.save(encoder(), "model.onnx")
     with pytest.raises(SystemExit) as exit:
-        main(["warm-up", "model.onnx", "--range", "batch=1:4", "--gpu", "sm_80"])
+        main(["warm-up", "model.onnx", "--range", "batch=1:4", "--gpu", "sm_80", "--cache-dir", "folder"])
     assert exit.value.code == 0
     assert f"{len(compiler.compiled)} kernels" in capsys.readouterr().out
     subprocess.run(
