@@ -8,6 +8,8 @@ from ..ops.attention import Zeros
 from ..scoring import Scores, repeated_heads
 from .call import Call, is_literal, translates
 
+_WIDEST = 256  # Beyond it our kernel computes each score several times.
+
 
 @translates("_scaled_dot_product_flash_attention_for_cpu")
 def flash_for_cpu(
@@ -71,6 +73,8 @@ def _attention(
     builder = call.builder
     if call.saves_statistics or not is_literal(dropout, 0):
         raise builder.context.unsupported("attention in training is left to torch")
+    if (width := query.value.shape[-1]).is_Integer and width > _WIDEST:
+        raise builder.context.unsupported("such wide heads are left to torch")
     keys, values = (repeated_heads(builder, x.value, query.value.shape[-3]) for x in (key, value))
     scores = Scores(builder, query.value, keys)
     scores.scale(None if scale is None else call.wide(scale).value)

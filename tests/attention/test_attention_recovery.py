@@ -135,7 +135,9 @@ def test_folding_a_comparison_of_positions_keeps_its_value(op, factors):
     right = Position.of(Index.of(constant=dims.mul(factors[2], size)))
     result = folded(Indexing(case), Apply(BOOL, op, (left, right)))
     values = {
-        getattr(operator, op)(i * factors[0] + factors[1], factors[2] * n) for n in range(1, 9) for i in range(n)
+        getattr(operator, op)(i * factors[0] + factors[1], factors[2] * n)
+        for n in range(1, 9)
+        for i in range(n)
     }
     assert not isinstance(result, Constant) or values == {result.value}
     assert isinstance(result, Constant) or len(values) == 2 or factors[0] or factors[2]

@@ -2,9 +2,9 @@
 
 import pytest
 
+from dimfuse.lowering.attention import recover
+from dimfuse.lowering.simplify import simplify
 from support.torch_programs import compile_afresh, torch
-
-import dimfuse  # isort: skip
 
 F, BACKENDS = torch.nn.functional, torch.nn.attention.SDPBackend
 CUDA = [BACKENDS.FLASH_ATTENTION, BACKENDS.EFFICIENT_ATTENTION, BACKENDS.CUDNN_ATTENTION, BACKENDS.MATH]
@@ -14,15 +14,14 @@ KERNELS = [
 ]
 
 
-def schedules(function, *arguments):
-    report = dimfuse.explain(function, *arguments)
-    assert not report.left_to_torch
-    (segment,) = report.segments
-    return [kernel.schedule for kernel in segment.kernels]
+def attentions_in_one_segment(stitched):
+    assert not stitched.left
+    (graph,) = stitched.graphs
+    return sum(node.op == "attention" for node in recover(simplify(graph)).nodes)
 
 
 @pytest.mark.parametrize(("place", "backend"), KERNELS, ids=str)
-def test_each_kernel_of_torch_becomes_ours(place, backend):
+def test_each_kernel_of_torch_becomes_ours(place, backend, stitched):
     takes_mask = (place, backend) != ("cuda", BACKENDS.FLASH_ATTENTION)
 
     def attend(q, k, v, mask):
@@ -40,21 +39,20 @@ def test_each_kernel_of_torch_becomes_ours(place, backend):
         torch.testing.assert_close(
             [x.double() for x in got], attend(q.double(), k.double(), v.double(), mask), atol=2e-3, rtol=1e-3
         )
-    with torch.nn.attention.sdpa_kernel(backend):
-        assert sum("attention" in schedule for schedule in schedules(attend, q, k, v, mask)) == 2
+    assert attentions_in_one_segment(stitched) == 2
 
 
-def test_training_is_left_to_torch():
+def test_training_is_left_to_torch(stitched):
     def loss(x):
         return F.scaled_dot_product_attention(x, 2 * x, x).sum()
 
     x = torch.randn(2, 3, 5, 8, requires_grad=True)
     torch.testing.assert_close(*(torch.autograd.grad(f(x), x) for f in (compile_afresh(loss), loss)))
+    assert any("attention" in op for op in stitched.left)
 
 
-@pytest.mark.parametrize("place", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("family", ["Bert", "Llama"])
-def test_a_transformer_is_one_segment(place, family):
+def test_a_transformer_is_one_segment(place, family, stitched):
     transformers = pytest.importorskip("transformers")
     sizes = {"hidden_size": 128, "intermediate_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2}
     config = getattr(transformers, f"{family}Config")(
@@ -64,7 +62,7 @@ def test_a_transformer_is_one_segment(place, family):
     model = getattr(transformers, f"{family}Model")(config).to(place, torch.bfloat16).eval()
     tokens = torch.randint(50, (3, 7), device=place)
     with torch.no_grad():
-        assert sum("attention" in schedule for schedule in schedules(model, tokens)) == 1
         got, eager = compile_afresh(model)(tokens)[0], model(tokens)[0]
         exact = model.double()(tokens)[0]
     assert (got - exact).norm() <= 2 * (eager - exact).norm()
+    assert attentions_in_one_segment(stitched) == 1
