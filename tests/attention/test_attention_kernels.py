@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ml_dtypes import bfloat16, finfo
 
-from dimfuse import jit
+from dimfuse import InputError, jit
 from dimfuse.lowering.attention import schedule
 from dimfuse.shapes.ops import attention
 from dimfuse.shapes.ops.attention import Zeros
@@ -132,6 +132,19 @@ def test_empty_axes(device, empty):
     got = jit(functools.partial(traced, scale=1.0), device=device)(q, k, v)
     want = np.zeros((2, q.shape[1], 2)) + (v.mean(1, keepdims=True) if empty == "depth" else 0)
     np.testing.assert_allclose(got, want, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ([(2, 3, 4), (2, 5, 6), (2, 5, 4)], "widths of the queries and the keys"),
+        ([(2, 3, 4), (2, 5, 4), (2, 6, 4)], "numbers of keys and of values"),
+        ([(2, 3, 4), (2, 5, 4), (2, 5, 4), (5, 3)], "must broadcast"),
+    ],
+)
+def test_operands_that_do_not_fit_are_refused(shapes, message):
+    with pytest.raises(InputError, match=message):
+        jit(traced, device="cpu")(*(normal(*shape) for shape in shapes))
 
 
 def test_numpy_takes_the_queries_in_blocks(monkeypatch):

@@ -129,7 +129,8 @@ NORMALIZATIONS = {
 }
 TESTED_SINGLY = """not where cast narrow argmax argmin matmul reshape transpose broadcast_to slice
     concat gather constant weight from_dims iota
-    scatter cumsum cumprod logcumsumexp argsort conv conv_transpose pool_max pool_sum"""
+    scatter cumsum cumprod logcumsumexp argsort conv conv_transpose pool_max pool_sum
+    attention packed_conv depthwise_conv unfold"""
 
 
 def test_every_core_op_is_tested():
@@ -338,7 +339,11 @@ def test_windows(length, kernel, stride, dilation, offset, count):
         y,
         weight,
     )
-    window |= {"shape": [count], "kernel": (kernel,)}
+    window |= {"shape": [count]}
+    check(node("packed_conv", **window), partial(np.einsum, "ijp,bcp,mjc->bmi", meets), x, weight.swapaxes(1, 2))
+    check(node("depthwise_conv", **window), partial(np.einsum, "ijp,bcp,jc->bci", meets), x, weight[0].T)
+    window |= {"kernel": (kernel,)}
+    check(node("unfold", **window), partial(np.einsum, "ijp,bcp->bcij", meets), x)
     check(node("pool_sum", **window), partial(np.einsum, "ijp,bcp->bci", meets), x)
     check(
         node("pool_max", **window),
