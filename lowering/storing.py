@@ -22,6 +22,7 @@ _OPS_WORTH_STORING = 24
 _LOADS_WORTH_STORING = 3
 _WIDEST_TABLE = 4
 
+_SLOW = frozenset({"sin", "cos", "tan", "pow", "erf", "tanh", "exp", "log"})
 _VIEWS = ("reshape", "transpose", "slice", "concat", "broadcast_to")
 
 
@@ -32,6 +33,7 @@ class Storing:
         self._outputs = dict(zip(graph.outputs, graph.output_orders, strict=True))
         self._row_major = _read_by(graph, ("matmul",), through=("reshape",), also=graph.outputs)
         self._images = _read_by(graph, ("packed_conv", "depthwise_conv", "unfold"), through=_VIEWS)
+        self._stretched = _read_by(graph, ("broadcast_to",), through=_VIEWS)
         self._parts = {
             part
             for node in graph.nodes
@@ -77,6 +79,8 @@ class Storing:
         is_reused = self.users[value] > 1
         if value in self._images and formula.has_arithmetic:
             return is_reused or value in self._parts or self._follows_routine(formula)
+        if is_reused and value in self._stretched and _is_dear(formula):
+            return True
         return is_reused and (value in self._row_major or _is_costly(formula))
 
     def _follows_routine(self, formula: Formula) -> bool:
@@ -122,6 +126,12 @@ def _is_costly(formula: Formula) -> bool:
     is_stretched = len(formula.body.axes) < sum(size != dims.ONE for size in formula.shape)
     is_heavy = full_loads >= _LOADS_WORTH_STORING or ops >= _OPS_WORTH_STORING
     return (is_heavy and not is_stretched) or len(terms) > _MOST_TERMS_REPEATED
+
+
+def _is_dear(formula: Formula) -> bool:
+    """Whether it has a slow function that differs from lane to lane, as the sines of rotary angles do."""
+    slow = (term for term in walk([formula.body]) if isinstance(term, Apply) and term.op in _SLOW)
+    return any(not term.axes.isdisjoint(formula.axes[-1:]) for term in slow)
 
 
 def _is_table(formula: Formula) -> bool:

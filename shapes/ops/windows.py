@@ -43,17 +43,21 @@ def conv(
 
 
 @infer_symbolic_shape("packed_conv")
-def packed_conv(ctx: ShapeContext, x: TensorType, weight: TensorType, **window: Any) -> TensorType:
+def packed_conv(
+    ctx: ShapeContext, x: TensorType, weight: TensorType, *, groups: int = 1, **window: Any
+) -> TensorType:
     """`conv` with the weight ``[M, KH, KW, C/groups]``, as tensor cores read it. Only lowering makes one."""
     filters, *kernel, channels = weight.shape
-    return conv(ctx, x, weight.with_shape((filters, channels, *kernel)), **window)
+    return conv(ctx, x, weight.with_shape((filters, channels, *kernel)), groups=groups, **window)
 
 
 @infer_symbolic_shape("depthwise_conv")
 def depthwise_conv(ctx: ShapeContext, x: TensorType, weight: TensorType, **window: Any) -> TensorType:
     """`conv` with a group for each channel, and the weight ``[KH, KW, C]``. Only lowering makes one."""
+    _require_images(ctx, window["shape"], x)
     *kernel, channels = weight.shape
-    return conv(ctx, x, weight.with_shape((channels, dims.ONE, *kernel)), groups=int(channels), **window)
+    ctx.require_equal(x.shape[1], channels, what="the channels of the input and the weight")
+    return conv(ctx, x, weight.with_shape((channels, channels, *kernel)), **window)
 
 
 @infer_symbolic_shape("conv_transpose")

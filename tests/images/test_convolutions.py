@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from dimfuse import compile
+from dimfuse.codegen import variants
 from dimfuse.shapes.dtypes import BFLOAT16
 from support.devices import imitation_device
 from support.kernels import limited, sample
 from support.networks import built, check
+from support.onnx_models import Fixed, one_node, session
 from support.onnx_verdicts import Draw, drawn
 
 HALVES = [np.float16, BFLOAT16]
@@ -207,3 +209,35 @@ def test_a_group_norm_reads_whole_pixels(kernel_device, exported):
     *_, moments, _, normalising = check(kernel_device, layers, (2, 4, 9, 7))
     assert moments.startswith("columns")
     assert normalising.startswith("pointwise")
+
+
+def test_stores_take_in_norms_branches_and_phases(kernel_device):
+    def layers(network, x):
+        variance = np.abs(network.weight(8)) + network.number(1)
+        y = network.BatchNormalization(
+            network.conv(x, 8, 8, 1, 1), *(network.weight(8) for _ in "sbm"), variance
+        )
+        low, high = (network.Slice(y, *(np.array([k]) for k in (*ends, 1))) for ends in ((0, 4), (4, 8)))
+        y = network.Mul(network.Concat(network.Relu(low), high, axis=1), network.number(2))
+        y = network.ConvTranspose(y, network.weight(8, 8, 2, 2), network.weight(8), strides=[2, 2])
+        return network.conv(network.Relu(y), 8, 8, 1, 1)
+
+    schedules = check(kernel_device, layers, (2, 8, 3, 5))
+    assert [schedule.startswith("convolution") for schedule in schedules] == [False, True, True, True]
+
+
+def test_indices_of_64_bits(kernel_device, monkeypatch):
+    def layers(network, x):
+        y = network.conv(network.conv(x, 4, 12, 3, 3, strides=[2, 1]), 12, 12, 3, 3, group=12)
+        return network.Resize(y, None, np.array([1, 1, 2, 2], np.float32), mode="linear")
+
+    monkeypatch.setattr(variants, "_WIDE", 0)
+    assert check(kernel_device, layers, (2, 4, 7, 5))[-1].startswith("resampling")
+
+
+def test_integers(kernel_device):
+    x, weight = sample((2, 4, 5, 6), np.uint8), sample((6, 2, 2, 3), np.uint8)
+    model, feeds = one_node("ConvInteger", [x, Fixed(weight)], {"group": 2, "pads": [1] * 4}, 21, 1)
+    np.testing.assert_array_equal(
+        compile(model, kernel_device)(**feeds)["y0"], session(model).run(None, feeds)[0]
+    )

@@ -340,7 +340,9 @@ def test_windows(length, kernel, stride, dilation, offset, count):
         weight,
     )
     window |= {"shape": [count]}
-    check(node("packed_conv", **window), partial(np.einsum, "ijp,bcp,mjc->bmi", meets), x, weight.swapaxes(1, 2))
+    check(
+        node("packed_conv", **window), partial(np.einsum, "ijp,bcp,mjc->bmi", meets), x, weight.swapaxes(1, 2)
+    )
     check(node("depthwise_conv", **window), partial(np.einsum, "ijp,bcp,jc->bci", meets), x, weight[0].T)
     window |= {"kernel": (kernel,)}
     check(node("unfold", **window), partial(np.einsum, "ijp,bcp->bcij", meets), x)

@@ -13,5 +13,9 @@ def _sweep(schedule: SweepSchedule, scope: Scope) -> Body:
     scope.out.line(f"const Index thread = Index(blockIdx.x) * {schedule.threads} + threadIdx.x;")
     scope.out.line(f"const Index top = thread / vectors * {schedule.rows}, vector = thread % vectors;")
     place = Place("vector", wanted=f"top + u < {count}", others={rows: f"least<Index>(top + u, {count} - 1)"})
-    Batch(scope, columns, schedule.vectorization, schedule.rows, place).store(stores)
+    # Look-ups that report to a register can be merged, where equal ones that store cannot.
+    scope.out.line("int found = 0;")
+    with scope.out.block("if (int* const fault = &found)"):
+        Batch(scope, columns, schedule.vectorization, schedule.rows, place).store(stores)
+    scope.out.line("if (found) *fault = found;")
     return Body("resample", str(schedule.threads), ("vectors",))
