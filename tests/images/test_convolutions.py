@@ -241,3 +241,16 @@ def test_integers(kernel_device):
     np.testing.assert_array_equal(
         compile(model, kernel_device)(**feeds)["y0"], session(model).run(None, feeds)[0]
     )
+
+
+def test_sums_beyond_the_border_are_not_taken_for_indices(kernel_device):
+    def layers(network, x):
+        ones = np.ones((4, 1, 3), network.dtype)
+        counts = network.Conv(x, ones, network.number([-3] * 4), group=4)
+        return network.Transpose(
+            network.Gather(network.number([7, 8]), network.Cast(counts, to=7)), perm=[0, 2, 1]
+        )
+
+    model = compile(built(layers, [(1, 4, 7)], np.float32), kernel_device)
+    (got,) = model(x0=np.ones((1, 4, 7), np.float32)).values()
+    np.testing.assert_array_equal(got, np.full((1, 5, 4), 7))

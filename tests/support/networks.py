@@ -1,5 +1,7 @@
 """Convolutional networks, written layer by layer and built as ONNX models of any float type."""
 
+import itertools
+
 import numpy as np
 from onnx import helper, numpy_helper
 
@@ -12,7 +14,7 @@ class Network:
 
     def __init__(self, dtype, values=sample):
         self.dtype, self._values = np.dtype(dtype), values
-        self._nodes, self._stored = [], []
+        self._nodes, self._stored, self._seeds = [], [], itertools.count()
 
     def __getattr__(self, op):
         def add(*operands, **attributes):
@@ -23,7 +25,7 @@ class Network:
         return add
 
     def weight(self, *shape):
-        return self._values(shape, self.dtype, seed=len(self._stored))
+        return self._values(shape, self.dtype, seed=next(self._seeds))
 
     def number(self, value):
         return np.array(value).astype(self.dtype)

@@ -2,7 +2,7 @@
 
 from ....lowering.images.strips import StripSchedule
 from ....lowering.images.tiles import ConvolutionSchedule
-from ....lowering.ir import Axis, Branch, Given, Index, Load, Store, Term, walk
+from ....lowering.ir import Axis, Branch, Given, Index, Load, Lookup, Store, Term, walk
 from ....lowering.kernel import Nest
 from ....lowering.schedules.vectors import Vectorization
 from ..batch import Batch, Place
@@ -88,8 +88,16 @@ def _define_finish(
     scope: Scope, stores: tuple[Store, ...], lines: Axis, along: Axis, how: Vectorization, unroll: int
 ) -> None:
     """A lambda that takes the sums of one vector `along` each of several `lines`, and runs `stores`."""
-    sums: dict[Term, str] = {term: "sums[u][l]" for term in walk(stores) if isinstance(term, Given)}
     parameters = f"const float (*sums)[{how.width}], Index vector, const Index* lines, const bool* wanted"
+
+    def store(count: int, line: str) -> None:
+        sums: dict[Term, str] = {term: f"sums[{line}][l]" for term in walk(stores) if isinstance(term, Given)}
+        place = Place("vector", wanted=f"wanted[{line}]", others={lines: f"lines[{line}]"})
+        Batch(scope.inner(), along, how, count, place, sums).store(stores)
+
     with scope.out.block(f"const auto finish = [&]({parameters})", ";"):
-        place = Place("vector", wanted="wanted[u]", others={lines: "lines[u]"})
-        Batch(scope.inner(), along, how, unroll, place, sums).store(stores)
+        if not any(isinstance(term, Lookup) for term in walk(stores)):
+            return store(unroll, "u")
+        # A sum beyond the border is of no real pixel, and must not be checked as an index.
+        with scope.out.block(f"EACH(k, {unroll}) if (wanted[k])"):
+            return store(1, "k")
