@@ -15,6 +15,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 
 from .decompositions import decompositions
+from .settings import fixed_settings
 from .stitching import Stitched
 
 _TENSORS = (torch.Tensor, torch.nn.Parameter)
@@ -25,6 +26,13 @@ def compile_aten(
     module: fx.GraphModule, example_inputs: Sequence[Any], compile_graph: Callable[[fx.GraphModule], Stitched]
 ) -> Callable[..., Any]:
     """A function that does what `module` does, by what `compile_graph` makes of its ATen graphs."""
+    with fixed_settings(module, example_inputs) as examples:
+        return _through_aot_autograd(module, examples, compile_graph)
+
+
+def _through_aot_autograd(
+    module: fx.GraphModule, example_inputs: Sequence[Any], compile_graph: Callable[[fx.GraphModule], Stitched]
+) -> Callable[..., Any]:
     unwrapped: list[Callable[..., Any]] = []
     mutates = False
 

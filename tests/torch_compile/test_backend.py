@@ -42,6 +42,37 @@ def test_floats_and_integers_vary_without_a_new_graph(place, stitched):
     assert len(stitched.graphs) == 1
 
 
+class Scaled(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.dropout, self.scale = torch.nn.LayerNorm(4), torch.nn.Dropout(0.0), 0.5
+
+    def forward(self, x, shift):
+        return self.dropout(self.norm(x)) * self.scale + shift
+
+
+@pytest.mark.parametrize("learns", [False, True])
+def test_a_modules_floats_are_constants_until_they_vary(place, learns):
+    from dimfuse import torch_backend
+
+    floats = []
+
+    def counting(graph, inputs):
+        floats.append(None)  # It stays if Dynamo starts again.
+        compiled = torch_backend.backend(graph, inputs)
+        floats[-1] = sum(node.target == "item" for node in graph.graph.nodes)
+        return compiled
+
+    torch._dynamo.reset()
+    module, x = Scaled().to(place).requires_grad_(learns), random(3, 4, place=place)
+    compiled = torch.compile(module, backend=counting, dynamic=True)
+    for module.scale, shift in (0.5, 1.5), (0.5, 2.5), (0.25, 3.5), (0.125, 4.5), (3.0, 5.5):
+        assert_same_tensors(compiled(x, shift), module(x, shift))
+    assert floats == [1, 2]
+    module.norm.eps = 0.5
+    assert_same_tensors(compiled(x, 1.5), module(x, 1.5))
+
+
 def test_inference_computes_no_statistics_and_training_computes_them_once(stitched):
     def reductions(graph):
         return sorted(node.op for node in graph.nodes if "axes" in node.attributes)
