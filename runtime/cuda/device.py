@@ -24,7 +24,7 @@ from .executor import HostRunner
 from .faults import Faults, earlier
 from .graphs import Action, GraphCache, graphs_are_on
 from .kernels import Kernels
-from .libraries import Library, library_for, own_library, size_in_bytes
+from .libraries import Library, library_for, own_library
 from .memory import Constants, Pool
 from .pinned import PinnedBuffers
 from .replay import is_launch_bound
@@ -122,10 +122,7 @@ class CudaDevice:
         # Device arrays belong to the default stream. Without them, threads need not wait for each other.
         shares_arrays = kept or any(source.gpu is not None for source in signature.sources)
         stream = DEFAULT_STREAM if shares_arrays else THREAD_STREAM
-        call_bytes = plan.arena_bytes + sum(
-            [*map(size_in_bytes, hosted.values()), *map(size_in_bytes, outputs)]
-        )
-        library = own_library(self.pool, stream, call_bytes)
+        library = own_library(self.pool, stream)
         return HostRunner(
             steps=self._steps(plan, signature, library, constants),
             upload=HostToDevice(hosted, self.pinned, flags=len(faults)),
@@ -134,7 +131,6 @@ class CudaDevice:
             home=signature.home,
             streams={Stream.COMPUTE: stream, **self._copy_streams},
             pool=self.pool,
-            call_bytes=call_bytes,
             late_faults=self._late_faults,
         )
 

@@ -18,9 +18,12 @@ from ..overlap import Overlapping
 from ..streams import ALONE, OVERLAPPED, Op, Stream, StreamPlan
 from .context import checked, wait
 from .faults import Faults, earlier
-from .memory import Pool
+from .memory import Allocation, Block, Pool
 from .runner import Steps
 from .staging import DeviceToHost, HostToDevice
+
+LARGE_CALL = 512 * 2**20
+"""From here on a plain call takes one allocation of just its size, with its arena at the end."""
 
 _WITHOUT_TIMING = int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
 
@@ -34,32 +37,47 @@ class HostRunner(Overlapping):
     home: Home  # Of the others.
     streams: Mapping[Stream, int]
     pool: Pool
-    call_bytes: int
     late_faults: Faults  # Of calls that did not wait, such as those that made the arguments on the GPU.
 
     def __call__(self, arrays: Sequence[Any]) -> list[Any]:
-        return _Flight(self, arrays, ALONE).finish()
+        nbytes = self._block_bytes + self.steps.arena_bytes
+        if nbytes < LARGE_CALL:
+            return _Flight(self, arrays, ALONE, self._block(Stream.COMPUTE)).finish()
+        block = self.pool.insist(partial(self.pool.reserve.take, nbytes))
+        results = _Flight(self, arrays, ALONE, block, arena=block.address + self._block_bytes).finish()
+        self.pool.reserve.put_back(block)
+        return results
 
     def start(self, arrays: Sequence[Any]) -> "_Flight":
-        return _Flight(self, arrays, OVERLAPPED)
+        return _Flight(self, arrays, OVERLAPPED, self._block(Stream.UPLOADS))
+
+    @property
+    def _block_bytes(self) -> int:
+        return self.upload.arguments_end + self.download.nbytes
+
+    def _block(self, stream: Stream) -> Block:
+        with self.pool.context:
+            return self.pool.insist(partial(self.pool.allocate, self._block_bytes, self.streams[stream]))
 
 
 class _Flight:
     """One call. It holds all the memory that the GPU may be using for it."""
 
-    def __init__(self, runner: HostRunner, arrays: Sequence[Any], plan: StreamPlan) -> None:
+    def __init__(
+        self,
+        runner: HostRunner,
+        arrays: Sequence[Any],
+        plan: StreamPlan,
+        block: Block | Allocation,
+        arena: int = 0,
+    ) -> None:
         self._runner, self._context = runner, runner.pool.context
         self._arguments = list(arrays)
+        self._block, self._fetched, self._arena = block, block.address + runner.upload.arguments_end, arena
         self._held: list[Any] = []
         self._kept: dict[int, DeviceArray] = {}
         self._event: Any = None
-        self._stream = runner.streams[plan[0].stream]
         with self._context:
-            nbytes = runner.upload.arguments_end + runner.download.nbytes
-            self._block = runner.pool.insist(
-                partial(runner.pool.allocate, nbytes, self._stream, runner.call_bytes)
-            )
-            self._fetched = self._block.address + runner.upload.arguments_end
             self._buffer = runner.download.buffer()
             try:
                 for op, stream in plan:
@@ -72,7 +90,7 @@ class _Flight:
     def wait(self) -> None:
         with self._context:
             if self._event is None:
-                wait(self._stream)
+                wait(self._runner.streams[Stream.COMPUTE])
             else:
                 checked(driver.cuEventSynchronize(self._event), "finish the GPU's work")
 
@@ -109,4 +127,5 @@ class _Flight:
         for position, result in self._kept.items():
             outputs.insert(position, result.address)
         flags = [self._fetched + offset for offset in download.flag_offsets]
-        steps.queue([*map(operator.call, steps.readers, self._arguments), *outputs, *flags], stream)
+        words = [*map(operator.call, steps.readers, self._arguments), *outputs, *flags]
+        steps.queue(words, stream, self._arena)

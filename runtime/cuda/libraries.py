@@ -41,9 +41,9 @@ def library_for(home: Home, pool: Pool) -> Library:
     return _pycuda(pool) if home.kind is PYCUDA else own_library(pool, DEFAULT_STREAM)
 
 
-def own_library(pool: Pool, stream: int, call_bytes: int = 0) -> Library:
+def own_library(pool: Pool, stream: int) -> Library:
     def maker(slot: OutputSlot) -> Callable[[], Any]:
-        allocate = partial(pool.allocate, size_in_bytes(slot), stream, call_bytes)
+        allocate = partial(pool.allocate, size_in_bytes(slot), stream)
         layout = slot.dtype, tuple(map(int, slot.shape)), byte_strides(slot)
         return lambda: DeviceArray(allocate(), *layout)
 

@@ -17,9 +17,6 @@ from .faults import Faults
 
 T = TypeVar("T")
 
-_LARGE_CALL = 256 * 2**20
-_IDLE_SHARE = 4  # The pool gives back what it holds beyond a quarter of the GPU's memory, once that is idle.
-
 
 class Allocation:
     """Memory outside the pool. It goes back to the driver with this object, which waits for its users."""
@@ -29,6 +26,34 @@ class Allocation:
             memory = checked(driver.cuMemAlloc(_in_whole_vectors(nbytes or 1)), f"allocate {nbytes} bytes")
         context.free_with(self, driver.cuMemFree, memory)
         self.address, self.nbytes = int(memory), nbytes
+
+
+class Reserve:
+    """Allocations that are kept for large calls. They come in steps of 2 MiB, and the pool grows by 32."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._idle: list[Allocation] = []
+        self._lock = threading.Lock()
+
+    def take(self, nbytes: int) -> Allocation:
+        """If none is large enough, all go, so that a larger call has no more than it needs."""
+        with self._lock:
+            if fitting := [allocation for allocation in self._idle if allocation.nbytes >= nbytes]:
+                self._idle.remove(best := min(fitting, key=lambda allocation: allocation.nbytes))
+                return best
+        self.clear()
+        return Allocation(self._context, nbytes)
+
+    def put_back(self, allocation: Allocation) -> None:
+        """Once the GPU has done with it."""
+        with self._lock:
+            if sum(idle.nbytes for idle in (allocation, *self._idle)) <= _most_idle(self._context):
+                self._idle.append(allocation)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._idle.clear()
 
 
 class Block:
@@ -52,15 +77,15 @@ class Pool:
 
     def __init__(self, context: Context, faults: Faults, shed: Callable[[], None]) -> None:
         self.context = context
+        self.reserve = Reserve(context)
         self._faults = faults
         self._shed = shed
 
-    def allocate(self, nbytes: int, stream: int, call_bytes: int = 0) -> Block:
-        """For work on `stream`, in the current context. `call_bytes` is all that the call takes, if known."""
+    def allocate(self, nbytes: int, stream: int) -> Block:
+        """For work on `stream`, in the current context."""
         if not nbytes:
             return Block(self, 0)
-        handle = self._handles[max(nbytes, call_bytes) >= _LARGE_CALL]
-        reply = driver.cuMemAllocFromPoolAsync(_in_whole_vectors(nbytes), handle, stream)
+        reply = driver.cuMemAllocFromPoolAsync(_in_whole_vectors(nbytes), self._handle, stream)
         memory = checked(reply, f"allocate {nbytes} bytes")
         block = Block(self, int(memory))
         self.context.free_with(block, driver.cuMemFreeAsync, memory, stream)
@@ -81,16 +106,10 @@ class Pool:
     def release(self) -> None:
         """Give the driver all that is not in use."""
         self._shed()
+        self.reserve.clear()
         self.context.synchronize()
         with self.context:
-            for handle in self._handles:
-                checked(driver.cuMemPoolTrimTo(handle, 0), "release memory")
-
-    def reserved_bytes(self) -> int:
-        name = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
-        with self.context:
-            replies = [driver.cuMemPoolGetAttribute(handle, name) for handle in self._handles]
-        return sum(int(checked(reply, "measure the memory pool")) for reply in replies)
+            checked(driver.cuMemPoolTrimTo(self._handle, 0), "release memory")
 
     def copy_of(self, array: Array) -> DeviceArray:
         dense = np.asarray(array, order="C")
@@ -111,20 +130,15 @@ class Pool:
         return host
 
     @cached_property
-    def _handles(self) -> tuple[Any, Any]:
-        """Small calls and large ones stay apart, so that no small result splits the room for a large call."""
-        return self._create(), self._create()
-
-    def _create(self) -> Any:
+    def _handle(self) -> Any:
         properties = driver.CUmemPoolProps()
         properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
         properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
         properties.location.id = self.context.index
         action = "create a memory pool"
         pool = checked(driver.cuMemPoolCreate(properties), action)
-        kept = checked(driver.cuDeviceTotalMem(self.context.index), action) // _IDLE_SHARE
         name = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-        checked(driver.cuMemPoolSetAttribute(pool, name, driver.cuuint64_t(kept)), action)
+        checked(driver.cuMemPoolSetAttribute(pool, name, driver.cuuint64_t(_most_idle(self.context))), action)
         return pool
 
 
@@ -159,6 +173,12 @@ def _forgetting(constants: Constants, key: int) -> Callable[[object], object]:
 def empty_on_host(dtype: DType, shape: tuple[int, ...], byte_strides: tuple[int, ...]) -> Array:
     """An array of a dense layout."""
     return np.empty(shape, dtype) if 0 in shape else np.ndarray(shape, dtype, strides=byte_strides)
+
+
+def _most_idle(context: Context) -> int:
+    """Memory is kept for later calls, up to a quarter of the GPU's."""
+    with context:
+        return int(checked(driver.cuDeviceTotalMem(context.index), "measure the GPU's memory")) // 4
 
 
 def _in_whole_vectors(nbytes: int) -> int:

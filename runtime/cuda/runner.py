@@ -32,21 +32,25 @@ class Steps:
         constants: Constants,
         graphs: GraphCache | None,
     ) -> None:
-        self.readers, self.library = readers, library
+        self.readers, self.library, self.arena_bytes = readers, library, plan.arena_bytes
         arrays = [slot.array for slot in plan.slots if isinstance(slot, ConstantSlot)]
         self._constants = {id(array): constants.copy_of(array) for array in arrays}
         self._addresses = Addresses(plan, len(readers), lambda array: self._constants[id(array)].address)
         self._actions = actions
-        self._make_arena = library.raw_maker(plan.arena_bytes) if plan.arena_bytes else None
+        self._make_arena = library.raw_maker(plan.arena_bytes)
         self._replay = None if graphs is None else Replayer(plan, actions, self._addresses, graphs)
 
-    def queue(self, words: list[int], stream: int) -> None:
-        """`words` are those of `runtime.addresses`. The stream is the library's, and its context current."""
+    def queue(self, words: list[int], stream: int, arena: int = 0) -> None:
+        """`words` are those of `runtime.addresses`. The stream is the library's, and its context current.
+
+        Without the address of an `arena`, the library allocates one.
+        """
         if self._replay and self._replay(words, stream):
             return
-        arena = self._make_arena and self._make_arena()  # Held until every step is queued.
-        rest = self._addresses.rest(0 if arena is None else self.library.address(arena))
-        addresses = self._addresses.of_slots(words + rest)
+        if self.arena_bytes and not arena:
+            memory = self._make_arena()  # Held until every step is queued.
+            arena = self.library.address(memory)
+        addresses = self._addresses.of_slots(words + self._addresses.rest(arena))
         for action in self._actions:
             action(addresses, stream)
 

@@ -183,6 +183,19 @@ def test_running_out_of_memory_drops_graphs_first_and_does_no_harm():
         assert_equal(runner_for(batch(4200))(batch(4200)), CHAIN.expected(batch(4200)))
 
 
+def test_a_large_call_holds_just_what_the_largest_has_needed(simulated, monkeypatch):
+    monkeypatch.setattr("dimfuse.runtime.cuda.executor.LARGE_CALL", 1000)
+    runner_for, sizes, driver = runners(simulated), (640, 1280, 64, 1280, 1920), simulated.driver
+    calls = [batch(size, seed) for seed, size in enumerate(sizes)]
+    runs, constants = [*map(runner_for, calls)], set(driver.allocated)
+    for k, (run, arrays) in enumerate(zip(runs, calls, strict=True)):
+        assert_equal(run(arrays), CHAIN.expected(arrays))
+        held = [nbytes for address, nbytes in driver.allocated.items() if address not in constants]
+        assert held == [6 * 4 * max(sizes[: k + 1]) + GRANULE]  # Six arrays, and the fault flag.
+    simulated.pool.release()
+    assert set(driver.allocated) == constants
+
+
 def test_kept_results_feed_later_calls(any_gpu):
     x, state = batch(300)
     cache = any_gpu.resident(Home(NUMPY, None)).receive(state)
