@@ -32,6 +32,7 @@ class Start(NamedTuple):
     cluster: Number
     shared_bytes: Number
     scalars: tuple[Number, ...]
+    times: Number | None
 
 
 class KernelCall(NamedTuple):
@@ -126,6 +127,7 @@ class Choices:
                 number_of(launch.cluster),
                 number_of(launch.shared_bytes),
                 tuple(map(number_of, (*common, *launch.scalars))),
+                None if launch.times is None else number_of(launch.times),
             )
             for launch in launches
         )

@@ -2,9 +2,12 @@
 
 import itertools
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
 
 from .expressions import ON_INTEGERS, Expression, Interval, Number, apply, interval_of, negation
 from .region import Region
@@ -32,15 +35,20 @@ def explore(function: Callable[[Oracle], T | None], region: Region, *, blindly: 
     """Takes each side of a branch that a known call takes, and `blindly` all others that may be possible."""
     paths, blind_paths = itertools.count(), itertools.count()
 
+    def give_up(is_blind: bool) -> Tree[T]:
+        if not is_blind:
+            warnings.warn("a kernel has too many schedules to list, so some sizes are left out", stacklevel=1)
+        return None
+
     def follow(path: _Path) -> Tree[T]:
         is_blind = path.region.is_empty
         if next(blind_paths) >= _MOST_BLIND_PATHS if is_blind else next(paths) >= _MOST_PATHS:
-            return None
+            return give_up(is_blind)
         tree: Tree[T]
         try:
             tree = function(path)
         except _TooManyValuesError:
-            tree = None
+            tree = give_up(is_blind)
         except (ArithmeticError, AssertionError, LookupError, StopIteration, ValueError):
             if not is_blind:
                 raise
@@ -97,14 +105,16 @@ class _Path:
         low, high = self._interval(number)
         if low == high:
             return low
+        if len(np.unique(self.region.values(number))) > _MOST_VALUES:
+            raise _TooManyValuesError
         while not self.region.is_empty:
             value = int(self.region.values(number)[0])
             if self.decide(apply("equal", number, value)):
                 return value
-        for value in sorted(self._candidates(number) or ()):
-            if self.decide(apply("equal", number, value)):
-                return value
-        raise _TooManyValuesError
+        if not (candidates := self._candidates(number)):
+            raise _TooManyValuesError
+        *others, last = sorted(candidates)
+        return next((value for value in others if self.decide(apply("equal", number, value))), last)
 
     def _learn(self, x: Number, low: int, high: int) -> None:
         if isinstance(x, int):

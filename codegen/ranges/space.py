@@ -109,11 +109,15 @@ class Space:
         formulas = Formulas({x: size(k, bounds[k]) for k, x in enumerate(self.symbols)})
         for symbol, formula in definitions.items():
             formulas.define(symbol, formulas(formula))
-        plain = {k: facts.simplify(symbol) for k, symbol in enumerate(self.symbols)}
+        plain = list(map(facts.simplify, self.symbols))
+        free = {symbol for symbol, dim in zip(self.symbols, plain, strict=True) if dim == symbol}
+        tied = {
+            k: dim for k, dim in enumerate(plain) if dim != self.symbols[k] and dims.symbols_of(dim) <= free
+        }
         tensors = dict.fromkeys([*tensor_bytes, *(x.type.size for x in self._graph.inputs)])
         region = Region(
             bounds=bounds,
-            derived={k: formulas(dim) for k, dim in plain.items() if dim != self.symbols[k]},
+            derived={position: formulas(dim) for position, dim in tied.items()},
             largest_tensor=folded("max", [0, *map(formulas, tensors)]),
             conditions=tuple(map(formulas, (*guards, *self._conditions))),
             points=seeds,

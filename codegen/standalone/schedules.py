@@ -18,7 +18,7 @@ def schedule_function(name: str, trees: Sequence[Tree[Choice]], buffers: int, ke
     out.line("call.begin_step();")
     for position, tree in enumerate(trees):
         if position:
-            out.line("// For rare sizes, a schedule that is valid at all.")
+            out.line("// Rarely, a schedule that is valid at all sizes.")
         _print_tree(out, tree, buffers, kernels)
     if None in leaves(trees[-1]):
         out.line("return false;")
@@ -61,7 +61,8 @@ def _print_choice(out: Function, choice: Choice, buffers: int, kernels: Kernels)
 def _launch(out: Function, number: int, start: Start) -> str:
     grid, block, scalars = (f"{{{out.values(part)}}}" for part in (start.grid, start.block, start.scalars))
     resources = out.values((start.cluster, start.shared_bytes))
-    return f"{{{number}, {grid}, {block}, {resources}, {scalars}}},  // {start.source.name}"
+    times = "" if start.times is None else f", Int({out.value(start.times)})"
+    return f"{{{number}, {grid}, {block}, {resources}, {scalars}{times}}},  // {start.source.name}"
 
 
 def _numbers(tree: Tree[Choice]) -> Iterator[Number]:
@@ -73,3 +74,4 @@ def _numbers(tree: Tree[Choice]) -> Iterator[Number]:
             yield call.scratch_bytes
             for start in call.starts:
                 yield from (*start.grid, *start.block, start.cluster, start.shared_bytes, *start.scalars)
+                yield start.times or 0

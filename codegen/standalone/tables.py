@@ -1,6 +1,7 @@
 """What a library knows about its model beside the steps: the header's constants, and `program()`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 from ...lowering.limits import DeviceLimits
@@ -58,53 +59,60 @@ def declarations(signature: Signature, prefix: str) -> str:
 def program_text(
     signature: Signature, cases: Sequence[Covered], kernels: Kernels, weights: Weights, limits: DeviceLimits
 ) -> str:
-    symbols, inputs = input_dims(signature.graph), signature.graph.inputs
-    formulas = Formulas({symbol: size(k, range(LARGEST_SIZE + 1)) for k, symbol in enumerate(symbols)})
-
-    def function(parts: Iterable[Dim | Condition], result: str) -> str:
-        out = Function(numbers := list(map(formulas, parts)))
-        out.line(
-            f"return {result}{{{out.values(numbers)}}};" if result else f"return bool({out.values(numbers)});"
-        )
-        return f"[](const Sizes& s) {{ {' '.join(map(str.strip, out.lines))} }}"
-
-    def tensor(name: str, x: Value) -> str:
-        facts = f"{string(name)}, {string(x.dtype.name)}, {x.dtype.itemsize}, {x.rank}"
-        return f"{{{facts}}}, {function(x.shape, 'std::vector<Int>')}"
-
-    def place(symbol: Dim) -> str:
-        return next(f"{k}, {x.shape.index(symbol)}" for k, x in enumerate(inputs) if symbol in x.shape)
-
-    in_range = "[](const Sizes& s) {{ return s[{0}] >= 0 && s[{0}] < {1}; }}"
+    """The members of `Program`, in its order."""
+    rows, tensors = _Rows(signature.graph), signature.tensors()
     tables = {
-        "dims": [f"{string(symbol.name)}, {place(symbol)}" for symbol in symbols],
-        **{
-            f"{kind.lower()}s": [tensor(*x) for x in members] for kind, members in signature.tensors().items()
-        },
-        "constraints": [
-            *(
-                f'{in_range.format(k, LARGEST_SIZE + 1)}, "sizes must be from 0 to 2^40"'
-                for k in range(len(symbols))
-            ),
-            *(f"{function([condition], '')}, {string(text)}" for condition, text in signature.constraints()),
-        ],
-        "cases": [
-            f"{function([dims.all_of(*case.guards)], '')}, case_{k}, "
-            f"{{{', '.join(map(string, case.program.memory.checks))}}}"
-            for k, case in enumerate(cases)
-        ],
-        "kernels": [f'{x.name}, "{x.name}", {str(faults).lower()}' for x, (_, faults) in kernels.items()],
+        "dims": map(rows.dim, rows.symbols),
+        "inputs": starmap(rows.tensor, tensors["INPUT"]),
+        "outputs": starmap(rows.tensor, tensors["OUTPUT"]),
+        "constraints": [*rows.bounds(), *starmap(rows.constraint, signature.constraints())],
+        "cases": starmap(rows.case, enumerate(cases)),
+        "kernels": (f'{x.name}, "{x.name}", {str(faults).lower()}' for x, (_, faults) in kernels.items()),
     }
-    target = (*limits.capability, limits.shared_bytes_per_block)
-    lines = [
+    (major, minor), (columns, lines, _) = limits.capability, limits.grid
+    text = [
         *(f'extern "C" void {source.name}();' for source in kernels),
         *(f"void case_{k}(Call&, const Sizes&);" for k in range(len(cases))),
         "",
         "const Program& program() {",
         "  static const Program it = {",
-        f"    {{{', '.join(map(str, target))}, {{{limits.grid[0]}, {limits.grid[1]}}}}},",
+        f"    {{{major}, {minor}, {limits.shared_bytes_per_block}, {{{columns}, {lines}}}}},",
     ]
-    for title, rows in tables.items():
-        lines += [f"    {{  // The {title}.", *(f"      {{{row}}}," for row in rows), "    },"]
-    sizes = f"{WORKSPACE_BYTES}, {weights.nbytes}, {string(weights.heading)}, {weights.crc32}u"
-    return "\n".join([*lines, f"    {sizes}}};", "  return it;", "}\n"])
+    for title, table in tables.items():
+        text += [f"    {{  // The {title}.", *(f"      {{{row}}}," for row in table), "    },"]
+    rest = f"{WORKSPACE_BYTES}, {weights.nbytes}, {string(weights.heading)}, {weights.crc32}u"
+    return "\n".join([*text, f"    {rest}}};", "  return it;", "}\n"])
+
+
+class _Rows:
+    """The members of each kind of row. Their formulas hold at all sizes, and not only in one case."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.symbols, self._inputs = input_dims(graph), graph.inputs
+        self._formulas = Formulas({x: size(k, range(LARGEST_SIZE + 1)) for k, x in enumerate(self.symbols)})
+
+    def dim(self, symbol: Dim) -> str:
+        position, x = next((k, x) for k, x in enumerate(self._inputs) if symbol in x.shape)
+        return f"{string(symbol.name)}, {position}, {x.shape.index(symbol)}"
+
+    def tensor(self, name: str, x: Value) -> str:
+        facts = f"{string(name)}, {string(x.dtype.name)}, {x.dtype.itemsize}, {x.rank}"
+        return f"{{{facts}}}, {self._function('std::vector<Int>{{{}}}', x.shape)}"
+
+    def bounds(self) -> Iterator[str]:
+        """What all other formulas take for granted."""
+        for k in range(len(self.symbols)):
+            holds = f"[](const Sizes& s) {{ return s[{k}] >= 0 && s[{k}] < {LARGEST_SIZE + 1}; }}"
+            yield f'{holds}, "sizes must be from 0 to 2^{LARGEST_SIZE.bit_length() - 1}"'
+
+    def constraint(self, condition: Condition, text: str) -> str:
+        return f"{self._function('bool({})', [condition])}, {string(text)}"
+
+    def case(self, number: int, case: Covered) -> str:
+        faults = ", ".join(map(string, case.program.memory.checks))
+        return f"{self._function('bool({})', [dims.all_of(*case.guards)])}, case_{number}, {{{faults}}}"
+
+    def _function(self, result: str, parts: Iterable[Dim | Condition]) -> str:
+        out = Function(numbers := list(map(self._formulas, parts)))
+        out.line(f"return {result.format(out.values(numbers))};")
+        return f"[](const Sizes& s) {{ {' '.join(map(str.strip, out.lines))} }}"

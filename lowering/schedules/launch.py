@@ -1,13 +1,13 @@
 """What a scheduler is told, and what it answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
 from ...shapes.dims import Dim
 from ..ir import Buffer, Term
 from ..limits import DeviceLimits
-from .symbolic import maximum, minimum
+from .symbolic import Symbolic, maximum, minimum
 
 WARP = 32
 
@@ -55,6 +55,8 @@ class Launch:
     """Follow the kernel's own parameters."""
     scratch_bytes: int = 0
     """The launches of one call of a kernel share this much memory."""
+    times: int | None = None
+    """Set only by `repeated`, for a count that is symbolic."""
 
 
 class Scheduler(Protocol):
@@ -67,6 +69,13 @@ class GeneralScheduler(Protocol):
 
     def general(self, occasion: Occasion) -> list[Launch]:
         """Valid at all sizes and addresses, with one schedule. It need not be fast."""
+
+
+def repeated(launch: Launch, times: int) -> list[Launch]:
+    """For a number of launches that grows with a size. Each gets its own number, as a last scalar."""
+    if isinstance(times, Symbolic):
+        return [replace(launch, times=times)]
+    return [replace(launch, scalars=(*launch.scalars, turn)) for turn in range(times)]
 
 
 def ceil_div(a: int, b: int) -> int:

@@ -70,14 +70,14 @@ class PointwiseScheduler:
 
         The cache would lose it between its uses, so blocks one period apart are launched together.
         """
-        repeated = []
+        reuses = []
         for load, quotient in self._quotients:
             period = occasion.value(quotient.divisor)
             repeats = occasion.value(load.offset.coefficient(quotient)) == -period
-            repeated.append((period, repeats * load.dtype.itemsize))
+            reuses.append((period, repeats * load.dtype.itemsize))
         points, longest = occasion.value(self._vectorizers[0].axis.size), 0
-        for period, _ in repeated:  # Without a branch, since the period is no part of the kernel's text.
-            nbytes = period * sum(itemsize * (other == period) for other, itemsize in repeated)
+        for period, _ in reuses:  # Without a branch, since the period is no part of the kernel's text.
+            nbytes = period * sum(itemsize * (other == period) for other, itemsize in reuses)
             is_large = (nbytes > occasion.limits.cache_bytes // 16) * (period < points)
             longest = maximum(longest, period * is_large)
         return longest

@@ -76,7 +76,7 @@ def test_the_imitation_has_every_intrinsic(request):
         r"^DEVICE .*?(\w+)\(", (files("dimfuse.codegen.cuda") / "intrinsics.cuh").read_text(), re.M
     )
     folder = request.path.parents[1] / "support" / "imitation"
-    imitated = (folder / "intrinsics.h").read_text() + (folder / "machine.h").read_text()
+    imitated = "".join(path.read_text() for path in folder.glob("*.h"))
     assert len(names) > 10
     assert [name for name in names if f" {name}(" not in imitated] == []
 

@@ -120,6 +120,29 @@ def test_ranges_prune_kernels_and_are_enforced(tmp_path):
 
 
 @needs_compiler
+def test_launches_whose_number_grows_with_a_size(tmp_path):
+    source = """(float[T, B, 4] x, float[1, 2048, 4] w, float[1, 2048, 2048] r) => (y) {
+        y = RNN<hidden_size = 2048>(x, w, r) }"""
+    planner, library = built(source, tmp_path, {"B": (2, 9)})
+    for steps in (1, 2, 77, 1001):
+        assert library.differences(plan_at(planner, [steps, 3]), [steps, 3]) is None
+        assert len(library.steps) > steps
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    "source",
+    [
+        "(bfloat16[2, 3] x, bfloat16 s) => (y, z) { y = Mul(x, s)  z = Identity(x) }",
+        "(float[0] x) => (y) { y = Neg(x) }",
+    ],
+)
+def test_a_model_without_dims(tmp_path, source):
+    planner, library = built(source, tmp_path)
+    assert library.differences(plan_at(planner, []), []) is None
+
+
+@needs_compiler
 def test_a_case_that_always_fails_is_refused_with_its_reason(tmp_path):
     planner, library = built("(float[M] x, int64[N] i) => (y) { y = Gather(x, i) }", tmp_path)
     for sizes in ([0, 0], [5, 0], [1, 3], [9, 9]):

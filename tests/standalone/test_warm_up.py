@@ -181,3 +181,21 @@ def test_calls_after_a_warm_up_compile_nothing(monkeypatch):
         inputs = encoder_inputs(batch, seq)
         for got, wanted in zip(model(**inputs).values(), oracle.run(None, inputs), strict=True):
             np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5)
+
+
+SERVING = """
+import numpy as np, pytest
+from dimfuse import DeviceError, compile
+model, x = compile("model.onnx", "cuda", cache_dir="folder"), np.arange(8, dtype=np.float32)
+with pytest.raises(DeviceError, match="not in the cache folder: there is no CUDA compiler"):
+    model(x=x[:7])
+assert model(x=x)["y"].tolist() == (-x).tolist()
+"""
+
+
+@pytest.mark.gpu
+def test_a_gpu_host_with_no_compiler_runs_from_the_folder(tmp_path):
+    onnx.save(parse("(float[N] x) => (y) { y = Neg(x) }"), tmp_path / "model.onnx")
+    compile(tmp_path / "model.onnx", "cuda", cache_dir=tmp_path / "folder").warm_up(N=8)
+    bare = {**os.environ, "DIMFUSE_COMPILER": "nvcc", "PATH": "", "CUDA_HOME": "", "CUDA_PATH": ""}
+    subprocess.run([sys.executable, "-c", SERVING], cwd=tmp_path, env=bare, check=True)

@@ -48,7 +48,8 @@ Sizes checked(const int64_t* given) {
   require(given || program().dims.empty(), "sizes is NULL");
   const Sizes sizes(given, given + program().dims.size());
   for (const Constraint& constraint : program().constraints) {
-    if (!constraint.holds(sizes)) throw Error{MODEL_ERROR_SIZES, constraint.text + (" (got " + spelt(sizes) + ")")};
+    if (constraint.holds(sizes)) continue;
+    throw Error{MODEL_ERROR_SIZES, constraint.text + (" (got " + spelt(sizes) + ")")};
   }
   return sizes;
 }

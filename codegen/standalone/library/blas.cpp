@@ -53,7 +53,8 @@ Owned<cublasLtMatmulDesc_t> operation(const Product& product) {
   auto made = make(cublasLtMatmulDescCreate, cublasLtMatmulDescDestroy,
                    is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, is_double ? CUDA_R_64F : CUDA_R_32F);
   const auto put = cublasLtMatmulDescSetAttribute;
-  const int epilogue = (product.bias ? CUBLASLT_EPILOGUE_BIAS : 0) | (product.relu ? CUBLASLT_EPILOGUE_RELU : 0);
+  const int epilogue =
+      (product.bias ? CUBLASLT_EPILOGUE_BIAS : 0) | (product.relu ? CUBLASLT_EPILOGUE_RELU : 0);
   set<int32_t>(put, made, CUBLASLT_MATMUL_DESC_TRANSA, product.right.transposed);
   set<int32_t>(put, made, CUBLASLT_MATMUL_DESC_TRANSB, product.left.transposed);
   set<int32_t>(put, made, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue ? epilogue : CUBLASLT_EPILOGUE_DEFAULT);
@@ -83,7 +84,8 @@ class Lt final : public Blas {
     const auto how = operation(product);
     const auto a = layout(product, product.right, product.k, product.n);
     const auto b = layout(product, product.left, product.m, product.k);
-    const auto c = layout(product, {product.out, product.m * product.n, product.n, false}, product.m, product.n);
+    const Matrices result{product.out, product.m * product.n, product.n, false};
+    const auto c = layout(product, result, product.m, product.n);
     cublasLtMatmulHeuristicResult_t choice;
     int found = 0;
     check(cublasLtMatmulAlgoGetHeuristic(handle_.get(), how.get(), a.get(), b.get(), c.get(), c.get(),

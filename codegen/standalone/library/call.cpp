@@ -46,7 +46,8 @@ void Call::launch(const Addresses& given, Int scratch_bytes, std::initializer_li
     if (program().target.grid[0] < launch.grid[0] || program().target.grid[1] < launch.grid[1]) {
       throw Error{MODEL_ERROR_UNSUPPORTED, "a tensor needs more blocks than a GPU can launch"};
     }
-    if (queue_) queue_->launch(launch, buffers);
+    const int64_t times = queue_ ? launch.times.value_or(1).narrow() : 0;
+    for (int64_t turn = 0; turn < times; ++turn) queue_->launch(launch, buffers, turn);
   }
 }
 

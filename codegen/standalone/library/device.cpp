@@ -82,7 +82,9 @@ void load_weights(const char* path, char* target) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path, "rb"), std::fclose);
   const int reason = errno;
   require(file != nullptr, std::generic_category().message(reason));
-  const auto read = [&](auto& into) { return std::fread(into.data(), 1, into.size(), file.get()) == into.size(); };
+  const auto read = [&](auto& into) {
+    return std::fread(into.data(), 1, into.size(), file.get()) == into.size();
+  };
   std::string heading = program().weights_heading;
   require(read(heading) && heading == program().weights_heading, "it was not written with this library");
   uint32_t crc = 0;
@@ -102,9 +104,10 @@ class Stream final : public Queue {
  public:
   Stream(cudaStream_t stream, const Blas* blas) : stream_(stream), blas_(blas) {}
 
-  void launch(const Launch& launch, Addresses words) override {
+  void launch(const Launch& launch, Addresses words, int64_t turn) override {
     // CUDA knows the width of each parameter, and a narrow one is the start of its word.
     for (Int scalar : launch.scalars) words.push_back(scalar.bits());
+    if (launch.times) words.push_back(turn);
     std::vector<void*> parameters;
     for (Address& word : words) parameters.push_back(&word);
     cudaLaunchAttribute cluster{};

@@ -48,7 +48,8 @@ Array read_npy(const std::string& path, const model_tensor& tensor) {
   require(std::string(start, start + 7) == "\x93NUMPY\x01", path + " is not an .npy file of version 1");
   std::string heading(start[8] + 256 * start[9], ' ');
   file.read(heading.data(), heading.size());
-  const std::regex form("'[<|]" + type_code(tensor) + "', 'fortran_order': False, 'shape': \\(([^)]{0,999})\\)");
+  const std::regex form(
+      "'[<|]" + type_code(tensor) + "', 'fortran_order': False, 'shape': \\(([^)]{0,999})\\)");
   const std::string expected =
       path + " must hold a row-major " + tensor.dtype + " array of rank " + std::to_string(tensor.rank);
   std::smatch match;

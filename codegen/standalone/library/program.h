@@ -3,6 +3,7 @@
 
 #include <array>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,7 @@ struct Launch {
   std::array<Int, 2> grid, block;
   Int cluster, shared_bytes;
   std::initializer_list<Int> scalars;
+  std::optional<Int> times = {};  // Launch it so often, each time with its number as a last scalar.
 };
 
 // Element [b, i, j] is at b*batch_stride + i*leading + j; `transposed` swaps i and j.
@@ -56,7 +58,7 @@ struct Product {
 // Where launches go.
 class Queue {
  public:
-  virtual void launch(const Launch& launch, Addresses addresses) = 0;
+  virtual void launch(const Launch& launch, Addresses addresses, int64_t turn) = 0;
   virtual void multiply(const Product& product, Address workspace) = 0;
 };
 

@@ -1,4 +1,4 @@
-// As much of the CUDA runtime as a standalone library uses. Device memory is host memory, and launches go to Python.
+// As much of the CUDA runtime as a standalone library uses. Memory is the host's, and launches go to Python.
 #pragma once
 
 #include <cstdint>
@@ -76,7 +76,8 @@ inline cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream
   return memset(to, value, bytes), cudaSuccess;
 }
 
-inline cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function, void** parameters) {
+inline cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function,
+                                       void** parameters) {
   const dim3 grid = config->gridDim, block = config->blockDim;
   const int64_t geometry[] = {grid.x, grid.y, grid.z, block.x, block.y, block.z,
                               config->numAttrs ? config->attrs->val.clusterDim.x : 1,
