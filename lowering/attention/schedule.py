@@ -15,6 +15,7 @@ from .tiles import UNSTAGED, Tiles, choose_tiles
 
 _MOST_SPLITS = 64
 _LEAST_SPAN = 256  # A block with fewer keys saves less time than the merging launch takes.
+_CACHE_SHARE = 3  # The keys and values of the problems that run together take a third of L2.
 _SURVEY_BLOCKS = 256  # As in attention_survey.cuh.
 _LEAST_SURVEYED = 768  # A survey reads all the operands once more, which pays only for long sequences,
 _LEAST_SHARING = 4  # and all the mask, which pays only if several heads share it.
@@ -132,14 +133,17 @@ class AttentionScheduler:
         return [replace(bound, scratch_bytes=scratch), survey, main]
 
     def _launch(self, occasion: Occasion, schedule: AttentionSchedule, splits: int = 1) -> Launch:
-        problems, rows, _, keys, width = map(occasion.value, self._sizes)
+        problems, rows, depth, keys, width = map(occasion.value, self._sizes)
         tiles = schedule.tiles
+        in_cache = (
+            occasion.limits.cache_bytes // _CACHE_SHARE // (keys * (depth + width) * self._dtype.itemsize)
+        )
         return Launch(
             schedule=schedule,
             grid=(problems * ceil_div(rows, tiles.rows), splits * ceil_div(width, tiles.width)),
             block=(schedule.threads, 1),
             shared_bytes=tiles.shared_bytes(self._dtype),
-            scalars=(splits, round_up(ceil_div(keys, splits), tiles.keys)),
+            scalars=(splits, round_up(ceil_div(keys, splits), tiles.keys), clamp(1, in_cache, problems)),
         )
 
     def _helper(self, stage: Stage, blocks: int, main: Launch) -> Launch:

@@ -30,15 +30,17 @@ class Scoring:
         """A formula, and a positive factor of it. That is free: the kernel scales its exponent anyway."""
         product: Expr = Given(widened(self.dtype), 0, frozenset(places))
         for scale in self.scales:
-            product = Apply(product.dtype, "mul", (product, scale))
+            product = _times(product, scale)
         score = scores_of(product, [term.body for term in terms], self.steps, self._step)
         return _without_factor(folded(self.indexing, scalar_rules.apply("cast", product.dtype, score)))
 
     def _step(self, step: Step, *operands: Expr) -> Expr:
         op, dtype = step.op, step.dtype
         if op == "div" and not operands[1].axes:
-            product = Apply(widened(dtype), "mul", (_wide(operands[0]), _inverse(operands[1])))
+            product = _times(_wide(operands[0]), _inverse(operands[1]))
             return Apply(dtype, "narrow", (product,)) if dtype in HALVES else product
+        if op == "mul":
+            return _times(*operands)
         if op in ("add", "sub"):
             left, right = operands
             return scalar_rules.multiply_add(op, left, right, (_has_product(left), _has_product(right)))
@@ -76,10 +78,25 @@ def _without_factor(score: Expr) -> tuple[Expr, float]:
     match bare(score):
         case Apply(op="mul", operands=operands):
             for rest, number in (operands, operands[::-1]):
-                if isinstance(number := bare(number), Constant) and _LEAST_FACTOR < number.value <= 1:
-                    rest, factor = _without_factor(_wide(rest))
-                    return rest, factor * number.value
+                if outer := _as_factor(number):
+                    rest, inner = _without_factor(_wide(rest))
+                    return rest, inner * outer
     return score, 1.0
+
+
+def _times(x: Expr, y: Expr) -> Expr:
+    """Two small constant factors become one, as exporters split the scale between queries and keys."""
+    match x:
+        case Apply(op="mul", operands=(rest, first)) if x.dtype not in HALVES:
+            if (a := _as_factor(first)) and (b := _as_factor(y)):
+                return Apply(x.dtype, "mul", (rest, Constant.of(a * b, x.dtype)))
+    return Apply(x.dtype, "mul", (x, y))
+
+
+def _as_factor(x: Expr) -> float | None:
+    """A positive constant that can be moved about, since it makes nothing overflow or vanish."""
+    number = bare(x)
+    return number.value if isinstance(number, Constant) and _LEAST_FACTOR < number.value <= 1 else None
 
 
 def _wide(x: Expr) -> Expr:

@@ -32,7 +32,7 @@ def operands(dtype, rows, keys, depth, width=None, heads=(2, 2), skip=0):
 
 
 SCHEDULES = {
-    "in warp groups, 64 rows": ({}, operands(np.float16, 70, 150, 64)),
+    "in warp groups, 64 rows": ({"cache_bytes": 2**18}, operands(np.float16, 70, 150, 64, heads=(3, 3))),
     "in warp groups, 128 rows": ({"multiprocessors": 1}, operands(bfloat16, 50, 150, 80, 136, (3, 1))),
     "in warp groups, unaligned": ({}, operands(bfloat16, 9, 70, 24, skip=1)),
     "on tensor cores, 64 rows by 64": (AMPERE, operands(bfloat16, 70, 150, 96, 24)),

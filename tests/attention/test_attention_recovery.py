@@ -21,7 +21,7 @@ from dimfuse.shapes.dtypes import BOOL, INT64
 from dimfuse.shapes.from_numpy import trace
 from dimfuse.shapes.from_onnx import load, translate
 from dimfuse.shapes.registry import map_dims, op_named
-from support.attention import normal, softmax
+from support.attention import assert_attends, exact, normal, softmax
 from support.corpus import SHARED, needs_corpus
 from support.kernels import assert_agrees, in_float64
 
@@ -122,6 +122,20 @@ def test_a_numpy_function_is_one_kernel_that_stores_neither_mask_nor_copies(kern
     function = jit(program, device=kernel_device)
     assert_agrees(function(*arrays), in_float64(program, *arrays))
     assert len(function.explain(*arrays).kernels) == 1
+
+
+@pytest.mark.parametrize("result_type", [np.float16, np.float32])
+def test_widened_halves_run_as_halves_if_the_result_is_rounded(kernel_device, result_type):
+    def program(*halves):
+        q, k, v = (x.astype(np.float32).transpose(1, 0, 2) for x in halves)
+        return (softmax((q * 0.5) @ (0.5 * k.mT)) @ v).transpose(1, 0, 2).astype(result_type)
+
+    arrays, function = (
+        [normal(9, 2, 16, dtype=np.float16, seed=k) for k in range(3)],
+        jit(program, device=kernel_device),
+    )
+    assert_attends(function(*arrays).swapaxes(0, 1), *exact(*(x.swapaxes(0, 1) for x in arrays)))
+    assert (len(function.explain(*arrays).kernels) == 1) == (result_type is np.float16)
 
 
 @settings(max_examples=40)

@@ -17,7 +17,7 @@ KERNELS = [
 def attentions_in_one_segment(stitched):
     assert not stitched.left
     (graph,) = stitched.graphs
-    return sum(node.op == "attention" for node in recover(simplify(graph)).nodes)
+    return [node.output.dtype.name for node in recover(simplify(graph)).nodes if node.op == "attention"]
 
 
 @pytest.mark.parametrize(("place", "backend"), KERNELS, ids=str)
@@ -35,11 +35,11 @@ def test_each_kernel_of_torch_becomes_ours(place, backend, stitched):
         mask = torch.rand(2, 1, length, length, device=place) < 0.7
         mask[0, 0, 1] = False
         with torch.nn.attention.sdpa_kernel(backend):
-            got = compiled(q, k, v, mask)
-        torch.testing.assert_close(
-            [x.double() for x in got], attend(q.double(), k.double(), v.double(), mask), atol=2e-3, rtol=1e-3
-        )
-    assert attentions_in_one_segment(stitched) == 2
+            got, eager = compiled(q, k, v, mask), attend(q, k, v, mask)
+        want = attend(q.double(), k.double(), v.double(), mask)
+        want[1][0, :, 1] = eager[1][0, :, 1]  # The kernels differ on a row that is all masked.
+        torch.testing.assert_close([x.double() for x in got], want, atol=2e-3, rtol=1e-3)
+    assert attentions_in_one_segment(stitched) == ["float16"] * 2
 
 
 def test_training_is_left_to_torch(stitched):
@@ -65,4 +65,4 @@ def test_a_transformer_is_one_segment(place, family, stitched):
         got, eager = compile_afresh(model)(tokens)[0], model(tokens)[0]
         exact = model.double()(tokens)[0]
     assert (got - exact).norm() <= 2 * (eager - exact).norm()
-    assert attentions_in_one_segment(stitched) == 1
+    assert attentions_in_one_segment(stitched) == ["bfloat16"]

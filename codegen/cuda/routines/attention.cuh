@@ -23,12 +23,14 @@ struct Place {
   Index problem, row, column, split;
 };
 
-// The last rows go first, since under a causal mask they take longest.
+// Under a causal mask the last rows take longest, so they go first: those of `together` problems side by side,
+// or else the long blocks of the last problem would start late and end alone.
 template <int Rows, int Width, class Index>
-DEVICE Place<Index> place(const Sizes<Index>& sizes) {
+DEVICE Place<Index> place(const Sizes<Index>& sizes, Index together) {
   const Index tiles = (sizes.rows + Rows - 1) / Rows;
-  return {blockIdx.x / tiles, (tiles - 1 - blockIdx.x % tiles) * Rows, blockIdx.y / sizes.splits * Width,
-          blockIdx.y % sizes.splits};
+  const Index first = blockIdx.x / (tiles * together) * together, turn = blockIdx.x - first * tiles;
+  const Index count = together == 1 ? 1 : least(together, sizes.problems - first);
+  return {first + turn % count, (tiles - 1 - turn / count) * Rows, blockIdx.y / sizes.splits * Width, blockIdx.y % sizes.splits};
 }
 
 // Of keys.

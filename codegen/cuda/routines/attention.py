@@ -35,7 +35,8 @@ def _attention(schedule: AttentionSchedule, scope: Scope) -> Body:
         masks, positions, _ = (scope.size(axis.size) for axis in nests.mask.axes)
         line(f"survey_lines<Index>(sizes, {masks}, {positions}, {slope}, scratch, score);")
     else:
-        line(f"const Place<Index> at = place<{tiles.rows}, {tiles.width}>(sizes);")
+        together = "together" if schedule.method.has_latest or stage is Stage.SURVEYED else "Index(1)"
+        line(f"const Place<Index> at = place<{tiles.rows}, {tiles.width}>(sizes, {together});")
         _define_operands(scope, schedule)
         _define_address(scope, "result", nests.result)
         define_function(scope, "score", nests.score, given=1)
@@ -49,7 +50,7 @@ def _attention(schedule: AttentionSchedule, scope: Scope) -> Body:
     return Body(
         "attention",
         f"{schedule.threads}, {tiles.resident}",
-        ("splits", "span"),
+        ("splits", "span", "together"),
         has_scratch=stage is not Stage.WHOLE,
         headers=_HEADERS + ("attention_survey.cuh",) * has_survey,
     )
