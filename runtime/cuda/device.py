@@ -19,13 +19,14 @@ from ..device import Call, Runner
 from ..parameters import pack_value
 from ..streams import Stream
 from .blas import Blas, Product
+from .constants import Constants
 from .context import DEFAULT_STREAM, THREAD_STREAM, Context, OutOfMemoryError, new_stream
 from .executor import HostRunner
 from .faults import Faults, earlier
 from .graphs import Action, GraphCache, graphs_are_on
 from .kernels import Kernels
 from .libraries import Library, library_for, own_library
-from .memory import Constants, Pool
+from .memory import Pool
 from .pinned import PinnedBuffers
 from .replay import is_launch_bound
 from .runner import PlanRunner, Reader, Steps, Uploading

@@ -19,9 +19,7 @@ Action: TypeAlias = Callable[[Sequence[int], int], None]
 
 MOST_REPLAYS = 128
 MOST_BYTES = 2**30
-_NODE_BYTES = (
-    8 * 2**10
-)  # The driver keeps about 3 KiB on the GPU and 5 on the host for each launch in a graph.
+_NODE_BYTES = 8 * 2**10  # What the driver keeps for a launch: about 3 KiB on the GPU, and 5 on the host.
 
 
 def graphs_are_on() -> bool:

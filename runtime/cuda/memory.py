@@ -1,7 +1,6 @@
 """GPU memory that is dimfuse's own."""
 
 import threading
-import weakref
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -115,7 +114,7 @@ class Pool:
         dense = np.asarray(array, order="C")
         with self.context:
             block = self.insist(partial(self.allocate, dense.nbytes, DEFAULT_STREAM))
-            _upload(block.address, dense)
+            upload(block.address, dense)
         return DeviceArray(block, dense.dtype, dense.shape, dense.strides)
 
     def read(self, array: DeviceArray) -> Array:
@@ -142,34 +141,6 @@ class Pool:
         return pool
 
 
-class Constants:
-    """Those of one compiled function. Two functions share none: an array may change between their traces."""
-
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
-        self._copies: dict[int, tuple[weakref.ref[Array], Allocation]] = {}
-        self._lock = threading.Lock()
-
-    def copy_of(self, array: Array) -> Allocation:
-        """The one row-major copy of `array`. It is kept while both the array and the function live."""
-        key = id(array)
-        with self._lock:
-            if key not in self._copies:
-                self._copies[key] = weakref.ref(array, _forgetting(self, key)), self._upload(array)
-            return self._copies[key][1]
-
-    def _upload(self, array: Array) -> Allocation:
-        copy = self._pool.insist(partial(Allocation, self._pool.context, array.nbytes))
-        with self._pool.context:
-            _upload(copy.address, np.asarray(array, order="C"))
-        return copy
-
-
-def _forgetting(constants: Constants, key: int) -> Callable[[object], object]:
-    owner = weakref.ref(constants)  # A cycle would keep the weights of a dropped model until a collection.
-    return lambda _: (alive := owner()) and alive._copies.pop(key, None)
-
-
 def empty_on_host(dtype: DType, shape: tuple[int, ...], byte_strides: tuple[int, ...]) -> Array:
     """An array of a dense layout."""
     return np.empty(shape, dtype) if 0 in shape else np.ndarray(shape, dtype, strides=byte_strides)
@@ -186,7 +157,7 @@ def _in_whole_vectors(nbytes: int) -> int:
     return nbytes + -nbytes % ALIGNMENT
 
 
-def _upload(address: int, dense: Array) -> None:
+def upload(address: int, dense: Array) -> None:
     """Copy and wait, so that the source may change and any stream may read the copy."""
     if dense.nbytes:
         reply = driver.cuMemcpyHtoDAsync(address, dense.ctypes.data, dense.nbytes, DEFAULT_STREAM)

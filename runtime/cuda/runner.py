@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 from ...codegen.plan import ConstantSlot, Plan
 from ..addresses import Addresses, fault_slots, output_slots
 from ..device import Runner
+from .constants import Constants
 from .context import Context, wait
 from .faults import Faults, earlier
 from .graphs import Action, GraphCache
 from .libraries import Library
-from .memory import Constants
 from .replay import Replayer
 from .staging import HostToDevice
 

@@ -261,6 +261,21 @@ def test_each_of_the_users_streams_has_its_own_replay(torch):
 
 
 @pytest.mark.gpu
+def test_a_replay_may_be_evicted_before_it_has_run(torch):
+    function, (x, weights) = dimfuse.jit(layers), tensors(torch)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(5):
+            function(x, weights)
+        x.neg_()
+        torch.cuda._sleep(100_000_000)
+        result = function(x, weights)
+        assert len(open_gpu().graphs) == 1
+        open_gpu().graphs.clear()
+        check_layers(result, x, weights)
+
+
+@pytest.mark.gpu
 def test_the_users_graph_outlives_ours(torch):
     function, (x, weights) = dimfuse.jit(layers), tensors(torch)
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
