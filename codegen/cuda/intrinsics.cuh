@@ -223,7 +223,8 @@ DEVICE void copy_async(void* shared, const void* global, bool inside) {
   if constexpr (Bytes == 16)
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" : : "r"(to), "l"(global), "r"(size) : "memory");
   else
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" : : "r"(to), "l"(global), "r"(size), "n"(Bytes) : "memory");
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;"
+                 : : "r"(to), "l"(global), "r"(size), "n"(Bytes) : "memory");
 #else
   store_chunk(shared, inside ? load_chunk<Bytes>(global) : Chunk<Bytes>{});
 #endif
@@ -246,20 +247,26 @@ DEVICE void wait_copies() {
 
 // ---- Atomics, on integers of 32 and 64 bits in global or shared memory. Each returns the old value.
 
-template <int Bytes> struct AtomicWord { using Type = unsigned; };
-template <> struct AtomicWord<8> { using Type = unsigned long long; };
+namespace detail {
+  template <int Bytes> struct AtomicWord { using Type = unsigned; };
+  template <> struct AtomicWord<8> { using Type = unsigned long long; };
 
-template <class T, class Word = typename AtomicWord<sizeof(T)>::Type>
-DEVICE Word* atomic_word(T* at) {
-  static_assert(T(0.5) == 0 && sizeof(T) >= 4, "atomics are for integers of 32 and 64 bits");
-  return reinterpret_cast<Word*>(at);
+  template <class T, class Word = typename AtomicWord<sizeof(T)>::Type>
+  DEVICE Word* atomic_word(T* at) {
+    static_assert(T(0.5) == 0 && sizeof(T) >= 4, "atomics are for integers of 32 and 64 bits");
+    return reinterpret_cast<Word*>(at);
+  }
 }
 
-template <class T> DEVICE T atomic_exchange(T* at, T value) { return atomicExch(atomic_word(at), value); }
-template <class T> DEVICE T atomic_add(T* at, T value) { return atomicAdd(atomic_word(at), value); }
+template <class T> DEVICE T atomic_exchange(T* at, T value) { return atomicExch(detail::atomic_word(at), value); }
+template <class T> DEVICE T atomic_add(T* at, T value) { return atomicAdd(detail::atomic_word(at), value); }
 template <class T> DEVICE T atomic_min(T* at, T value) { return atomicMin(at, value); }
 template <class T> DEVICE T atomic_max(T* at, T value) { return atomicMax(at, value); }
-template <class T> DEVICE T atomic_replace(T* at, T expected, T value) { return atomicCAS(atomic_word(at), expected, value); }
+
+template <class T>
+DEVICE T atomic_replace(T* at, T expected, T value) {
+  return atomicCAS(detail::atomic_word(at), expected, value);
+}
 
 // Every block sees this thread's earlier writes before its later ones.
 DEVICE void memory_fence() { __threadfence(); }
@@ -313,28 +320,33 @@ DEVICE void mma_half(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigne
         : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(half ? b1 : b0));
 }
 
-// For the types that these tensor cores lack. `product` multiplies two words.
-template <class Product>
-DEVICE void mma_by_shuffles(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1, Product product) {
-  const int lane = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32;
-#pragma unroll 1
-  for (int word = 0; word < 8; ++word) {
-    const int row = lane / 4 * 4 + word % 4, column = lane % 4 * 8 + word % 4;
-    const unsigned upper = shuffle_from(word < 4 ? a[0] : a[2], row), lower = shuffle_from(word < 4 ? a[1] : a[3], row);
-    const unsigned even = shuffle_from(word < 4 ? b0 : b1, column), odd = shuffle_from(word < 4 ? b0 : b1, column + 4);
-    c[0] += product(upper, even), c[1] += product(upper, odd), c[2] += product(lower, even), c[3] += product(lower, odd);
+namespace detail {
+  // For the types that these tensor cores lack. `product` multiplies two words.
+  template <class Product>
+  DEVICE void mma_by_shuffles(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1, Product product) {
+    const int lane = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32;
+  #pragma unroll 1
+    for (int word = 0; word < 8; ++word) {
+      const int row = lane / 4 * 4 + word % 4, column = lane % 4 * 8 + word % 4;
+      const unsigned upper = shuffle_from(word < 4 ? a[0] : a[2], row);
+      const unsigned lower = shuffle_from(word < 4 ? a[1] : a[3], row);
+      const unsigned even = shuffle_from(word < 4 ? b0 : b1, column);
+      const unsigned odd = shuffle_from(word < 4 ? b0 : b1, column + 4);
+      c[0] += product(upper, even), c[1] += product(upper, odd);
+      c[2] += product(lower, even), c[3] += product(lower, odd);
+    }
   }
 }
 
 DEVICE void mma_bfloat(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
-  mma_by_shuffles(c, a, b0, b1, [](unsigned x, unsigned y) {
+  detail::mma_by_shuffles(c, a, b0, b1, [](unsigned x, unsigned y) {
     return bit_cast<float>(x << 16) * bit_cast<float>(y << 16) +
            bit_cast<float>(x & 0xffff0000u) * bit_cast<float>(y & 0xffff0000u);
   });
 }
 
 DEVICE void mma_tf32(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
-  mma_by_shuffles(c, a, b0, b1, [](unsigned x, unsigned y) {
+  detail::mma_by_shuffles(c, a, b0, b1, [](unsigned x, unsigned y) {
     return bit_cast<float>(x & 0xffffe000u) * bit_cast<float>(y & 0xffffe000u);
   });
 }
@@ -344,7 +356,8 @@ DEVICE void mma_tf32(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigne
 #if __CUDA_ARCH__ >= 800
 constexpr bool HAS_DOUBLE_MMA = true;
 DEVICE void mma_double(double* c, double a, double b) {
-  asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(c[0]), "+d"(c[1]) : "d"(a), "d"(b));
+  asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+      : "+d"(c[0]), "+d"(c[1]) : "d"(a), "d"(b));
 }
 #else
 constexpr bool HAS_DOUBLE_MMA = false;
@@ -405,7 +418,8 @@ DEVICE void group_mma(float (&c)[Count][4], GroupOperand a, GroupOperand b, bool
 template <bool IsBFloat, bool Transposed>
 DEVICE void group_mma(float (*c)[4], const unsigned (&a)[4], GroupOperand b, bool adds) {
   GROUP_MMA(64, "%37", "{%32, %33, %34, %35}, %36, p, 1, 1, %38",
-            EIGHT(0) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.descriptor()), "r"(int(adds)), "n"(int(Transposed)))
+            EIGHT(0) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.descriptor()), "r"(int(adds)),
+            "n"(int(Transposed)))
 }
 
 #undef GROUP_MMA

@@ -118,7 +118,7 @@ class AttentionScheduler:
             return [replace(part, scratch_bytes=scratch), merge]
         if self._nests.mask and tiles.aligned and minimum(rows, keys) >= _LEAST_SURVEYED:
             masks, positions, _ = (occasion.value(axis.size) for axis in self._nests.mask.axes)
-            if problems * rows >= _LEAST_SHARING * masks * positions:
+            if problems * rows >= _LEAST_SHARING * masks * positions and problems * keys < 2**30:
                 return self._after_survey(occasion, replace(whole, stage=Stage.SURVEYED), masks * positions)
         return [self._launch(occasion, whole)]
 

@@ -30,7 +30,8 @@ DEVICE Place<Index> place(const Sizes<Index>& sizes, Index together) {
   const Index tiles = (sizes.rows + Rows - 1) / Rows;
   const Index first = blockIdx.x / (tiles * together) * together, turn = blockIdx.x - first * tiles;
   const Index count = together == 1 ? 1 : least(together, sizes.problems - first);
-  return {first + turn % count, (tiles - 1 - turn / count) * Rows, blockIdx.y / sizes.splits * Width, blockIdx.y % sizes.splits};
+  const Index part = blockIdx.y / sizes.splits, split = blockIdx.y % sizes.splits;
+  return {first + turn % count, (tiles - 1 - turn / count) * Rows, part * Width, split};
 }
 
 // Of keys.
@@ -135,14 +136,15 @@ DEVICE void store_row(T* row, const Real<T> (&results)[Count][4], int h, Index w
 // Where a block that saw only some keys leaves a row: the weighted values, then the peak and the total.
 template <class R, class Index>
 DEVICE R* partial(uint8* scratch, const Sizes<Index>& sizes, Index problem, Index row, Index split) {
-  return reinterpret_cast<R*>(scratch) + ((uint64(problem) * sizes.rows + row) * sizes.splits + split) * (sizes.width + 2);
+  const uint64 number = (uint64(problem) * sizes.rows + row) * sizes.splits + split;
+  return reinterpret_cast<R*>(scratch) + number * (sizes.width + 2);
 }
 
 // `Products` multiplies the tiles. The operands and `result` give the address of [problem, row, column].
 // A row sees the keys `visible(row)`, neither end of which falls from one row to the next; and the block may
 // leave out those that are not `needed`. `score(problem, row, key, product)` is called only at places that
-// exist, and so is `score_pair(problem, row, key, products)`, which does the same in place for an even key and the next.
-// With `Split` the results go to `scratch`, for `merge` to finish.
+// exist, and so is `score_pair(problem, row, key, products)`, which does the same in place for an even key and
+// the next. With `Split` the results go to `scratch`, for `merge` to finish.
 template <class Products, Zeros Which, bool Split, class Index, class Query, class Key, class Value, class Visible,
           class Score, class ScorePair, class Result>
 DEVICE void attend(const Sizes<Index>& sizes, const Place<Index>& at, Range<Index> needed,
@@ -177,7 +179,8 @@ DEVICE void attend(const Sizes<Index>& sizes, const Place<Index>& at, Range<Inde
     }
     R scores[Keys / 8][4];
     const auto key_at = [&](unsigned j) { return least<Index>(first + j, end - 1); };
-    products.multiply(scores, queries, [&](unsigned j, Index column) { return keys(key_at(j), column); }, sizes.depth, fetch_next);
+    const auto tile_keys = [&](unsigned j, Index column) { return keys(key_at(j), column); };
+    products.multiply(scores, queries, tile_keys, sizes.depth, fetch_next);
     const unsigned own = lane % 4 * 2;
     if (first >= bottom.first && first + Keys <= top.end) {
       EACH(n, Keys / 8) EACH(h, 2) score_pair(at.problem, rows[h], first + own + 8 * n, scores[n] + 2 * h);
@@ -193,7 +196,8 @@ DEVICE void attend(const Sizes<Index>& sizes, const Place<Index>& at, Range<Inde
       }
     }
     state.take(scores, slope);
-    products.weigh(state.weighted, scores, [&](unsigned j, Index column) { return values(first + j, column); }, end - first, width);
+    const auto tile_values = [&](unsigned j, Index column) { return values(first + j, column); };
+    products.weigh(state.weighted, scores, tile_values, end - first, width);
   }
 
   wait_copies<0>();  // For the queries, if there was no key.
@@ -205,7 +209,8 @@ DEVICE void attend(const Sizes<Index>& sizes, const Place<Index>& at, Range<Inde
       store_row<false>(part + at.column, state.weighted, h, width, exists);
       if (exists && at.column == 0 && lane % 4 == 0) part[sizes.width] = state.peak[h], part[sizes.width + 1] = total;
     } else {
-      EACH(n, Width / 8) EACH(e, 2) state.weighted[n][2 * h + e] = normalised<Which>(state.weighted[n][2 * h + e], total);
+      EACH(n, Width / 8) EACH(e, 2)
+        state.weighted[n][2 * h + e] = normalised<Which>(state.weighted[n][2 * h + e], total);
       store_row<Products::ALIGNED>(result(at.problem, rows[h], at.column), state.weighted, h, width, exists);
     }
   }

@@ -133,7 +133,10 @@ class TensorCores {
       EACH(step, Keys / 8) {
         unsigned a[4], b[2];
         EACH(i, 4) a[i] = bit_cast<unsigned>(weights[step][i % 2 * 2 + i / 2]);
-        EACH(k, 2) b[k] = reinterpret_cast<unsigned*>(values(stage).at(8 * step + lane % 4 * 2 + k, 2 * n + lane / 16))[lane / 4 % 4];
+        EACH(k, 2) {
+          const uint8* chunk = values(stage).at(8 * step + lane % 4 * 2 + k, 2 * n + lane / 16);
+          b[k] = reinterpret_cast<const unsigned*>(chunk)[lane / 4 % 4];
+        }
         product.add(a, b[0], b[1]);
       }
       EACH(i, 4) weighted[n][i] += product.sum(i);
@@ -160,9 +163,10 @@ class TensorCores {
   template <class Key, class Value, class Index>
   DEVICE void fetch(Key key, Value value, Index first, Index end, Index depth, Index width) const {
     const auto fill = [&](Index rows) {
-      const auto from = [&](auto address) { return [=](unsigned j, unsigned column) { return address(first + j, column); }; };
-      keys(STAGE - stage).template fill<Aligned, THREADS>(from(key), rows, depth);
-      values(STAGE - stage).template fill<Aligned, THREADS>(from(value), rows, width);
+      const auto tile_key = [&](unsigned j, unsigned column) { return key(first + j, column); };
+      const auto tile_value = [&](unsigned j, unsigned column) { return value(first + j, column); };
+      keys(STAGE - stage).template fill<Aligned, THREADS>(tile_key, rows, depth);
+      values(STAGE - stage).template fill<Aligned, THREADS>(tile_value, rows, width);
     };
     if (Aligned && first + Keys <= end) fill(Keys);  // A copy of the code that needs no checks.
     else if (first < end) fill(end - first);
@@ -181,7 +185,8 @@ class TensorCores {
     if constexpr (GROUPED) {
       const QueryTile own{queries().at(team, 0)};
       begin_group_mma();
-      EACH(step, STEPS) group_mma<same<T, BFloat>>(scores, own.operand(0, 2 * step), keys(stage).operand(0, 2 * step), step > 0);
+      EACH(step, STEPS)
+        group_mma<same<T, BFloat>>(scores, own.operand(0, 2 * step), keys(stage).operand(0, 2 * step), step > 0);
       commit_group_mma();
       meanwhile();
       wait_group_mma(), pin_all(scores);
@@ -252,7 +257,8 @@ struct Unstaged {
 
   // The keys are taken in the order in which lanes hold their weights.
   template <class Value, class Index>
-  DEVICE void weigh(R (&weighted)[Width / 8][4], const R (&weights)[Keys / 8][4], Value value, Index keys, Index width) const {
+  DEVICE void weigh(R (&weighted)[Width / 8][4], const R (&weights)[Keys / 8][4], Value value, Index keys,
+                    Index width) const {
     EACH(step, Keys / 8) EACH(e, 2) EACH(n, Width / 8) {
       const unsigned j = 8 * step + 2 * member + e, column = 8 * n + line;
       const R b = j < keys && column < width ? widen(*value(j, column)) : 0;

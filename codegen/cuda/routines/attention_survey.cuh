@@ -15,7 +15,10 @@ struct Survey {
   DEVICE Range<Index>* lines() { return reinterpret_cast<Range<Index>*>(this + 1); }
 };
 
-template <class Index> DEVICE Survey<Index>& survey_in(uint8* scratch) { return *reinterpret_cast<Survey<Index>*>(scratch); }
+template <class Index>
+DEVICE Survey<Index>& survey_in(uint8* scratch) {
+  return *reinterpret_cast<Survey<Index>*>(scratch);
+}
 
 // Of the ranges of a warp.
 template <class Index>
@@ -28,7 +31,8 @@ template <class T, class Index, class Address>
 DEVICE uint32 largest_bits(Address address, Index problems, Index rows, Index width) {
   constexpr int V = 16 / sizeof(T);
   uint32 largest = 0;
-  for (Index row = (blockIdx.x * blockDim.x + threadIdx.x) / 8; row < problems * rows; row += SURVEY_BLOCKS * blockDim.x / 8)
+  const unsigned team = (blockIdx.x * blockDim.x + threadIdx.x) / 8, teams = SURVEY_BLOCKS * blockDim.x / 8;
+  for (Index row = team; row < problems * rows; row += teams)
     for (Index column = threadIdx.x % 8 * V; column < width; column += 8 * V) {
       float lanes[V];
       unpack<T>(lanes, load_chunk<16>(address(row / rows, row % rows, column)));
@@ -45,15 +49,19 @@ DEVICE void bound_products(const Sizes<Index>& sizes, uint8* scratch, Query quer
   const uint32 queries = largest_bits<T>(query, sizes.problems, sizes.rows, sizes.depth);
   const uint32 keys = largest_bits<T>(key, sizes.problems, sizes.keys, sizes.depth);
   const uint32 values = largest_bits<T>(value, sizes.problems, sizes.keys, sizes.width);
-  if (threadIdx.x % 32 == 0) atomic_max(largest, queries), atomic_max(largest + 1, values < 0x7f800000u ? keys : values);
+  if (threadIdx.x % 32) return;
+  atomic_max(largest, queries);
+  atomic_max(largest + 1, isfinite(bit_cast<float>(values)) ? keys : values);
 }
 
 // A warp for each line. `score` takes a mask, a position, a key and a product.
 template <class Index, class Score>
-DEVICE void survey_lines(const Sizes<Index>& sizes, Index masks, Index positions, float slope, uint8* scratch, Score score) {
+DEVICE void survey_lines(const Sizes<Index>& sizes, Index masks, Index positions, float slope, uint8* scratch,
+                         Score score) {
   Survey<Index>& survey = survey_in<Index>(scratch);
   const Index lane = threadIdx.x % 32, line = Index(blockIdx.x) * (blockDim.x / 32) + threadIdx.x / 32;
   if (line >= masks * positions) return;
+  const Index mask = line / positions, position = line % positions;
   float limit = 1.01f * sizes.depth;
   EACH(operand, 2) {
     uint32 largest = 0;
@@ -66,7 +74,7 @@ DEVICE void survey_lines(const Sizes<Index>& sizes, Index masks, Index positions
   Range<Index> needed{0, 0};
 #pragma unroll 4
   for (Index key = lane; key < sizes.keys; key += 32) {
-    const float a = score(line / positions, line % positions, key, limit), b = score(line / positions, line % positions, key, -limit);
+    const float a = score(mask, position, key, limit), b = score(mask, position, key, -limit);
     const float low = minimum(a, b), high = maximum(a, b);
     if (vanishes(ceiling, low)) needed.first = key;
     if (!vanishes(high, floor)) needed.end = key + 1;

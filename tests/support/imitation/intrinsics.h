@@ -132,7 +132,7 @@ T atomic_exchange(T* address, T value) {
 template <class T> T atomic_add(T* at, T value) { return atomic_exchange(at, T(0ull + *at + value)); }
 template <class T> T atomic_min(T* at, T value) { return atomic_exchange(at, *at < value ? *at : value); }
 template <class T> T atomic_max(T* at, T value) { return atomic_exchange(at, *at > value ? *at : value); }
-template <class T> T atomic_replace(T* at, T expected, T value) { return atomic_exchange(at, *at == expected ? value : *at); }
+template <class T> T atomic_replace(T* at, T old, T value) { return atomic_exchange(at, *at == old ? value : *at); }
 inline void memory_fence() {}
 
 // ---- Tensor cores
@@ -157,15 +157,19 @@ __attribute__((no_sanitize("address", "undefined"))) inline void mma(
 }
 }  // namespace imitation
 
-#define MMA(type, per_word)                                                                  \
-  inline void mma_##type(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) { \
-    imitation::mma(c, a, b0, b1, per_word, imitation::from_##type);                          \
-  }
-MMA(half, 2) MMA(bfloat, 2) MMA(tf32, 1)
-#undef MMA
+inline void mma_half(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  imitation::mma(c, a, b0, b1, 2, imitation::from_half);
+}
+inline void mma_bfloat(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  imitation::mma(c, a, b0, b1, 2, imitation::from_bfloat);
+}
+inline void mma_tf32(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  imitation::mma(c, a, b0, b1, 1, imitation::from_tf32);
+}
 
 constexpr bool HAS_DOUBLE_MMA = true, HAS_GROUP_MMA = true;
 
+// A group's products are done at once here, so a missing wait shows only on a GPU.
 struct GroupOperand {
   const char* start;
 

@@ -135,7 +135,8 @@ void mma_double(double* c, double a, double b) {
   offer.doubles[0] = a, offer.doubles[1] = b;
   const Offer* lanes = exchange(offer);
   for (int e = 0; e < 2; ++e)
-    for (int k = 0; k < 4; ++k) c[e] += lanes[own_lane() / 4 * 4 + k].doubles[0] * lanes[own_lane() % 4 * 8 + 4 * e + k].doubles[1];
+    for (int k = 0; k < 4; ++k)
+      c[e] += lanes[own_lane() / 4 * 4 + k].doubles[0] * lanes[own_lane() % 4 * 8 + 4 * e + k].doubles[1];
 }
 
 static void receive(void* to, size_t bytes) {
