@@ -14,6 +14,7 @@ from .formula import Formula, Workspace
 from .ir import Apply, Constant, Load, Lookup, walk
 from .loops import Loop
 from .routines import Routine
+from .taps import is_windows
 
 _DEEPEST_FORMULA = 48
 _MOST_FORKS = 64
@@ -114,8 +115,8 @@ def _joins_channels(node: Node) -> bool:
 
 
 def _is_unwieldy(formula: Formula) -> bool:
-    is_windows = any(node.op == "unfold" for node in formula.nodes)  # Many times the size of their image.
-    return not is_windows and (formula.body.depth > _DEEPEST_FORMULA or formula.body.forks > _MOST_FORKS)
+    is_large = formula.body.depth > _DEEPEST_FORMULA or formula.body.forks > _MOST_FORKS
+    return is_large and not is_windows(formula)  # Those are many times the size of their image.
 
 
 def _is_costly(formula: Formula) -> bool:

@@ -22,7 +22,7 @@ def is_over_taps(node: Node, operands: list[Formula]) -> bool:
     if node.op not in ("sum", "max", "min") or dims.ZERO in operands[0].shape:
         return False
     (terms,) = operands
-    if _is_windows(terms):
+    if is_windows(terms):
         return True
     over = {terms.axes[axis] for axis in node.attributes["axes"]}
     return _has_at_most(_MOST_NEIGHBOURS, node, terms) and any(
@@ -36,11 +36,13 @@ def reduce_taps(space: Workspace, node: Node, terms: Formula) -> Formula:
     if not _has_at_most(_MOST_TAPS, node, terms):
         return space.reshape(space.reduce(node.op, terms, axes, space.order_of(terms)), node.output.shape)
     result = space.reshape(_written_out(space, node.op, terms, axes), node.output.shape)
-    return space.keep(result) if _is_windows(terms) else result
+    return space.keep(result) if is_windows(terms) else result
 
 
-def _is_windows(terms: Formula) -> bool:
-    return any(node.op == "unfold" for node in terms.nodes)
+def is_windows(formula: Formula) -> bool:
+    """Whether it has an element for each tap. Windows of one tap are only a border."""
+    kernels = (node.attributes["kernel"] for node in formula.nodes if node.op == "unfold")
+    return any(size != 1 for kernel in kernels for size in kernel)
 
 
 def _has_at_most(count: int, node: Node, terms: Formula) -> bool:

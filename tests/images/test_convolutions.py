@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from dimfuse import compile
-from dimfuse.codegen import variants
+from dimfuse.codegen import planner, variants
 from dimfuse.shapes.dtypes import BFLOAT16
 from support.devices import imitation_device
-from support.kernels import limited, sample
+from support.kernels import assert_agrees, limited, sample
 from support.networks import built, check
 from support.onnx_models import Fixed, one_node, session
 from support.onnx_verdicts import Draw, drawn
@@ -254,3 +254,22 @@ def test_sums_beyond_the_border_are_not_taken_for_indices(kernel_device):
     model = compile(built(layers, [(1, 4, 7)], np.float32), kernel_device)
     (got,) = model(x0=np.ones((1, 4, 7), np.float32)).values()
     np.testing.assert_array_equal(got, np.full((1, 5, 4), 7))
+
+
+def test_a_decoder_that_pads_to_its_skip_is_lowered_once(kernel_device, monkeypatch):
+    def layers(network, x):
+        pooled = network.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2])
+        y = network.ConvTranspose(pooled, network.weight(4, 4, 2, 2), strides=[2, 2])
+        missing = network.Sub(network.Shape(x), network.Shape(y))
+        y = network.Pad(y, network.Concat(missing, np.zeros(4, np.int64), axis=0), network.number(2))
+        return network.conv(network.Concat(x, y, axis=1), 8, 4, 3, 3)
+
+    cases, lower = [], planner.lower
+    monkeypatch.setattr(planner, "lower", lambda *arguments: cases.append(arguments) or lower(*arguments))
+    model, reference = (
+        compile(built(layers, [(2, 4, 6, 8)], np.float32), on) for on in (kernel_device, "cpu")
+    )
+    for image in (6, 8), (7, 8), (8, 9), (9, 7):
+        x = sample((2, 4, *image))
+        assert_agrees(*(list(each(x0=x).values()) for each in (model, reference)))
+    assert len(cases) == 1

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ... import dims
+from ... import contents, dims, idioms
 from ...dims import Dim, DimLike
+from ...dtypes import FLOATS
+from ...graph import Value
 from ..call import Call
 
 
@@ -98,3 +100,20 @@ def placement(windows: Sequence[Window], shape: Sequence[Dim], offsets: Sequence
         "dilations": tuple(window.dilation for window in windows),
         "offsets": tuple(map(dims.as_dim, offsets)),
     }
+
+
+def with_borders(node: Call, x: Value, widths: Sequence[tuple[DimLike, DimLike]], fill: Value) -> Value:
+    """As `idioms.pad`. Widths that are formulas make windows of one tap, where a concat would have parts
+    that are empty at some sizes: each of those would double the cases to compile.
+    """
+    known = contents.to_array(fill.type)
+    is_fixed = all(dims.as_dim(width).is_Integer for pair in widths for width in pair)
+    if node.shapes_only or is_fixed or known is None or x.dtype not in FLOATS or fill.dtype != x.dtype:
+        return idioms.pad(node.builder, x, widths, fill)
+    shape = [dims.add(size, *pair) for size, pair in zip(x.shape, widths, strict=True)]
+    for axis, size in enumerate(shape):
+        node.ctx.require(dims.ge(size, 0), f"axis {axis} must not lose more elements than it has")
+    single = placement(windows_of(node, [1] * x.rank), shape, [before for before, _ in widths])
+    image = idioms.unsqueeze(node.builder, x, [0, 1])
+    taps = node.emit("unfold", image, kernel=(1,) * x.rank, fill=float(known), **single)
+    return node.emit("reshape", taps, shape=shape)
