@@ -33,3 +33,10 @@ def parsed_ranges(options: Sequence[str], sizes: Mapping[str, int]) -> dict[str,
         if ranges.setdefault(match[1], given) != given:
             raise typer.BadParameter(f"{match[1]!r} is given two ranges", param_hint="--range")
     return ranges
+
+
+def gpu_to_fill_for(name: str | None) -> str | None:
+    """None stands for this machine's. Without one, the command must still compile, or fail."""
+    from dimfuse.runtime.selection import DeviceChoice
+
+    return name or (None if DeviceChoice(None).needs_kernels() else "h100")

@@ -9,7 +9,7 @@ import numpy as np
 
 from dimfuse._sizes import named_ranges
 from dimfuse.codegen.cache import KernelCache
-from dimfuse.codegen.compiler import compile_kernels, find_compiler
+from dimfuse.codegen.compiler import NoCompiler, compile_kernels, find_compiler
 from dimfuse.codegen.plan import KernelSource, KernelStep, Plan
 from dimfuse.codegen.planner import Planner
 from dimfuse.codegen.progress import with_progress
@@ -33,11 +33,13 @@ class _Gpu(Protocol):
 
 def warm_up(dispatcher: Dispatcher, graph: Graph, ranges: Mapping[str, object], gpu: str | None) -> int:
     """How many kernels the ranges need."""
-    cache = KernelCache(dispatcher.cache_dir)
-    limits = dispatcher.limits() if gpu is None else gpu_named(gpu)
-    needs = Needs(dispatcher, graph, named_ranges(graph, ranges), limits)
+    cache, compiler, sizes = KernelCache(dispatcher.cache_dir), find_compiler(), named_ranges(graph, ranges)
     only_fills = gpu is not None or not dispatcher.needs_kernels()
-    cubins = compile_kernels(needs.kernels, limits.capability, find_compiler(), cache)
+    if only_fills and gpu is None and isinstance(compiler, NoCompiler):
+        return 0  # Calls run on the CPU, and need none.
+    limits = dispatcher.limits() if gpu is None else gpu_named(gpu)
+    needs = Needs(dispatcher, graph, sizes, limits)
+    cubins = compile_kernels(needs.kernels, limits.capability, compiler, cache)
     if cache.write_error:
         fault = f"cannot write to the cache {cache.folder.parent}: {cache.write_error.strerror}"
         if only_fills:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dimfuse._deployment import GpuName, RangeOptions, parsed_ranges
+from dimfuse._deployment import GpuName, RangeOptions, gpu_to_fill_for, parsed_ranges
 from dimfuse._errors import reporting_errors
 from dimfuse._text import columns, counted, printable
 from dimfuse.shapes.errors import DimfuseError
@@ -195,7 +195,7 @@ def warm_up(
     from dimfuse.model import compile
 
     wanted = parsed_ranges(ranges or [], {})
-    count = compile(model, dtype=dtype, cache_dir=cache_dir).warm_up(wanted, gpu=gpu)
+    count = compile(model, dtype=dtype, cache_dir=cache_dir).warm_up(wanted, gpu=gpu_to_fill_for(gpu))
     print(f"The cache holds the {counted(count, 'kernel')} that these sizes need")
 
 

@@ -138,6 +138,16 @@ def test_bad_ranges_are_refused(ranges, gpu, error, words):
         compile(parse(SOFTMAXES), "cpu").warm_up(ranges, gpu=gpu)
 
 
+def test_with_no_gpu_and_no_compiler_only_the_command_fails(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr("dimfuse._warm_up.find_compiler", lambda: NoCompiler("none"))
+    onnx.save(parse(SOFTMAXES), path := tmp_path / "model.onnx")
+    assert compile(path, "cpu").warm_up(M=4, N=4) == 0
+    with pytest.raises(SystemExit) as exit:
+        main(["warm-up", str(path), "--range", "M=4:4", "--range", "N=4:4", "--cache-dir", str(tmp_path)])
+    assert exit.value.code == 1
+    assert "there is no CUDA compiler" in capsys.readouterr().err
+
+
 def test_a_cache_that_cannot_be_filled_is_an_error(compiler, tmp_path):
     (tmp_path / "cache").touch()
     with pytest.raises(DeviceError, match="cannot write to the cache"):
