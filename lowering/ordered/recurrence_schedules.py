@@ -20,6 +20,7 @@ from ..schedules.launch import (
     clamp,
     power_of_two,
     power_of_two_within,
+    repeated,
     round_up,
 )
 from ..schedules.symbolic import maximum, minimum
@@ -163,7 +164,7 @@ class _Problem:
             shared_bytes=shared_bytes,
             scratch_bytes=4 * groups * schedule.tile * self.hidden * self.state_bytes,
         )
-        return [replace(step, scalars=(tick,)) for tick in range(1 + self.steps * self.method.phases)]
+        return repeated(step, 1 + self.steps * self.method.phases)
 
     def _groups(self, tile: int) -> int:
         return self.directions * ceil_div(self.batch, tile)

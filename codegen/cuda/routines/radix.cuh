@@ -8,7 +8,8 @@ constexpr unsigned DIGITS = 256;
 // `[rows][tiles][DIGITS]`, after the two halves.
 template <class Job>
 DEVICE auto* digit_counts(const Job& job, uint8* scratch) {
-  return reinterpret_cast<typename Job::Index*>(scratch + 2 * uint64(job.rows) * job.length * sizeof(typename Job::Item));
+  const uint64 half = uint64(job.rows) * job.length * sizeof(typename Job::Item);
+  return reinterpret_cast<typename Job::Index*>(scratch + 2 * half);
 }
 
 // A tile's items before a pass. Each warp has a run of them, so that its lanes meet them in their order.

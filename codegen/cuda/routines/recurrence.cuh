@@ -57,7 +57,9 @@ struct Worker {
 
   // Where its offer lies among the group's, which are `[Tile][hidden]`.
   DEVICE Index place() const { return lane % Tile * layer.hidden + unit; }
-  DEVICE Index time(Index step) const { return layer.backwards >> direction & 1 && step < length ? length - 1 - step : step; }
+  DEVICE Index time(Index step) const {
+    return layer.backwards >> direction & 1 && step < length ? length - 1 - step : step;
+  }
 
   DEVICE void start() {
     state.hidden = layer.first(0, direction, sample, unit);
@@ -65,7 +67,8 @@ struct Worker {
   }
 
   DEVICE void finish() const {
-    if (writes) EACH(k, Kind::States) layer.write(layer.steps + k, direction, sample, unit, !length ? T(0) : k ? state.kept : state.hidden);
+    const T last[2] = {state.hidden, state.kept};
+    EACH(k, Kind::States) if (writes) layer.write(layer.steps + k, direction, sample, unit, length ? last[k] : T(0));
   }
 
   DEVICE Gated inputs(Index step) const {
@@ -142,9 +145,11 @@ struct Worker {
   // Returns the next offer.
   DEVICE T advance(int phase, Index step, const Gated& x, const Gated& sums) {
     Unit<T> next = state;
-    const T offer = Kind::advance(phase, next, x.at, sums.at, extras, [&](int k, T y) { return layer.activate(direction, k, y); });
+    const auto activate = [&](int which, T y) { return layer.activate(direction, which, y); };
+    const T offer = Kind::advance(phase, next, x.at, sums.at, extras, activate);
     if (step < length) state = next;
-    if (phase == Kind::Phases - 1 && writes) layer.write(time(step), direction, sample, unit, step < length ? state.hidden : T(0));
+    if (phase == Kind::Phases - 1 && writes)
+      layer.write(time(step), direction, sample, unit, step < length ? state.hidden : T(0));
     return offer;
   }
 };
@@ -189,7 +194,8 @@ DEVICE void recur_in_place(const Layer& layer, Index units, Index lanes) {
   T offer = worker.state.hidden;
   for (Index step = 0; step < layer.steps; ++step) {
     const auto next = worker.inputs(least<Index>(step + 1, layer.steps - 1));  // It has a whole step to arrive.
-    EACH(phase, Layer::Kind::Phases) offer = worker.advance(phase, step, x, worker.products(phase, share(offer), weights));
+    EACH(phase, Layer::Kind::Phases)
+      offer = worker.advance(phase, step, x, worker.products(phase, share(offer), weights));
     x = next;
   }
   worker.finish();
@@ -216,8 +222,9 @@ DEVICE void recur_once(const Layer& layer, uint8* scratch, Index tick) {
     if constexpr (TensorCores) {
       return worker.products_on_tensor_cores(phase, first, offered);
     } else {
-      const auto weights = [&](int gate, unsigned, Index vector, T (&w)[Layer::V]) { worker.load_weights(gate, worker.unit, vector, w); };
-      return worker.products(phase, offered, weights);
+      return worker.products(phase, offered, [&](int gate, unsigned, Index vector, T (&w)[Layer::V]) {
+        worker.load_weights(gate, worker.unit, vector, w);
+      });
     }
   };
   T offer = 0;
@@ -228,7 +235,8 @@ DEVICE void recur_once(const Layer& layer, uint8* scratch, Index tick) {
     const Index step = (tick - 1) / Phases;
     const auto x = worker.inputs(step);
     if (worker.offers) worker.state = *states;
-    EACH(phase, Phases) if ((tick - 1) % Phases == phase) offer = worker.advance(phase, step, x, products(phase, offers + (tick - 1) % 2 * size));
+    EACH(phase, Phases) if ((tick - 1) % Phases == phase)
+      offer = worker.advance(phase, step, x, products(phase, offers + (tick - 1) % 2 * size));
   }
   if (worker.offers) offers[tick % 2 * size + worker.place()] = narrow<Offer>(offer), *states = worker.state;
   if (tick == layer.steps * Phases) worker.finish();

@@ -82,7 +82,8 @@ DEVICE unsigned own_part() {
 
 // The threads of equal threadIdx.y take `part_vectors` of a row, and each warp a run of neighbouring vectors.
 template <class State, Stage S, int V, int U, bool Ragged, class Index, class Peel, class Read, class Write>
-DEVICE void scan_rows(Index rows, Index length, Index part_vectors, uint8* scratch, Peel peel_of, Read read, Write write) {
+DEVICE void scan_rows(Index rows, Index length, Index part_vectors, uint8* scratch, Peel peel_of, Read read,
+                      Write write) {
   const Index wanted = Index(blockIdx.x) * blockDim.y + threadIdx.y, row = least<Index>(wanted, rows - 1);
   const Index part = own_part<S>(), peel = peel_of(row);
   const unsigned lanes = least(blockDim.x, 32u), mine = threadIdx.x / 32 * 32 * U + threadIdx.x % 32;
@@ -96,7 +97,9 @@ DEVICE void scan_rows(Index rows, Index length, Index part_vectors, uint8* scrat
     before_warp(carried, turn);
   }
   for (Index first = part * part_vectors; first < (part + 1) * part_vectors; first += blockDim.x * U) {
-    const auto vector = [&](int u) { return span<V, Ragged, Index>(first + mine + u * lanes, length, peel, wanted < rows); };
+    const auto vector = [&](int u) {
+      return span<V, Ragged, Index>(first + mine + u * lanes, length, peel, wanted < rows);
+    };
     decltype(carried.value) x[U][V];
     EACH(u, U) read(row, vector(u), x[u]);
     State before[U], total;
@@ -129,7 +132,8 @@ DEVICE void scan_rows(Index rows, Index length, Index part_vectors, uint8* scrat
 
 // The threads of equal threadIdx.x take `part_length` of V columns, and each of them U neighbouring rows.
 template <class State, Stage S, int V, int U, class Index, class Read, class Write>
-DEVICE void scan_columns(Index matrices, Index length, Index columns, Index part_length, uint8* scratch, Read read, Write write) {
+DEVICE void scan_columns(Index matrices, Index length, Index columns, Index part_length, uint8* scratch, Read read,
+                         Write write) {
   const Index across = columns / V, lines = matrices * across;
   const Index wanted = Index(blockIdx.x) * blockDim.x + threadIdx.x, line = least<Index>(wanted, lines - 1);
   const Index matrix = line / across, part = own_part<S>(), end = least<Index>((part + 1) * part_length, length);

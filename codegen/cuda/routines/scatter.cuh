@@ -53,7 +53,8 @@ struct ScatterJob {
   template <class Work>
   DEVICE void each_piece(Work work) const {
     const Index step = blockDim.x * U;
-    for (Index first = blockIdx.y * step + threadIdx.x; first < width / V; first += gridDim.y * step) work(Piece{first, width});
+    for (Index first = blockIdx.y * step + threadIdx.x; first < width / V; first += gridDim.y * step)
+      work(Piece{first, width});
   }
 
   // With `Latest`, the compiler drops the load of the old row.
@@ -78,8 +79,9 @@ DEVICE void scatter_distinct(Job job) {
   if (row >= 0) job.apply(job.mine(), row);
 }
 
-// A claim is an update's number plus 1. Round 0 clears all rows if they are few, or else leaves any one of its claims in
-// each row that has some. Round 1 leaves the greatest; it goes backwards, so that few claims on a crowded row need an atomic.
+// A claim is an update's number plus 1. Round 0 clears all rows if they are few, or else leaves any one of its
+// claims in each row that has some. Round 1 leaves the greatest. It goes backwards, so that few claims on a crowded row
+// need an atomic.
 template <class Index, class Target>
 DEVICE void claim_rows(Index count, Target target, uint8* scratch, Index first_round, Index end_round, Index cleared) {
   Index* claims = reinterpret_cast<Index*>(scratch);
@@ -105,7 +107,8 @@ template <class Job>
 DEVICE void scatter_winners(Job job, const uint8* scratch) {
   if (job.mine() >= job.count) return;
   const int64 row = job.target(job.mine());
-  if (row >= 0 && reinterpret_cast<const typename Job::Index*>(scratch)[row] == job.mine() + 1) job.apply(job.mine(), row);
+  const auto* claims = reinterpret_cast<const typename Job::Index*>(scratch);
+  if (row >= 0 && claims[row] == job.mine() + 1) job.apply(job.mine(), row);
 }
 
 template <class Job, class Index>
@@ -136,7 +139,9 @@ struct Tree {
       for (Index rank = first; rank < end; ++rank) piece.take(job.update, order(rank));
     } else {
       const auto* members = totals(level);
-      const auto read = [&](Index member, auto v, auto& x) { EACH(l, Job::V) x[l] = members[member * job.width + v.at + l]; };
+      const auto read = [&](Index member, auto v, auto& x) {
+        EACH(l, Job::V) x[l] = members[member * job.width + v.at + l];
+      };
 #pragma unroll 4
       for (Index member = first; member < end; ++member) piece.take(read, member);
     }
@@ -158,10 +163,10 @@ DEVICE void total_groups(Job job, Order order, uint8* scratch, Index level) {
   const Tree<Job, Order> tree{job, order, scratch};
   const Index group = job.mine(), shift = GROUP_BITS * level;
   if (group >= job.count >> shift || tree.row(group << shift) != tree.row(((group + 1) << shift) - 1)) return;
-  auto* members = tree.totals(level);
+  auto* total = tree.totals(level) + group * job.width;
   job.each_piece([&](auto piece) {
     tree.take(piece, level - 1, group << GROUP_BITS, (group + 1) << GROUP_BITS);
-    piece.give([&](Index member, auto v, auto& x) { EACH(l, Job::V) members[member * job.width + v.at + l] = x[l]; }, group);
+    piece.give([&](Index, auto v, auto& x) { EACH(l, Job::V) total[v.at + l] = x[l]; }, group);
   });
 }
 
@@ -180,7 +185,8 @@ DEVICE void scatter_sorted(Job job, Order order, uint8* scratch, Index levels) {
       Index level = 0;
       const auto above = [&] { return Index(1) << GROUP_BITS * (level + 1); };
       while (level < levels && (at & (above() - 1)) == 0 && above() <= end - at) ++level;
-      const Index shift = GROUP_BITS * level, stop = level < levels ? least<Index>(end, (at | (above() - 1)) + 1) : end;
+      const Index shift = GROUP_BITS * level;
+      const Index stop = level < levels ? least<Index>(end, (at | (above() - 1)) + 1) : end;
       tree.take(piece, level, at >> shift, stop >> shift);
       at = stop >> shift << shift;
     }

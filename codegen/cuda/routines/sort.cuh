@@ -182,7 +182,8 @@ template <class Job, class Index>
 DEVICE void merge_runs(Job job, uint8* scratch, Index run, Index turn) {
   using Item = typename Job::Item;
   const Tile<Job> tile(job);
-  const Index pair = tile.start & ~(2 * run - 1), rank = tile.start - pair, middle = least<Index>(pair + run, job.length);
+  const Index pair = tile.start & ~(2 * run - 1), rank = tile.start - pair;
+  const Index middle = least<Index>(pair + run, job.length);
   if (rank >= job.count) return;
   const Item *a = tile.items(job, scratch, turn) + pair, *b = tile.items(job, scratch, turn) + middle;
   const Index a_length = least<Index>(middle - pair, job.count);

@@ -32,7 +32,7 @@ DEVICE void pick(Job job) {
 }
 
 // Leaves the `count` least of `length` items sorted in the block's cells, which have room for four times as many.
-// Only an item within a threshold is kept. When enough are, they are sorted, and the last one needed is the new threshold.
+// Only an item within a threshold is kept. When enough are, they are sorted, and the last one needed replaces it.
 template <class Item, class Index, class Source>
 DEVICE void select(Cells<Item> cells, Index length, unsigned count, Source item) {
   constexpr int Loaded = sizeof(Item) == 8 ? 16 : 8;
