@@ -1,15 +1,20 @@
-"""What NumPy has no name for, or never hands to a traced array.
+"""What NumPy has no name for or never hands to a traced array, and Paddle's ops with Paddle's meaning.
 
 Every function works on plain NumPy arrays too, so a function under `jit` also runs without it.
 """
 
+import builtins
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from dimfuse.shapes import idioms
+from dimfuse._control import cond, while_loop
+from dimfuse.function import Function
+from dimfuse.shapes import idioms, layers
 from dimfuse.shapes.dtypes import FLOATS
 from dimfuse.shapes.from_numpy import Tensor, creation
 from dimfuse.shapes.from_numpy.promotion import as_tensor, builder_of, computable, dtype_of, lift
@@ -18,30 +23,53 @@ from dimfuse.shapes.from_numpy.scalars import is_size, plain_dims
 from dimfuse.shapes.registry import op_named
 
 __all__ = [
+    "all",
+    "any",
     "arange",
+    "argsort",
+    "bce_loss",
+    "channel_shuffle",
+    "clip",
+    "cond",
+    "cross_entropy_with_softmax",
+    "cumprod",
+    "distribute_fpn_proposals",
     "erf",
+    "expand_as",
     "eye",
     "full",
     "gelu",
     "layer_norm",
     "log_softmax",
     "logsumexp",
+    "max",
+    "mean",
+    "min",
+    "nonzero",
     "ones",
+    "prod",
+    "reduce_as",
     "rms_norm",
     "rsqrt",
     "sigmoid",
+    "sigmoid_cross_entropy_with_logits",
     "softmax",
+    "sort",
+    "sum",
     "take",
+    "tanhshrink",
+    "while_loop",
     "zeros",
 ]
 
 _Axis = int | tuple[int, ...] | None
+_Axes = int | Sequence[int] | None
 
 
 def arange(start: Any, stop: Any = None, step: Any = 1, *, dtype: DTypeLike | None = None) -> Any:
     """`np.arange`, for integer bounds that may be traced sizes."""
     bounds = (0, start, step) if stop is None else (start, stop, step)
-    if not all(map(is_size, bounds)):
+    if not builtins.all(map(is_size, bounds)):
         raise TypeError(f"arange takes integers or sizes, got {bounds}; scale its result for other steps")
     builder = builder_of(bounds)
     if builder is None:
@@ -127,6 +155,166 @@ def layer_norm(x: Any, axis: _Axis = -1, *, epsilon: float = 1e-5) -> Any:
 def rms_norm(x: Any, axis: _Axis = -1, *, epsilon: float = 1e-6) -> Any:
     """``x / sqrt(mean(x**2) + epsilon)``, with no scale."""
     return _core_op("rms_norm", x, axes=_axes(x, axis), epsilon=float(epsilon))
+
+
+def tanhshrink(x: Any) -> Any:
+    """``x - tanh(x)``, without its cancellation near 0."""
+    return _layer(layers.tanhshrink, {"x": x})
+
+
+def clip(x: Any, min: Any = None, max: Any = None) -> Any:
+    """`x` held between two numbers or arrays. An element that equals a bound keeps its gradient."""
+    return _layer(layers.clip, {"x": x}, min=min, max=max)
+
+
+def expand_as(x: Any, y: Any) -> Any:
+    """`x` broadcast to the shape of `y`."""
+    return _layer(layers.expand_as, {"x": x, "y": y})
+
+
+def reduce_as(x: Any, target: Any) -> Any:
+    """`x` summed down to the shape of `target`, which must broadcast to that of `x`."""
+    return _layer(layers.reduce_as, {"x": x, "target": target})
+
+
+def channel_shuffle(x: Any, groups: int, data_format: str = "NCHW") -> Any:
+    """Images whose channels are taken from `groups` equal groups in turn."""
+    return _layer(layers.channel_shuffle, {"x": x}, groups=groups, data_format=data_format)
+
+
+def sum(x: Any, axis: _Axes = None, dtype: DTypeLike | None = None, keepdim: bool = False) -> Any:
+    """The sum over `axis`; with none, over all axes. Bool and int32 are counted in int64."""
+    return _reduce("sum", x, axis, keepdim, dtype)
+
+
+def prod(x: Any, axis: _Axes = None, keepdim: bool = False, dtype: DTypeLike | None = None) -> Any:
+    """The product over `axis`; with none, over all axes."""
+    return _reduce("prod", x, axis, keepdim, dtype)
+
+
+def mean(x: Any, axis: _Axes = None, keepdim: bool = False) -> Any:
+    """The mean along `axis`; with none, along all axes."""
+    return _reduce("mean", x, axis, keepdim)
+
+
+def max(x: Any, axis: _Axes = None, keepdim: bool = False) -> Any:
+    """The greatest element along `axis`; with none, along all axes."""
+    return _reduce("max", x, axis, keepdim)
+
+
+def min(x: Any, axis: _Axes = None, keepdim: bool = False) -> Any:
+    """The least element along `axis`; with none, along all axes."""
+    return _reduce("min", x, axis, keepdim)
+
+
+def all(x: Any, axis: _Axes = None, keepdim: bool = False) -> Any:
+    """Whether no element is 0 along `axis`; with none, along all axes."""
+    return _reduce("all", x, axis, keepdim)
+
+
+def any(x: Any, axis: _Axes = None, keepdim: bool = False) -> Any:
+    """Whether some element is not 0 along `axis`; with none, along all axes."""
+    return _reduce("any", x, axis, keepdim)
+
+
+def cumprod(x: Any, dim: int | None = None) -> Any:
+    """Running products along `dim`; with none, of all elements as one vector."""
+    return _layer(layers.cumprod, {"x": x}, dim=dim)
+
+
+def sort(x: Any, axis: int = -1, descending: bool = False, stable: bool = True) -> Any:
+    """`x` in the order of `argsort`."""
+    return _layer(layers.sort, {"x": x}, axis=axis, descending=descending)
+
+
+def argsort(x: Any, axis: int = -1, descending: bool = False, stable: bool = True) -> Any:
+    """The places of the elements in sorted order. Ties keep their order, whatever `stable` is."""
+    return _layer(layers.argsort, {"x": x}, axis=axis, descending=descending)
+
+
+def nonzero(x: Any, as_tuple: bool = False) -> Any:
+    """The coordinates of the elements that are not 0: a row for each element, or a vector for each axis."""
+    rows = _layer(layers.nonzero, {"x": x})
+    return tuple(rows.T) if as_tuple else rows
+
+
+def cross_entropy_with_softmax(
+    logits: Any,
+    label: Any,
+    soft_label: bool = False,
+    use_softmax: bool = True,
+    ignore_index: int = -100,
+    axis: int = -1,
+) -> tuple[Any, Any]:
+    """The softmax, and the loss. The loss and hard labels have size 1 on `axis`."""
+    options = {
+        "soft_label": soft_label,
+        "use_softmax": use_softmax,
+        "ignore_index": ignore_index,
+        "axis": axis,
+    }
+    softmax, loss = _layer(layers.cross_entropy_with_softmax, {"logits": logits, "label": label}, **options)
+    return softmax, loss
+
+
+def bce_loss(input: Any, label: Any) -> Any:
+    """The binary cross entropy of each probability, with no logarithm below -100."""
+    return _layer(layers.bce_loss, {"input": input, "label": label})
+
+
+def sigmoid_cross_entropy_with_logits(
+    x: Any, label: Any, pos_weight: Any = None, normalize: bool = False, ignore_index: int = -100
+) -> Any:
+    """``(1 - label)*x + pos_weight*log(1 + exp(-x))``; `normalize` divides by the labels that count."""
+    arrays = {"x": x, "label": label, "pos_weight": pos_weight}
+    return _layer(
+        layers.sigmoid_cross_entropy_with_logits, arrays, normalize=normalize, ignore_index=ignore_index
+    )
+
+
+def distribute_fpn_proposals(
+    fpn_rois: Any,
+    min_level: int,
+    max_level: int,
+    refer_level: int,
+    refer_scale: int,
+    pixel_offset: bool = False,
+    rois_num: Any = None,
+) -> Any:
+    """The boxes of each level, the index that restores their order, and `rois_num` for each level."""
+    return _layer(
+        layers.distribute_fpn_proposals,
+        {"fpn_rois": fpn_rois, "rois_num": rois_num},
+        min_level=min_level,
+        max_level=max_level,
+        refer_level=refer_level,
+        refer_scale=refer_scale,
+        pixel_offset=pixel_offset,
+    )
+
+
+def _reduce(op: str, x: Any, axis: _Axes, keepdim: bool, dtype: DTypeLike | None = None) -> Any:
+    axes = None if axis is None else tuple(np.ravel(axis).tolist())
+    return _layer(layers.reduce, {"x": x}, op=op, axis=axes, keepdim=keepdim, dtype=dtype)
+
+
+def _layer(formula: Callable[..., Any], arrays: dict[str, Any], **options: Any) -> Any:
+    """Record a formula on tensors. If nothing is traced, compile it for the CPU and run it."""
+    given = {name: x for name, x in arrays.items() if x is not None}
+    builder = builder_of([*given.values(), *options.values()])
+    if builder is None:
+        return _on_cpu(formula)(**{name: np.asarray(x) for name, x in given.items()}, **options)
+    with attributed_to(builder, options.get("op", formula.__name__)):
+        return formula(**{name: lift(builder, x) for name, x in given.items()}, **options)
+
+
+@cache
+def _on_cpu(formula: Callable[..., Any]) -> Function:
+    def traced(**arguments: Any) -> Any:
+        arrays = {name: arguments.pop(name) for name, x in list(arguments.items()) if isinstance(x, Tensor)}
+        return _layer(formula, arrays, **arguments)
+
+    return Function(traced, "cpu")
 
 
 def _axes(x: Any, axis: _Axis) -> tuple[int, ...]:

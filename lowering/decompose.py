@@ -64,6 +64,11 @@ def _count(x: Tensor, axes: Axes) -> Tensor:
     return Tensor(x.builder, idioms.scalar(x.builder, count, x.dtype))
 
 
+@decomposition("stop_gradient")
+def stop_gradient(x: Tensor) -> Tensor:
+    return x.apply("cast", dtype=x.dtype)
+
+
 @decomposition("sigmoid")
 def sigmoid(x: Any) -> Any:
     return 1 / (1 + np.exp(-x))

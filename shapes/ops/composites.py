@@ -30,6 +30,7 @@ def _peak(x: Array, axes: Axes) -> Array:
 
 
 define("sigmoid", widening(lambda x: 1 / (1 + np.exp(-x))), FLOATS, arity=1)
+define("stop_gradient", lambda x: x, FLOATS, arity=1)
 
 
 @infer_symbolic_shape("gelu", elementwise=True)
