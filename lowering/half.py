@@ -18,7 +18,7 @@ from .simplify import SMALL, prune
 _ALL = slice(None)
 _HEAVY = {"matmul": _ALL, "conv": _ALL, "conv_transpose": _ALL, "pool_max": _ALL, "attention": slice(3)}
 _MOVING = {"concat": _ALL, "gather": slice(1), "scatter": slice(2)}
-_MOVING |= dict.fromkeys(("reshape", "transpose", "slice", "broadcast_to"), _ALL)
+_MOVING |= dict.fromkeys(("reshape", "transpose", "slice", "broadcast_to", "unfold"), _ALL)
 """For each op, the operands that have the type of its result."""
 
 _SHORTEST_PRODUCT = 5

@@ -106,8 +106,14 @@ def _gather_indices(node: Node) -> dict[int, Shape]:
 def _factor_reshapes(graph: Graph, case: Case) -> None:
     """Where a reshape splits `c` into 32 groups, rename `c` to ``32 * part``."""
     for node in graph.nodes:
-        for dim in node.output.shape if node.op == "reshape" else ():
-            for quotient in sorted(case.normalize(dim).atoms(dims.FloorDiv), key=dims.to_text):
+        if node.op != "reshape":
+            continue
+        for dim in node.output.shape:
+            # A quotient that the operand has too, such as the height after pooling, splits nothing.
+            passed = (case.normalize(size).atoms(dims.FloorDiv) for size in node.inputs[0].shape)
+            for quotient in sorted(
+                case.normalize(dim).atoms(dims.FloorDiv).difference(*passed), key=dims.to_text
+            ):
                 numerator, divisor = quotient.args
                 for factor in Mul.make_args(numerator):
                     if (

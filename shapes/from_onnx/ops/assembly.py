@@ -7,6 +7,7 @@ from ...dims import Dim
 from ...graph import Value
 from ..call import Call, Integers
 from ..registry import translates
+from .windows import with_borders
 
 
 @translates("Concat")
@@ -62,7 +63,7 @@ def pad(
             if isinstance(value, Value)
             else node.builder.constant(value or 0, x.dtype)
         )
-        return idioms.pad(node.builder, x, [widths.get(axis, (0, 0)) for axis in range(x.rank)], fill)
+        return with_borders(node, x, [widths.get(axis, (0, 0)) for axis in range(x.rank)], fill)
     if mode not in ("edge", "reflect", "wrap"):
         raise node.ctx.error(f"there is no mode {mode!r}")
     for axis, (before, after) in widths.items():
