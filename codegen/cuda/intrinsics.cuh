@@ -422,6 +422,13 @@ DEVICE void group_mma(float (*c)[4], const unsigned (&a)[4], GroupOperand b, boo
             "n"(int(Transposed)))
 }
 
+// The same for 8 floats of each row and column, as for `mma_tf32`.
+DEVICE void group_mma_tf32(float (&c)[8][4], const unsigned (&a)[4], GroupOperand b, bool adds) {
+  GROUP_PTX("{ .reg .pred p; setp.ne.b32 p, %37, 0; wgmma.mma_async.sync.aligned.m64n64k8.f32.tf32.tf32 {" SUMS_64
+            "}, {%32, %33, %34, %35}, %36, p, 1, 1; }"
+            : EIGHT(0) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.descriptor()), "r"(int(adds)));
+}
+
 #undef GROUP_MMA
 #undef EIGHT
 #undef FOUR

@@ -200,6 +200,15 @@ void group_mma(float (&c)[Count][4], GroupOperand a, GroupOperand b, bool adds) 
   for (int n = 0; n < Count; n += 8) group_mma<IsBFloat, false>(c + n, left, {b.start, 1024u * n}, adds);
 }
 
+inline void group_mma_tf32(float (&c)[8][4], const unsigned (&a)[4], GroupOperand b, bool adds) {
+  for (int n = 0; n < 8; ++n) {
+    unsigned right[2];
+    load_matrices<false>(right, b.at(8 * n + threadIdx.x % 8, threadIdx.x / 8 % 2));
+    if (!adds) c[n][0] = c[n][1] = c[n][2] = c[n][3] = 0;
+    mma_tf32(c[n], a, right[0], right[1]);
+  }
+}
+
 template <class T> void pin(T&) {}
 inline void begin_group_mma() {}
 inline void commit_group_mma() {}
