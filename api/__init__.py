@@ -18,6 +18,8 @@ from dimfuse.shapes.errors import (
 
 if TYPE_CHECKING:
     from dimfuse import ops
+    from dimfuse._control import cond, while_loop
+    from dimfuse._gradients import grad, value_and_grad, vjp
     from dimfuse.explanation import explain
     from dimfuse.function import Function, jit
     from dimfuse.memory import MemoryReport
@@ -42,11 +44,16 @@ __all__ = [
     "TraceError",
     "UnsupportedError",
     "compile",
+    "cond",
     "explain",
+    "grad",
     "infer",
     "jit",
     "ops",
     "synchronize",
+    "value_and_grad",
+    "vjp",
+    "while_loop",
 ]
 
 _MODULES = {
@@ -57,10 +64,15 @@ _MODULES = {
     "Model": "model",
     "Report": "report",
     "compile": "model",
+    "cond": "_control",
     "explain": "explanation",
+    "grad": "_gradients",
     "infer": "report",
     "jit": "function",
     "synchronize": "runtime.cuda",
+    "value_and_grad": "_gradients",
+    "vjp": "_gradients",
+    "while_loop": "_control",
 }
 
 

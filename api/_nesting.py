@@ -1,7 +1,10 @@
 """Taking the arrays out of nested tuples, lists and dicts, and putting others back in their place."""
 
+import reprlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
+
+from dimfuse.shapes.errors import TraceError
 
 
 class Skeleton(NamedTuple):
@@ -28,6 +31,24 @@ class Skeleton(NamedTuple):
         for k, child in enumerate(self.children or ()):
             yield from child.paths(f"{prefix}[{self.static[k] if self.kind is dict else k!r}]")
 
+    def leaves_of(self, value: Any, is_leaf: Callable[[Any], bool], path: str) -> list[Any]:
+        """The leaves of a value that must be nested alike. A dict may have its keys in another order."""
+        if self.children is None:
+            if is_leaf(value) if self.kind is None else type(value) is self.kind and value == self.static:
+                return [value] if self.kind is None else []
+            expected = "an array or a number" if self.kind is None else repr(self.static)
+        else:
+            keys = self.static if self.kind is dict else range(len(self.children))
+            if isinstance(value, dict if self.kind is dict else tuple | list) and _keys(value) == set(keys):
+                parts = zip(keys, self.children, strict=True)
+                return [x for k, child in parts for x in child.leaves_of(value[k], is_leaf, f"{path}[{k!r}]")]
+            expected = f"a dict of {list(keys)}" if self.kind is dict else f"a sequence of {len(keys)}"
+        raise TraceError(f"{path} must be {expected}, got {reprlib.repr(value)}")
+
+
+def _keys(container: Any) -> set[Any]:
+    return set(container if isinstance(container, dict) else range(len(container)))
+
 
 LEAF = Skeleton(None)
 
@@ -43,3 +64,10 @@ def flatten(value: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> Sk
         leaves.append(value)
         return LEAF
     return Skeleton(kind, value)
+
+
+def leaves_in(value: Any) -> list[Any]:
+    """All that is no container."""
+    leaves: list[Any] = []
+    flatten(value, lambda x: True, leaves)
+    return leaves

@@ -14,6 +14,7 @@ from dimfuse.runtime.arrays import describe, is_array
 from dimfuse.runtime.device import Device
 from dimfuse.shapes.errors import TraceError
 from dimfuse.shapes.from_numpy import Traced
+from dimfuse.shapes.from_numpy.tracing import active_builder
 
 T = TypeVar("T")
 
@@ -31,6 +32,7 @@ class Function:
         self._static_floats: dict[Skeleton, tuple[int, ...]] = {}
         # For calls without containers, which need no flattening: the variant, and where its inputs are.
         self._shortcuts: dict[Hashable, tuple[Variant, list[int] | None]] = {}
+        self._derived: dict[Hashable, Function] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         values = (*args, *kwargs.values()) if kwargs else args
@@ -48,7 +50,7 @@ class Function:
 
     def _call_in_general(self, args: Any, kwargs: Any, key: Hashable) -> Any:
         leaves: list[Any] = []
-        call = flatten((args, kwargs), _is_input, leaves)
+        call = flatten((args, kwargs), is_input, leaves)
         if any(isinstance(leaf, Traced) for leaf in leaves):
             return self._function(*args, **kwargs)  # Another jitted function is being traced.
         values = (*args, *kwargs.values())
@@ -56,11 +58,16 @@ class Function:
 
         def run(variant: Variant, inputs: list[Any]) -> Any:
             graph, results = variant.dispatcher(inputs)
-            if len(inputs) == len(places) and all(_is_input(values[k]) for k in places):
+            if len(inputs) == len(places) and all(is_input(values[k]) for k in places):
                 self._shortcuts[key] = variant, None if len(places) == len(values) else places
             return variant.results[graph].fill(iter(results))
 
-        return self._with_variant(call, leaves, run)
+        try:
+            return self._with_variant(call, leaves, run)
+        except TraceError:
+            if active_builder() is None:
+                raise
+        return self._function(*args, **kwargs)  # It may close over values of the trace around it.
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -79,7 +86,7 @@ class Function:
             return Preview(variant.dispatcher, variant.select(arguments), arguments)
 
         leaves: list[Any] = []
-        return self._with_variant(flatten((args, kwargs), _is_input, leaves), leaves, plan)
+        return self._with_variant(flatten((args, kwargs), is_input, leaves), leaves, plan)
 
     def _with_variant(
         self, call: Skeleton, leaves: list[Any], action: Callable[[Variant, list[Any]], T]
@@ -103,7 +110,18 @@ class Function:
                 static = self._static_floats[call] = (*static, needed.position)
 
 
-def _is_input(x: object) -> bool:
+def derived(
+    function: Callable[..., Any], key: Hashable, make: Callable[[str | Device | None], Function]
+) -> Function:
+    """``make(device)``, a transform of `function`. A jitted one lends its device, and keeps the result."""
+    if not isinstance(function, Function):
+        return make(None)
+    if key not in function._derived:
+        function._derived[key] = make(function._device)
+    return function._derived[key]
+
+
+def is_input(x: object) -> bool:
     return type(x) is float or isinstance(x, Traced) or is_array(x)
 
 

@@ -30,7 +30,7 @@ def _linear_scan(space: Workspace, node: Node, operands: list[Formula]) -> Formu
 
 @dataclass(frozen=True, slots=True)
 class LinearScan:
-    """Its nests read the factors and the terms and write the result, all as ``[matrices, length, columns]``."""
+    """Its nests read the factors and the terms, and write the result, as ``[matrices, length, columns]``."""
 
     def scheduler(self, kernel: Kernel) -> "LinearScanSchedule":
         return LinearScanSchedule(kernel)

@@ -1,6 +1,7 @@
 """Running a function on stand-ins for its arguments, to obtain its graph."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from sympy import Symbol
@@ -12,8 +13,23 @@ from ..graph import Graph, Value
 from ..signature import Argument
 from ..tensor import TensorType
 from .promotion import builder_of, computable, lift
+from .recording import user_location
 from .scalars import Scalar
 from .tensor import Tensor
+
+_ACTIVE: ContextVar[GraphBuilder | None] = ContextVar("builder", default=None)
+
+
+def active_builder() -> GraphBuilder | None:
+    """The trace that the caller runs in. A function may close over traced values without being given any."""
+    return _ACTIVE.get()
+
+
+def adopt(builder: GraphBuilder, x: Any) -> Value:
+    """An array or a number, traced or not, as a value of the graph of `builder`."""
+    if builder_of([x]) not in (None, builder):
+        raise TraceError(f"a traced value ({user_location()}) was kept from another trace")
+    return lift(builder, x).value
 
 
 def trace(
@@ -46,7 +62,21 @@ def trace(
         builder.input(name, TensorType(computable(argument.dtype), shape))
         for name, argument, shape in zip(names, arguments, shapes, strict=True)
     ]
-    results = function([stand_in(position, value) for position, value in enumerate(inputs)])
-    if builder_of(results) not in (None, builder):
-        raise TraceError("the function returned a traced value that was kept from another trace")
-    return builder.finish([lift(builder, result).value for result in results])
+    token = _ACTIVE.set(builder)
+    try:
+        results = function([stand_in(position, value) for position, value in enumerate(inputs)])
+    finally:
+        _ACTIVE.reset(token)
+    graph = builder.finish([adopt(builder, result) for result in results])
+    if graph.has_flow:
+        _refuse_escapes(graph)
+    return graph
+
+
+def _refuse_escapes(graph: Graph) -> None:
+    known = {*graph.inputs, *(value for node in graph.nodes for value in node.outputs)}
+    for reader, values in (*((x.source, x.inputs) for x in graph.nodes), ("a result", graph.outputs)):
+        if not known.issuperset(values):
+            raise TraceError(
+                f"{reader} uses an array that was made inside cond or while_loop, and not returned"
+            )

@@ -1,7 +1,7 @@
 """The sum that undoes a broadcast. Which axes it adds up may be known only when the program runs."""
 
 from ..context import ShapeContext
-from ..dtypes import NUMBERS, Array
+from ..dtypes import SUMMABLE, Array
 from ..registry import evaluation, infer_symbolic_shape, op_named
 from ..tensor import Shape, TensorType, shape_text
 
@@ -9,7 +9,7 @@ from ..tensor import Shape, TensorType, shape_text
 @infer_symbolic_shape("reduce_as")
 def reduce_as(ctx: ShapeContext, x: TensorType, *, shape: Shape) -> TensorType:
     """``[B, S, D] -> [N, D]`` adds up over `B`, and over `S` in those calls where `N` is 1."""
-    ctx.common_dtype(x, among=NUMBERS)
+    ctx.common_dtype(x, among=SUMMABLE)
     if len(shape) > x.rank:
         raise ctx.error(f"{shape_text(shape)} has more axes than {x}")
     for axis, dim in enumerate(shape, start=x.rank - len(shape)):
