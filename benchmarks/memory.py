@@ -1,7 +1,7 @@
 """The predicted peak against the driver's count, and the arena against the live-tensor lower bound.
 
 Each model runs on NumPy arrays, at the largest batch that is predicted to fit in each budget. A first call
-loads the weights and the kernels. The pool is then emptied, and "driver" is the fall in free memory over a
+loads the weights and the kernels. Idle memory is then freed, and "driver" is the fall in free memory over a
 second call. Nothing else may use the GPU meanwhile. "worst arena" is over random sizes, and needs no GPU.
 """
 
