@@ -8,8 +8,7 @@ from dimfuse._text import NO_CLOSED_FORM
 from dimfuse.shapes import dims
 from dimfuse.shapes.dims import Dim
 from dimfuse.shapes.dtypes import INTEGERS
-from dimfuse.shapes.from_onnx import ModelFile, Translation
-from dimfuse.shapes.from_onnx.blocks import read_graph
+from dimfuse.shapes.frontend import Region, Translation
 from dimfuse.shapes.graph import Value
 
 _MAX_STEPS = 100
@@ -28,13 +27,11 @@ class _Place(NamedTuple):
 
 
 class Lineage:
-    def __init__(self, model: ModelFile, translation: Translation) -> None:
+    def __init__(self, main: Region, translation: Translation) -> None:
         self._tensors = translation.tensors
         self._simplify = translation.graph.facts.simplify
         self._data_sizes = {size.symbol: size for size in translation.graph.data_sizes}
-        self._producers = {
-            name: step for step in read_graph(model.proto.graph).steps for name in step.outputs
-        }
+        self._producers = {name: step for step in main.steps for name in step.outputs}
 
     def of(self, tensor: str, axis: int) -> list[tuple[str, str]]:
         """Each formula on the way, latest first, and where it comes from."""

@@ -36,6 +36,7 @@ def as_table(report: "Report", every: bool) -> str:
     sections = [
         section("Inputs", _tensor_lines(report.inputs)),
         section("Dims whose names are in quotes", columns(_quoted_name_rows(report))),
+        section("Input dims that were found to be equal", cut(_equality_rows(report), "pair")),
         section("Tensors", _tensor_lines(inner)),
         section("Outputs", _tensor_lines(report.outputs)),
         section(
@@ -62,6 +63,7 @@ def as_table(report: "Report", every: bool) -> str:
 
 
 def as_json(report: "Report") -> dict[str, Any]:
+    equalities = [{**x._asdict(), "source": str(x.source)} for x in report.equalities]
     return {
         "inputs": {name: _tensor_json(x) for name, x in report.inputs.items()},
         "values": {name: _tensor_json(x) for name, x in report.items() if name not in report.inputs},
@@ -72,6 +74,7 @@ def as_json(report: "Report") -> dict[str, Any]:
         "data_assumptions": _conditions_json(report.data_assumptions),
         "outputs": list(report.outputs),
         "unknown": report.unknown,
+        **({"equalities": equalities} if equalities else {}),
     }
 
 
@@ -110,6 +113,13 @@ def _quoted_name_rows(report: "Report") -> list[tuple[str, str]]:
             if dim.is_Symbol and (text := dims.to_text(dim)) != dim.name:
                 places.setdefault(text, f"the name of axis {axis} of {name!r}, not a formula")
     return list(places.items())
+
+
+def _equality_rows(report: "Report") -> list[tuple[str, str]]:
+    return [
+        (f"axis {x.axis} of {x.input!r} and axis {x.other_axis} of {x.other_input!r}", str(x.source))
+        for x in report.equalities
+    ]
 
 
 def _tensor_lines(tensors: Mapping[str, "TensorReport"]) -> list[str]:

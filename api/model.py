@@ -1,4 +1,4 @@
-"""`compile`: an ONNX model, translated once for all sizes."""
+"""`compile`: an ONNX model or a Paddle program, translated once for all sizes."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from dimfuse._loading import ModelLike, load
 from dimfuse._metering import Meter
 from dimfuse._precision import EitherPrecision, half_type
 from dimfuse._preview import Preview
@@ -26,15 +27,7 @@ from dimfuse.shapes import dims
 from dimfuse.shapes.binding import bind
 from dimfuse.shapes.dtypes import COMPUTABLE
 from dimfuse.shapes.errors import InputError, ModelError, UnsupportedError
-from dimfuse.shapes.from_onnx import (
-    MissingDataError,
-    ModelFile,
-    ModelLike,
-    Translation,
-    Unknown,
-    load,
-    translate,
-)
+from dimfuse.shapes.frontend import MissingDataError, Program, Translation, Unknown
 from dimfuse.shapes.graph import Graph, Value
 from dimfuse.shapes.runnable import require_runnable
 from dimfuse.shapes.signature import Argument
@@ -48,14 +41,14 @@ class Model:
 
     def __init__(
         self,
-        model: ModelFile,
+        program: Program,
         device: str | Device | None = None,
         *,
         dtype: Any = None,
         keep_on_device: Iterable[str] = (),
         cache_dir: str | PathLike[str] | None = None,
     ) -> None:
-        half, translation = half_type(dtype), translate(model)
+        half, translation = half_type(dtype), program.translate()
         _require_runnable(translation)
         self.inputs, self.outputs = translation.inputs, translation.outputs
         kept = _positions(keep_on_device, self.outputs)
@@ -180,7 +173,7 @@ def compile(
     keep_on_device: Iterable[str] = (),
     cache_dir: str | PathLike[str] | None = None,
 ) -> Model:
-    """Compile an ONNX model, given as a path or an `onnx.ModelProto`, for every size that it accepts.
+    """Compile an ONNX model or a Paddle program, a path or an `onnx.ModelProto`, for all sizes at once.
 
     `device` is "cuda" or "cpu"; by default, a GPU where there is one. Kernels are built when first needed.
     `dtype` is "float16" or "bfloat16" to run a float32 model in half precision. The outputs that

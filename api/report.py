@@ -12,25 +12,18 @@ from sympy import Symbol
 
 from dimfuse._conditions import parse_condition
 from dimfuse._lineage import Lineage
+from dimfuse._loading import ModelLike, load
 from dimfuse._sizes import as_size, named_sizes, require_dims
 from dimfuse._tables import as_json, as_table, dtype_name
 from dimfuse._text import columns, printable, section
 from dimfuse.shapes import dims
 from dimfuse.shapes.dims import Condition, Dim
 from dimfuse.shapes.dtypes import DType
-from dimfuse.shapes.errors import InputError
-from dimfuse.shapes.from_onnx import (
-    ModelFile,
-    ModelLike,
-    Translation,
-    Unknown,
-    annotated,
-    input_dims,
-    load,
-    redeclared,
-    translate,
-)
-from dimfuse.shapes.from_onnx.values import Item
+from dimfuse.shapes.errors import InputError, UnsupportedError
+from dimfuse.shapes.from_onnx import ModelFile, OnnxProgram, annotated
+from dimfuse.shapes.from_onnx.inputs import is_nameless
+from dimfuse.shapes.from_onnx.values import Container
+from dimfuse.shapes.frontend import Composite, Equality, Program, Translation, Unknown
 from dimfuse.shapes.graph import Constraint, DataSize, Value
 from dimfuse.shapes.tensor import Shape, TensorType, shape_text
 
@@ -66,10 +59,12 @@ class Report(Mapping[str, TensorReport]):
     """The other symbols in its formulas, which stand for numbers that only running the model tells."""
     data_constraints: tuple[Constraint, ...]
     data_assumptions: tuple[Constraint, ...]
+    equalities: tuple[Equality, ...]
+    """The axes of a Paddle program's inputs that were given one dim, since its ops need them to be equal."""
 
-    def __init__(self, model: ModelFile, assumptions: Mapping[str, Condition]) -> None:
-        self._model = model
-        self._translation = translation = translate(model, assumptions, shapes_only=True)
+    def __init__(self, program: Program, assumptions: Mapping[str, Condition]) -> None:
+        self._program = program
+        self._translation = translation = program.translate(assumptions, shapes_only=True)
         graph = translation.graph
         # What later nodes demand shortens earlier shapes too. Inputs keep the names that they declare.
         distinct = {x: self._described(x) for x in dict.fromkeys(translation.tensors.values())}
@@ -82,6 +77,7 @@ class Report(Mapping[str, TensorReport]):
         self.dims = MappingProxyType({d.name: d for x in graph.inputs for d in x.shape if d.is_Symbol})
         self.constraints, self.data_constraints = _parted(translation.constraints)
         self.assumptions, self.data_assumptions = _parted(translation.assumptions)
+        self.equalities = translation.equalities
         self.data_sizes = MappingProxyType(self._mentioned(graph.data_sizes, distinct.values()))
 
     def __getitem__(self, name: str) -> TensorReport:
@@ -127,7 +123,7 @@ class Report(Mapping[str, TensorReport]):
             close = get_close_matches(tensor, self, 1)
             hint = f"did you mean {close[0]!r}?" if close else f"its outputs are {list(self.outputs)}"
             raise InputError(f"the model has no tensor {tensor!r}; {hint}")
-        x, lineage = self[tensor], Lineage(self._model, self._translation)
+        x, lineage = self[tensor], Lineage(self._program.block, self._translation)
         heading = printable(f"{tensor}  {x}" + (f", because of {x.why_unknown}" if x.why_unknown else ""))
         axes = [axis for axis, dim in enumerate(x.shape or ()) if not dim.is_Integer]
         return "\n\n".join([heading, *(section(f"Axis {k}", columns(lineage.of(tensor, k))) for k in axes)])
@@ -146,20 +142,20 @@ class Report(Mapping[str, TensorReport]):
         for name, item in self._translation.tensors.items():
             if (shape := self[name].shape) is not None and isinstance(item, Value):
                 types[name] = TensorType(item.dtype, shape)
-            elif not isinstance(item, Value | Unknown):
+            elif isinstance(item, Container):
                 types[name] = item.described(self._translation.graph.facts.simplify).proto
-        return annotated(self._model.proto, types)
+        return annotated(model_of(self).proto, types)
 
     def __repr__(self) -> str:
         return self.table()
 
-    def _described(self, x: Item) -> TensorReport:
+    def _described(self, x: Value | Composite | Unknown) -> TensorReport:
         simplify = self._translation.graph.facts.simplify
         if isinstance(x, Value):
             return TensorReport(x.dtype, tuple(map(simplify, x.shape)))
         if isinstance(x, Unknown):
             return TensorReport(None, None, x.reason)
-        return TensorReport(None, None, container=x.described(simplify).text)
+        return TensorReport(None, None, container=x.text(simplify))
 
     def _mentioned(self, sizes: Sequence[DataSize], tensors: Iterable[TensorReport]) -> dict[str, DataSize]:
         """Those that a reader of the report meets. Many others lived only inside a loop."""
@@ -182,23 +178,35 @@ class Report(Mapping[str, TensorReport]):
 def infer(
     model: ModelLike, *, dims: Mapping[str, int | str] | None = None, assume: str | Iterable[str] = ()
 ) -> Report:
-    """The shapes of an ONNX model, given as a path or an `onnx.ModelProto`. It needs no weights.
+    """The shapes of an ONNX model or a Paddle program: a path, or an `onnx.ModelProto`. It needs no weights.
 
     `dims` gives input dims a fixed size or another name. `assume` has conditions on the dims as they are
     then named, such as ``"h % 32 == 0"``. An op that dimfuse lacks costs only the tensors that depend on it.
     """
-    file = load(model)
+    program = load(model)
     if dims:
-        require_dims(input_dims(file.proto), dims)
-        changes = {name: new if isinstance(new, str) else as_size(name, new) for name, new in dims.items()}
-        file = redeclared(file, changes)
+        require_dims(program.dims, dims)
+        program = program.redeclared({name: _declared(name, new) for name, new in dims.items()})
     texts = [assume] if isinstance(assume, str) else assume
-    return Report(file, {text: parse_condition(text, input_dims(file.proto)) for text in texts})
+    return Report(program, {text: parse_condition(text, program.dims) for text in texts})
+
+
+def _declared(name: str, new: int | str) -> int | str:
+    if not isinstance(new, str):
+        return as_size(name, new)
+    if is_nameless(new) or not new.isprintable():
+        raise InputError(f"{new!r} cannot be the name of a dim")
+    return new
 
 
 def model_of(report: Report) -> ModelFile:
     """For dimfuse's own commands, as is `translation_of`. Neither is part of the public interface."""
-    return report._model
+    if not isinstance(report._program, OnnxProgram):
+        raise UnsupportedError(
+            "only an ONNX model can be written with its shapes, or checked in onnxruntime. "
+            "For a Paddle program, `dimfuse infer --json` has the shapes, and `dimfuse run` the outputs"
+        )
+    return report._program.file
 
 
 def translation_of(report: Report) -> Translation:

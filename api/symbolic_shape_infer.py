@@ -15,7 +15,7 @@ from dimfuse.files import write_data, write_model
 from dimfuse.report import Report
 from dimfuse.shapes import dims
 from dimfuse.shapes.errors import DimfuseError
-from dimfuse.shapes.from_onnx import MissingDataError, ModelFile, input_dims, load
+from dimfuse.shapes.from_onnx import MissingDataError, ModelFile, OnnxProgram, input_dims, load
 from dimfuse.shapes.from_onnx.loading import MAX_FILE_BYTES
 from dimfuse.shapes.from_onnx.registry import OLDEST_OPSET
 from dimfuse.shapes.from_onnx.tensors import byte_count, external_bytes, external_place, store_inside
@@ -48,7 +48,7 @@ def _annotated(model: ModelFile, int_max: int, verbose: int) -> ModelProto | Non
         warnings.warn(f"only models of opset {OLDEST_OPSET} and later are supported", stacklevel=3)
         return None
     limits = [dims.le(symbol, int_max) for symbol in input_dims(model.proto).values()]
-    report = Report(model, {dims.to_text(limit): limit for limit in limits})
+    report = Report(OnnxProgram(model), {dims.to_text(limit): limit for limit in limits})
     if verbose:
         _logger.warning("%s", report.table(all=verbose >= 3))
     if unknown := report.unknown:

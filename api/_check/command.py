@@ -38,8 +38,9 @@ class _Verdict:
 
 def run_check(report: Report, given: Mapping[str, int], arrays: Mapping[str, Array]) -> None:
     """Every run has the sizes in `given` and the inputs in `arrays`. A difference raises an error."""
+    file = model_of(report)
     trials = trial_sizes(report, sizes_of(report, arrays, named_sizes(report.dims, given)))
-    results = {name for node in model_of(report).proto.graph.node for name in node.output}
+    results = {name for node in file.proto.graph.node for name in node.output}
     tensors = [name for name, x in report.items() if name in results and x.shape is not None]
     containers = [name for name, x in report.items() if name in results and x.container is not None]
     if not tensors and not containers:
@@ -47,7 +48,7 @@ def run_check(report: Report, given: Mapping[str, int], arrays: Mapping[str, Arr
         raise DimfuseError(f"there is no shape to compare: {cause}")
     labels, verdicts = list(map(_label, trials)), []
     with TemporaryDirectory(prefix="dimfuse-") as scratch:
-        model = probed(model_of(report), tensors, containers, Path(scratch))
+        model = probed(file, tensors, containers, Path(scratch))
         if model.random_weights:
             print(f"Using random values for {counted(model.random_weights, 'weight')} whose data is missing.")
         with closing(Runner(model)) as runner:

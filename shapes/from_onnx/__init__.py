@@ -3,22 +3,18 @@
 from . import microsoft  # noqa: F401  (Importing it registers the translations.)
 from .annotation import annotated
 from .loading import ModelFile, ModelLike, load
-from .redeclaring import input_dims, redeclared
+from .program import OnnxProgram
+from .redeclaring import input_dims
 from .tensors import MissingDataError
-from .translation import Translation, translate
-from .values import Container, Item, Unknown
+from .translation import translate
 
 __all__ = [
-    "Container",
-    "Item",
     "MissingDataError",
     "ModelFile",
     "ModelLike",
-    "Translation",
-    "Unknown",
+    "OnnxProgram",
     "annotated",
     "input_dims",
     "load",
-    "redeclared",
     "translate",
 ]

@@ -11,14 +11,15 @@ from onnx import GraphProto, TensorProto
 from ..builder import GraphBuilder
 from ..dims import TooLargeError
 from ..errors import ModelError, ShapeError, UnsupportedError
+from ..frontend import VisitBudget
 from ..graph import Source, Value
+from ..origins import origins
 from . import flow, ops  # noqa: F401  (Importing them registers the translations.)
 from .blocks import Block, Step
 from .call import Call
 from .flow.registry import Body, flow_rule_for
 from .functions import Frame, Function, Functions
 from .loading import ModelFile
-from .origins import origins
 from .registry import NEWEST_OPSET, OLDEST_OPSET, rule_for
 from .repeats import Repeats
 from .schemas import attributes_of, schema_for
@@ -31,8 +32,6 @@ Scope: TypeAlias = dict[str, Item | None]
 _MAX_SCALES = 16
 """No shape depends on a larger constant of floats: Resize has a scale, or two limits, for each axis."""
 _FLOAT_TYPES = frozenset({TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE})
-_FREE_DEPTH, _VISITS_PER_NODE = 2, 16
-"""A loop's body is translated several times, and nesting multiplies that. Deeper bodies share a budget."""
 
 
 class Interpreter:
@@ -45,8 +44,7 @@ class Interpreter:
         self._functions = Functions(model.proto.functions)
         self._repeats = Repeats() if shapes_only else None
         self._weights: dict[tuple[int, ...], Value] = {}
-        self._visits_left = _VISITS_PER_NODE * self._functions.expanded_size(main)
-        self._depth = 0
+        self._budget = VisitBudget(self._functions.expanded_size(main))
 
     def run(self, block: Block, scope: Scope, frame: Frame) -> None:
         """Add the block's results to `scope`, which holds its inputs and what it captures."""
@@ -162,18 +160,13 @@ class Interpreter:
         return results
 
     def _entered(self, body: Block, outer: Scope, frame: Frame, arguments: Sequence[Item]) -> list[Item]:
-        if self._depth >= _FREE_DEPTH:
-            self._visits_left -= len(body.steps)
-            if self._visits_left < 0:
-                raise self.builder.context.unsupported("the loops around it are nested too deeply")
         scope: Scope = {name: outer[name] for name in body.captured}
         scope.update(zip(body.inputs, arguments, strict=True))
-        self._depth += 1
-        try:
-            with self._repeats.briefly() if self._repeats else nullcontext():
-                self.run(body, scope, frame)
-        finally:
-            self._depth -= 1
+        with (
+            self._budget.visiting(self.builder.context, len(body.steps)),
+            self._repeats.briefly() if self._repeats else nullcontext(),
+        ):
+            self.run(body, scope, frame)
         return _outputs(body, scope)
 
     def _called(

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from onnx import ModelProto, TensorShapeProto
 
 from .. import dims
-from ..errors import InputError, UnsupportedError
-from .inputs import InputTypes, is_nameless
+from ..errors import UnsupportedError
+from .inputs import InputTypes
 from .loading import ModelFile
 from .walking import graphs_of
 
@@ -23,10 +23,6 @@ def name_dims(model: ModelProto) -> None:
 
 
 def redeclared(model: ModelFile, changes: Mapping[str, int | str]) -> ModelFile:
-    """A copy in which dims have other names, or fixed sizes. Two dims that get one name become one."""
-    for new in changes.values():
-        if isinstance(new, str) and (is_nameless(new) or not new.isprintable()):
-            raise InputError(f"{new!r} cannot be the name of a dim")
     copy = ModelProto()
     copy.CopyFrom(model.proto)
     name_dims(copy)

@@ -12,21 +12,18 @@ from onnx import TensorProto, helper, numpy_helper
 
 from .. import contents
 from ..builder import GraphBuilder
-from ..dtypes import COMPUTABLE, INT32, INT64, Array, DType
+from ..dtypes import INT32, INT64, ORDERED, Array, DType
 from ..errors import ModelError
+from ..frontend import MissingDataError as MissingDataError
 from ..graph import Value
 
-_MAX_INDEX_TABLE = 1 << 16
+MAX_INDEX_TABLE = 1 << 16
 """Tables of indices up to this size are read during inference, since their bounds give constraints."""
 
 ALIGNMENT = 64  # Of the external tensors that we write, since runtimes map them into memory.
 LFS_POINTER = b"version https://git-lfs"
 _POINTER_SIZES = range(100, 1025)
 _PACKED_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4": 4, "float6": 6}
-
-
-class MissingDataError(ModelError):
-    """A tensor's external file is absent. Shapes seldom need it."""
 
 
 def dtype_of(element_type: int, owner: str) -> DType:
@@ -39,8 +36,8 @@ def dtype_of(element_type: int, owner: str) -> DType:
 def stored_value(builder: GraphBuilder, tensor: TensorProto, model: Path | None) -> Value:
     """A constant if shapes may depend on the tensor's elements; otherwise a weight, which is read later."""
     dtype, shape = _type_of(tensor)
-    limit = _MAX_INDEX_TABLE if dtype in (INT32, INT64) else contents.MAX_ELEMENTS
-    if dtype in COMPUTABLE and prod(shape) <= limit:
+    limit = MAX_INDEX_TABLE if dtype in (INT32, INT64) else contents.MAX_ELEMENTS
+    if dtype in ORDERED and prod(shape) <= limit:
         try:
             return builder.constant(read(tensor, model))
         except MissingDataError:

@@ -1,64 +1,33 @@
 """An ONNX model as core ops, with a type for each of its tensors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from onnx import GraphProto
 
-from .. import dims
 from ..builder import GraphBuilder
 from ..dims import Condition
 from ..errors import UnsupportedError
-from ..graph import Constraint, Graph, Source, Value
-from ..summary import shortened
+from ..frontend import Translation, assume_given
+from ..graph import Source, Value
 from .blocks import Block, read_graph
 from .flow.inputs import container_input
 from .functions import Frame
 from .inputs import InputTypes
 from .interpreter import Interpreter, Scope
 from .loading import ModelFile
-from .values import Item, Unknown
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Translation:
-    graph: Graph
-    """The nodes that could be translated. Its inputs and outputs are those that are tensors of known type."""
-    tensors: Mapping[str, Item]
-    """Every value of the main graph: inputs, initializers, and then results in execution order."""
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
-    missing_ops: tuple[str, ...]
-
-    @property
-    def constraints(self) -> tuple[Constraint, ...]:
-        """The graph's constraints, shortened for reading."""
-        return shortened(self.graph.constraints)
-
-    @property
-    def assumptions(self) -> tuple[Constraint, ...]:
-        return shortened(self.graph.assumptions)
+from .values import Unknown
 
 
 def translate(
     model: ModelFile, assumptions: Mapping[str, Condition] | None = None, *, shapes_only: bool = False
 ) -> Translation:
-    """Types declared for other tensors than the inputs are ignored: they are often stale.
-
-    `assumptions` has each condition under the text that the user wrote for it.
-    `shapes_only` gives the same types and conditions several times as fast, but a graph that must not be run.
-    """
+    """Types declared for other tensors than the inputs are ignored: they are often stale."""
     block = read_graph(model.proto.graph)
     block.require_closed()
     interpreter = Interpreter(model, block, shapes_only=shapes_only)
     builder = interpreter.builder
     scope = _inputs(builder, model.proto.graph, block)
-    with builder.at(Source("the user")):
-        for text, condition in (assumptions or {}).items():
-            if builder.context.implies(condition, dims.FALSE):
-                others = "" if dims.Facts().proves(condition) is False else " together with those before it"
-                raise builder.context.error(f"no input sizes meet the assumption {text!r}{others}")
-            builder.context.assume(condition, "it was given")
+    assume_given(builder, assumptions or {})
     interpreter.run(block, scope, Frame(model.opsets))
     return Translation(
         graph=builder.finish([x for name in block.outputs if isinstance(x := scope[name], Value)]),

@@ -1,5 +1,6 @@
 """What a name in an ONNX graph can stand for, beside a tensor of known type."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, TypeAlias
@@ -9,6 +10,7 @@ from onnx import TypeProto, helper
 from .. import dims
 from ..dims import Condition, Dim
 from ..dtypes import DType
+from ..frontend import Unknown as Unknown
 from ..graph import Value
 
 Simplify: TypeAlias = Callable[[Dim], Dim]
@@ -19,20 +21,23 @@ MAX_ITEMS = 1024
 """A longer sequence is known only by what its tensors have in common."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Unknown:
-    """Stands in for a tensor that has no translation, and for all that depend on it."""
-
-    reason: str  # The first cause, with its node.
-
-
 class Described(NamedTuple):
     text: str
     proto: TypeProto
 
 
+class _Container(ABC):
+    __slots__ = ()
+
+    @abstractmethod
+    def described(self, simplify: Simplify) -> Described: ...
+
+    def text(self, simplify: Simplify) -> str:
+        return self.described(simplify).text
+
+
 @dataclass(frozen=True, slots=True, eq=False)
-class SequenceValue:
+class SequenceValue(_Container):
     family: ClassVar[str] = "seq("  # As ONNX's schemas spell it.
 
     dtype: DType
@@ -56,7 +61,7 @@ class SequenceValue:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class OptionalValue:
+class OptionalValue(_Container):
     family: ClassVar[str] = "optional("
 
     present: Condition
@@ -82,7 +87,7 @@ class Absent:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class MapValue:
+class MapValue(_Container):
     """A map from keys to numbers or strings, or a sequence of `count` such maps."""
 
     family: ClassVar[str] = "map("

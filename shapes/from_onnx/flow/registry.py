@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ...errors import ModelError
-from ..blocks import Block
+from ...frontend import Region
 from ..call import Call
 from ..values import Item
 
@@ -15,7 +15,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Item | list[Item]])
 class Body(NamedTuple):
     """A subgraph, as a rule receives it. Running it translates its nodes under the facts of the moment."""
 
-    block: Block
+    block: Region
     run: Callable[[Sequence[Item]], list[Item]]
 
     def require_counts(self, node: Call, inputs: int, outputs: int) -> None:

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from .. import dims
-from ..dims import Dim, Facts
-from ..graph import Value
-from .blocks import Block, Step
-from .values import Item
+from . import dims
+from .dims import Dim, Facts
+from .frontend import Operation, Region
+from .graph import Value
 
 
 def origins(
-    culprits: Sequence[Dim], step: Step, block: Block, scope: Mapping[str, Item | None], facts: Facts
+    culprits: Sequence[Dim], step: Operation, block: Region, scope: Mapping[str, object], facts: Facts
 ) -> str:
     """A line for each of the dims that `step` could not reconcile, or else for each of its operands."""
     producers = {name: other for other in block.steps for name in other.outputs}

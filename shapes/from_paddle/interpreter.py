@@ -1,0 +1,116 @@
+"""Walks a program and translates each op. One that cannot be translated costs only its dependants."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, partial
+from math import prod
+from typing import Any, TypeAlias
+
+from ..builder import GraphBuilder
+from ..dims import TooLargeError
+from ..discovery import import_all
+from ..dtypes import BOOL, INTEGERS
+from ..errors import DimfuseError, ModelError, ShapeError, UnsupportedError
+from ..from_onnx.registry import NEWEST_OPSET
+from ..from_onnx.tensors import MAX_INDEX_TABLE
+from ..frontend import MissingDataError, Unknown, VisitBudget
+from ..graph import Value
+from ..origins import origins
+from . import flow, ops
+from .blocks import PARAMETER, Block, Step
+from .call import Call
+from .registry import rule_for
+from .weights import Weights
+
+Scope: TypeAlias = dict[str, Any]
+
+
+class Interpreter:
+    def __init__(self, builder: GraphBuilder, main: Block, weights: Weights, *, shapes_only: bool) -> None:
+        import_all(ops)
+        self.missing_ops: set[str] = set()
+        self._builder, self._weights, self._shapes_only = builder, weights, shapes_only
+        self._budget = VisitBudget(_size(main))
+
+    def run(self, block: Block, scope: Scope) -> Scope:
+        """Each result as its op made it. `scope` gets them too, and follows later changes in place."""
+        made, used = {}, block.used
+        for step in block.steps:
+            results = self._attempt(step, block, scope)
+            for position, name in enumerate(step.outputs):
+                result = results[position] if position < len(results) else None
+                if result is None and (name in used or step.overwrites):
+                    result = Unknown(f"{step.source()}: its result {position} is not supported")
+                if result is not None:
+                    made[name] = scope[name] = result
+            changed = (
+                results[len(step.outputs) :]
+                if step.bodies
+                else [scope[x] for x in step.outputs[:1] if x in scope]
+            )
+            scope.update(zip(step.overwrites, changed, strict=False))
+        return made
+
+    def _attempt(self, step: Step, block: Block, scope: Scope) -> Sequence[Any]:
+        count = len(step.outputs) + len(step.overwrites) * bool(step.bodies)
+        try:
+            with self._builder.at(step.source()):
+                return self._translated(step, block, scope, count)
+        except TooLargeError as error:
+            return [Unknown(f"{step.source()}: {error}")] * count
+        except UnsupportedError as error:
+            return [Unknown(str(error))] * count
+        except ShapeError as error:
+            if error.is_traced:
+                raise
+            trace = origins(error.culprits, step, block, scope, self._builder.context.facts)
+            raise ShapeError(f"{error}{trace}", is_traced=True) from None
+        except DimfuseError:
+            raise
+        except (ValueError, IndexError, OverflowError) as error:  # As NumPy's functions refuse an argument.
+            raise ModelError(f"{step.source()} cannot take its operands and attributes: {error}") from None
+
+    def _translated(self, step: Step, block: Block, scope: Scope, count: int) -> Sequence[Any]:
+        operands = [scope[name] if name else None for name in step.inputs]
+        if step.op in ("data", "fetch"):
+            return [next(filter(None, operands))] * count
+        if step.op == PARAMETER:
+            return [self._parameter(step)]
+        tensors = tuple(x for x in operands if isinstance(x, Value))
+        op = step.op.removesuffix("_")
+        call = Call(self._builder, op, NEWEST_OPSET, count, None, tensors, self._shapes_only, step.types)
+        if step.op in flow.RULES:
+            return flow.RULES[step.op](
+                call, step, flow.Surroundings(scope, block.used, partial(self._entered, scope))
+            )
+        rule = None if step.bodies else rule_for(step.op)
+        if rule is None:
+            self.missing_ops.add(step.op)
+        for operand in operands:
+            if isinstance(operand, Unknown):
+                return [operand] * count
+        if rule is None:
+            raise call.ctx.unsupported("this op is not supported")
+        return rule.apply(call, operands, step.attributes)
+
+    def _entered(self, outer: Scope, body: Block, arguments: Sequence[Any]) -> list[Any]:
+        scope = {name: outer[name] for name in (*body.captured, *body.outputs) if name in outer}
+        scope.update(zip(body.inputs, arguments, strict=True))
+        with self._budget.visiting(self._builder.context, len(body.steps)):
+            self.run(body, scope)
+        return [scope[name] for name in body.outputs]
+
+    def _parameter(self, step: Step) -> Value:
+        """A constant if shapes may depend on its elements; otherwise a weight, which is read later."""
+        (declared,), name = step.types, step.attributes["name"]
+        if declared is None or declared.is_array or -1 in declared.shape:
+            raise self._builder.context.unsupported(f"{name!r} must be a tensor of a fixed and known type")
+        load = cache(partial(self._weights.read, name, declared))
+        if declared.dtype in INTEGERS | {BOOL} and prod(declared.shape) <= MAX_INDEX_TABLE:
+            with suppress(MissingDataError):
+                return self._builder.constant(load())
+        return self._builder.add("weight", dtype=declared.dtype, shape=declared.shape, load=load)
+
+
+def _size(block: Block) -> int:
+    return sum(1 + sum(map(_size, step.bodies)) for step in block.steps)
