@@ -1,18 +1,18 @@
 """Gradients of branches and loops. Both compute again what their subgraphs did, and keep none of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ...shapes import control, dims, idioms
 from ...shapes.builder import GraphBuilder
-from ...shapes.dims import Dim
+from ...shapes.dims import Condition, Dim
 from ...shapes.dtypes import INT64, LIST
 from ...shapes.graph import Graph, Node, Value
 from ...shapes.liveness import without_dead_nodes
 from ...shapes.scopes import nested
 from .registry import Cotangents, no_gradient, node_gradient
 from .replay import replay
-from .sweep import is_differentiable, pull_back, variable, zeros_like
+from .sweep import has_cotangent, pull_back, variable, zeros_like
 
 
 def _through(
@@ -24,6 +24,15 @@ def _through(
     return pull_back(builder, outputs, given, [inputs[x] for x in by])
 
 
+def _reached(graph: Graph, outputs: Iterable[int]) -> set[Value]:
+    """What the cotangents of some outputs flow to. Zeros for the rest could meet an infinite derivative."""
+    reached = {graph.outputs[k] for k in outputs}
+    for node in reversed(graph.nodes):
+        if not reached.isdisjoint(node.outputs):
+            reached.update(filter(has_cotangent, node.inputs))
+    return reached
+
+
 def _like(x: Value) -> Value:
     return Value(x.type.with_shape(x.shape))
 
@@ -31,7 +40,9 @@ def _like(x: Value) -> Value:
 @node_gradient("branch")
 def branch(builder: GraphBuilder, node: Node, given: Cotangents, wanted: Sequence[bool]) -> Cotangents:
     condition, graphs = node.attributes["condition"], node.subgraphs
-    by = [x for x, is_wanted in zip(node.inputs, wanted, strict=True) if is_wanted]
+    seeded = [k for k, g in enumerate(given) if g is not None]
+    reached = _reached(graphs[0], seeded) | _reached(graphs[1], seeded)
+    by = [x for x, is_wanted in zip(node.inputs, wanted, strict=True) if is_wanted and x in reached]
     verdict = builder.context.facts.proves(condition)
     if verdict is None:
         sides = []
@@ -52,20 +63,28 @@ def loop(builder: GraphBuilder, node: Node, given: Cotangents, wanted: Sequence[
     The loop is that of `while_loop` or one of these two: its states keep their shapes, and only `collect`
     uses the turn. The cotangent of a list that it collects is that of the stacked items.
     """
-    count, places = node.attributes["count"], range(control.state_count(node))
+    count, places, whole = node.attributes["count"], range(control.state_count(node)), node.attributes["body"]
+    enters = dims.all_of(node.attributes["enters"], dims.ge(count, 1))
+    if builder.context.facts.proves(enters) is False:
+        return [given[k] if k in places and is_wanted else None for k, is_wanted in enumerate(wanted)]
     carried = [k for k in places if node.outputs[k].dtype != LIST]
     collected = {k: g for k in places if k not in carried and (g := given[k]) is not None}
-    body = _without_lists(node.attributes["body"], carried, list(collected))
-    history = _history(builder, body, [node.inputs[k] for k in carried], count)
+    body = _without_lists(whole, carried, list(collected))
+    history = _history(builder, body, [node.inputs[k] for k in carried], enters, count)
 
-    floats = [k for k in carried if is_differentiable(node.inputs[k].dtype)]
-    captured = [k for k in range(len(places), len(node.inputs)) if wanted[k]]
-    by = [*(node.attributes["body"].inputs[k] for k in floats), *(node.inputs[k] for k in captured)]
+    seeded = {k for k in places if given[k] is not None}
+    reached = _reached(whole, seeded)
+    while more := {k for k in places if whole.inputs[k] in reached} - seeded:
+        seeded |= more
+        reached = _reached(whole, seeded)
+    floats = [k for k in carried if k in seeded]
+    captured = [k for k in range(len(places), len(node.inputs)) if wanted[k] and node.inputs[k] in reached]
+    by = [*(whole.inputs[k] for k in floats), *(node.inputs[k] for k in captured)]
     initial = [given[k] or zeros_like(builder, node.outputs[k]) for k in floats]
     initial += [zeros_like(builder, node.inputs[k]) for k in captured]
     last = idioms.scalar(builder, dims.sub(count, 1), INT64)
 
-    back = control.counted_loop(builder, count)
+    back = control.Loop(builder, enters, count)
     turn, before = _like(last), list(map(_like, initial))
     with nested(builder, back.body):
         states = {x: builder.add("gather", past, turn) for x, past in zip(body.inputs, history, strict=False)}
@@ -92,9 +111,11 @@ def _without_lists(body: Graph, carried: Sequence[int], collected: Sequence[int]
     return without_dead_nodes(replace(body, inputs=inputs, outputs=outputs))
 
 
-def _history(builder: GraphBuilder, body: Graph, initial: Sequence[Value], count: Dim) -> list[Value]:
+def _history(
+    builder: GraphBuilder, body: Graph, initial: Sequence[Value], enters: Condition, count: Dim
+) -> list[Value]:
     """Each state as it was before each turn, stacked."""
-    forth, before = control.counted_loop(builder, count), list(map(_like, initial))
+    forth, before = control.Loop(builder, enters, count), list(map(_like, initial))
     with nested(builder, forth.body):
         after = replay(builder, body, [*before, *body.inputs[len(before) :]])
     for state in zip(initial, before, after, map(_like, initial), strict=False):

@@ -50,7 +50,7 @@ def pull_back(
     active, path = set(variables), []
     for node in _ancestors(builder, list(totals), active):
         if not active.isdisjoint(node.inputs):
-            active.update(filter(_has_cotangent, node.outputs))
+            active.update(filter(has_cotangent, node.outputs))
             path.append(node)
     for node in reversed(path):
         given = [totals.pop(value, None) for value in node.outputs]
@@ -71,7 +71,7 @@ def zeros_like(builder: GraphBuilder, x: Value) -> Value:
     return idioms.full(builder, x.shape, 0, x.dtype)
 
 
-def _has_cotangent(value: Value) -> bool:
+def has_cotangent(value: Value) -> bool:
     return is_differentiable(value.dtype) or value.dtype == LIST
 
 
@@ -87,5 +87,5 @@ def _ancestors(builder: GraphBuilder, values: Sequence[Value], ends: Collection[
         if is_ready:
             ordered[node] = None
         else:
-            pending += [(value, True), *((x, False) for x in reversed(node.inputs) if _has_cotangent(x))]
+            pending += [(value, True), *((x, False) for x in reversed(node.inputs) if has_cotangent(x))]
     return list(ordered)

@@ -136,6 +136,32 @@ def test_a_loop_of_gradient_steps_has_a_gradient():
     close(by_rate, -6 * 0.8**2 * X.sum())
 
 
+def test_what_only_steers_cannot_spoil_the_gradient():
+    def root(a):
+        def newton(state):
+            x = (state[0] + a / state[0]) / 2
+            return x, np.linalg.norm(x - state[0])
+
+        x, change = while_loop(lambda state: state[1] > 1e-30, newton, (a, 1.0))
+        still = np.sqrt(change * a[0])
+        return cond(x[0] > 0, lambda: (x, still), lambda: (-x, still))[0].sum()
+
+    close(grad(on_cpu(root))(np.array([4.0, 9.0])), [1 / 4, 1 / 6])
+
+
+def test_a_loop_that_the_first_call_does_not_enter():
+    def total(x):
+        def body(state):
+            return state[0] + 1, state[1] + x[state[0]] * x.max()
+
+        return while_loop(lambda state: state[0] < x.shape[0], body, (0, 0.0))[1]
+
+    gradient = grad(on_cpu(total))
+    assert gradient(X[:0]).shape == (0,)
+    close(gradient(X), X.max() + X.sum() * (X.max() == X))
+    assert grad(on_cpu(lambda x: total(x) + (x.sum() if x.shape[0] == 0 else 0)))(X[:0]).shape == (0,)
+
+
 def test_explain_lists_the_kernels_of_a_loop_and_its_gradient():
     assert dimfuse.explain(grad(_scalar(halving)), X, W).kernels
 
@@ -160,7 +186,7 @@ def _leaks_pullback(x):
 @pytest.mark.parametrize(
     ("function", "error", "message"),
     [
-        (lambda x: x if x[0] > 0 else -x, TraceError, "use dimfuse.cond"),
+        (lambda x: x if x[0] > 0 else -x, TraceError, "dimfuse.cond"),
         (lambda x: cond(x > 0, lambda: x, lambda: -x), InputError, "must have one element"),
         (lambda x: cond(x[0] > 0, lambda: x, lambda: (x, x)), TraceError, "must be an array or a number"),
         (lambda x: cond(x[0] > 0, lambda: [x], lambda: [x > 0]), TraceError, r"result\[0\] is float64.*bool"),
