@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from dimfuse._control import cond, while_loop
 from dimfuse.function import Function
 from dimfuse.shapes import idioms, layers
-from dimfuse.shapes.dtypes import FLOATS
+from dimfuse.shapes.dtypes import INEXACT
 from dimfuse.shapes.from_numpy import Tensor, creation
 from dimfuse.shapes.from_numpy.promotion import as_tensor, builder_of, computable, dtype_of, lift
 from dimfuse.shapes.from_numpy.recording import attributed_to
@@ -30,6 +30,7 @@ __all__ = [
     "bce_loss",
     "channel_shuffle",
     "clip",
+    "complex",
     "cond",
     "cross_entropy_with_softmax",
     "cumprod",
@@ -160,6 +161,11 @@ def rms_norm(x: Any, axis: _Axis = -1, *, epsilon: float = 1e-6) -> Any:
 def tanhshrink(x: Any) -> Any:
     """``x - tanh(x)``, without its cancellation near 0."""
     return _layer(layers.tanhshrink, {"x": x})
+
+
+def complex(real: Any, imag: Any) -> Any:
+    """``real + 1j * imag``, but an infinite part stays infinite and a zero keeps its sign."""
+    return _layer(layers.complex, {"real": real, "imag": imag})
 
 
 def clip(x: Any, min: Any = None, max: Any = None) -> Any:
@@ -324,9 +330,15 @@ def _axes(x: Any, axis: _Axis) -> tuple[int, ...]:
 
 def _core_op(op: str, x: Any, **attributes: Any) -> Any:
     """Record or evaluate an op on floats. Integers become float64."""
-    dtype = dtype_of(x) if dtype_of(x) in FLOATS else np.dtype(np.float64)
+    dtype = dtype_of(x) if dtype_of(x) in INEXACT else np.dtype(np.float64)
     builder = builder_of([x])
+    if builder is None and dtype.kind == "c":  # Only a trace knows which ops accept it.
+        return _layer(_apply, {"x": x}, op=op, **attributes)
     if builder is None:
         return op_named(op).evaluate(np.asarray(x, dtype), **attributes)
     with attributed_to(builder, op):
         return as_tensor(x, dtype).apply(op, **attributes)
+
+
+def _apply(x: Tensor, op: str, **attributes: Any) -> Tensor:
+    return x.apply(op, **attributes)

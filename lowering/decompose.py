@@ -10,9 +10,9 @@ import numpy as np
 from ..shapes import dims, idioms
 from ..shapes.builder import GraphBuilder
 from ..shapes.dims import Facts
-from ..shapes.dtypes import HALVES, widened
+from ..shapes.dtypes import COMPLEX, HALVES, widened
 from ..shapes.from_numpy import Tensor
-from ..shapes.graph import Graph, Node
+from ..shapes.graph import Graph, Node, Value
 
 Axes = tuple[int, ...]
 Decomposition = Callable[..., Any]
@@ -34,21 +34,33 @@ def decompose(graph: Graph) -> Graph:
 
 
 def _expand(node: Node, facts: Facts) -> tuple[Node, ...]:
-    if node.op not in _DECOMPOSITIONS:
+    is_complex_product = node.op == "matmul" and node.output.dtype in COMPLEX
+    if node.op not in _DECOMPOSITIONS and not is_complex_product:
         return (node,)
-    builder, (operand,) = GraphBuilder(facts=facts), node.inputs
-    attributes = dict(node.attributes)
-    keepdims = attributes.pop("keepdims", True)
+    builder = GraphBuilder(facts=facts)
     with builder.at(node.source):
-        x = Tensor(builder, idioms.cast(builder, operand, widened(operand.dtype)))
-        result = _DECOMPOSITIONS[node.op](x, **attributes).value
-        if not keepdims:
-            result = builder.add("reshape", result, shape=node.output.shape)
-        if operand.dtype in HALVES:
-            result = builder.add("narrow", result, dtype=operand.dtype)
+        result = (_complex_product if is_complex_product else _composite)(builder, node)
     *steps, last = builder.finish([result]).nodes
     assert last.output is result
     return *steps, replace(last, outputs=node.outputs)
+
+
+def _composite(builder: GraphBuilder, node: Node) -> Value:
+    (operand,), attributes = node.inputs, dict(node.attributes)
+    keepdims = attributes.pop("keepdims", True)
+    x = Tensor(builder, idioms.cast(builder, operand, widened(operand.dtype)))
+    result: Value = _DECOMPOSITIONS[node.op](x, **attributes).value
+    if not keepdims:
+        result = builder.add("reshape", result, shape=node.output.shape)
+    return builder.add("narrow", result, dtype=operand.dtype) if operand.dtype in HALVES else result
+
+
+def _complex_product(builder: GraphBuilder, node: Node) -> Value:
+    """Four real products, so that cuBLAS sees real types only."""
+    a, b = (Tensor(builder, x) for x in node.inputs)
+    (p, q), (r, s) = ((x.apply("real"), x.apply("imag")) for x in (a, b))
+    real = p.apply("matmul", r) - q.apply("matmul", s)
+    return real.apply("complex", p.apply("matmul", s) + q.apply("matmul", r)).value
 
 
 def _sum(x: Tensor, axes: Axes) -> Tensor:

@@ -59,7 +59,7 @@ class Phases:
     def registers_per_lane(self, sources: Iterable[Expr]) -> int:
         """Roughly what it takes to hold one point from the first pass to the last."""
         held = [*filter(self.is_fresh, sources), *(store.value for store in self.team_sums)]
-        return max(1, sum(2 if value.dtype.itemsize == 8 else 1 for value in held))
+        return max(1, sum(max(value.dtype.itemsize // 4, 1) for value in held))
 
     @property
     def passes(self) -> int:
@@ -68,11 +68,12 @@ class Phases:
     @cached_property
     def state_bytes(self) -> int:
         """Room for the states of any one level, padding included."""
-        return max((sum(map(_state_bytes, level)) for level in self.levels), default=0)
+        alignment = max([8, *(r.operands[0].dtype.itemsize for level in self.levels for r in level)])
+        return max((sum(_state_bytes(r, alignment) for r in level) for level in self.levels), default=0)
 
 
-def _state_bytes(reduction: Reduction) -> int:
+def _state_bytes(reduction: Reduction, alignment: int) -> int:
     if reduction.kind in ("argmax", "argmin"):
         return 16
     size = widened(reduction.operands[0].dtype).itemsize * _FIELDS.get(reduction.kind, 1)
-    return -(-size // 8) * 8
+    return -(-size // alignment) * alignment

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..shapes.dtypes import BOOL, FLOATS, HALVES, DType
+from ..shapes.dtypes import BOOL, FLOATS, HALVES, INEXACT, DType
 from .ir import Apply, Constant, Expr, Load
 
 STEPWISE = frozenset(
@@ -13,7 +13,7 @@ STEPWISE = frozenset(
 
 
 def apply(op: str, dtype: DType, *operands: Expr) -> Expr:
-    if op in STEPWISE or (op == "cast" and dtype not in FLOATS):
+    if op in STEPWISE or (op == "cast" and dtype not in INEXACT):
         operands = tuple(map(rounded, operands))
     if op == "cast" and operands[0].dtype == dtype:
         return operands[0]
@@ -35,9 +35,9 @@ def _power(base: Expr, exponent: float) -> Expr | None:
     if exponent in (2, 3, 4):
         square = Apply(dtype, "mul", (base, base))
         return square if exponent == 2 else Apply(dtype, "mul", (square, base if exponent == 3 else square))
-    if dtype in FLOATS and exponent == 0.5:  # As in NumPy and torch, though pow differs at -0 and -inf.
+    if dtype in INEXACT and exponent == 0.5:  # As in NumPy and torch, though pow differs at -0 and -inf.
         return Apply(dtype, "sqrt", (base,))
-    if dtype in FLOATS and exponent == -1:
+    if dtype in INEXACT and exponent == -1:
         return Apply(dtype, "div", (Constant.of(1, dtype), base))
     return None
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..shapes.dtypes import BFLOAT16, COMPUTABLE, FLOAT64, INT64, Array, DType
+from ..shapes.dtypes import BFLOAT16, COMPUTABLE, FLOAT64, INT64, ORDERED, Array, DType
 from ..shapes.errors import InputError
 from ..shapes.signature import ALIGNMENT, Argument
 from .cuda import gpu_holding, open_gpu
@@ -99,8 +99,8 @@ class _Torch(Kind):
 
     def key(self, array: Any) -> Hashable:
         try:
-            phase = array.data_ptr() % ALIGNMENT
-            return array.dtype, array.shape, array.stride(), phase, array.device, array.is_neg()
+            phase, is_lazy = array.data_ptr() % ALIGNMENT, array.is_neg() or array.is_conj()
+            return array.dtype, array.shape, array.stride(), phase, array.device, is_lazy
         except RuntimeError as error:
             raise InputError(f"only dense torch tensors can be passed: {error}") from error
 
@@ -109,10 +109,12 @@ class _Torch(Kind):
             raise InputError(f"a torch tensor is on {array.device}, not on the CPU or a CUDA device")
         if array.is_neg():
             raise InputError("a torch tensor is negated lazily; pass tensor.resolve_neg()")
+        if array.is_conj():
+            raise InputError("a torch tensor is conjugated lazily; pass tensor.resolve_conj()")
         dtype = _DTYPE_NAMED.get(str(array.dtype).removeprefix("torch."))
         if dtype is None:
             raise InputError(f"tensors of {array.dtype} are not supported")
-        if not array.ndim and not array.is_cuda:
+        if not array.ndim and not array.is_cuda and dtype in ORDERED:
             return Argument(dtype, (), (), by_value=True)
         strides = [stride * dtype.itemsize for stride in array.stride()]
         return _strided(dtype, array.shape, strides, array.data_ptr())
@@ -296,7 +298,8 @@ def _find_kind(cls: type) -> Kind | None:
 
 
 def _is_number(array: Array) -> bool:
-    return not array.ndim and array.dtype.newbyteorder("=") in COMPUTABLE
+    """Whether it travels by value, which a complex number is too long for."""
+    return not array.ndim and array.dtype.newbyteorder("=") in ORDERED
 
 
 def _on_element_boundaries(dtype: DType, byte_strides: Sequence[int], address: int) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from . import dims
 from .context import ShapeContext
 from .dims import Condition, Dim
-from .dtypes import BOOL, COMPUTABLE, FLOATS, INT32, INT64, INTEGERS, Array, DType
+from .dtypes import BOOL, FLOATS, INT32, INT64, INTEGERS, ORDERED, Array, DType
 from .tensor import Shape, TensorType
 
 MAX_ELEMENTS = 64
@@ -30,7 +30,7 @@ def pack(elements: Iterable[Any], shape: Sequence[int]) -> Array:
 
 def of_array(array: Array) -> Array | None:
     """The contents of a constant."""
-    if array.size > MAX_ELEMENTS or array.dtype not in COMPUTABLE:
+    if array.size > MAX_ELEMENTS or array.dtype not in ORDERED:
         return None
     if array.dtype in FLOATS:
         return pack(map(float, array.flat), array.shape)

@@ -7,7 +7,7 @@ from sympy import Symbol
 
 from . import dims
 from .dims import Condition, Dim, DimLike, Facts
-from .dtypes import COMPUTABLE, DType
+from .dtypes import COMPLEX, COMPUTABLE, DType
 from .errors import InputError, ShapeError, UnsupportedError
 from .graph import Constraint, DataSize, Source, Value
 from .tensor import Shape, TensorType
@@ -52,7 +52,7 @@ class ShapeContext:
         dtype = operands[0].dtype
         if any(operand.dtype != dtype for operand in operands):
             raise self.error(f"the operands must have one type, got {' and '.join(map(str, operands))}")
-        if dtype not in COMPUTABLE:
+        if dtype not in COMPUTABLE or (dtype in COMPLEX and dtype not in among):
             raise self.unsupported(f"the type {dtype.name} is not supported")
         if dtype not in among:
             raise self.error(f"operands of type {dtype.name} are not accepted")

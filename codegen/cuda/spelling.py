@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...lowering.ir import Apply, Buffer, Constant
-from ...shapes.dtypes import BOOL, FLOAT32, FLOATS, HALVES, INTEGERS, DType, widened
+from ...shapes.dtypes import BOOL, COMPLEX, FLOAT32, FLOATS, HALVES, INTEGERS, DType, real_of, widened
 
 _STORED = {"float16": "Half", "bfloat16": "BFloat", "bool": "Bool", "float32": "float", "float64": "double"}
 
@@ -33,7 +33,16 @@ _FLOAT = {name: name + "{f}({0})" for name in _LIBRARY} | {
     "isnan": "isnan({0})", "isinf": "isinf({0})",
     "fast_exp": "fast_exp({0})", "fast_divide": "fast_divide({0}, {1})",
     "fast_reciprocal": "fast_reciprocal({0})", "quick_tanh": "quick_tanh({0})",
+    "complex": "{t}({0}, {1})",
 }  # fmt: skip
+_COMPLEX = (
+    {name: _INTEGER[name] for name in ("add", "sub", "mul", "neg")}
+    | {
+        name: f"complex::{name}({{0}})"
+        for name in ("conj", "abs", "angle", "sqrt", "rsqrt", "exp", "log", "tanh")
+    }
+    | {"div": "complex::div({0}, {1})", "pow": "complex::pow({0}, {1})", "real": "{0}.re", "imag": "{0}.im"}
+)
 
 
 def stored_type(dtype: DType) -> str:
@@ -55,6 +64,9 @@ def literal(constant: Constant) -> str:
         return "true" if value else "false"
     if constant.dtype in INTEGERS:
         return f"{ctype}({value})" if abs(value) < 2**31 else f"{ctype}({value % 2**64:#x}ull)"
+    if constant.dtype in COMPLEX:
+        parts = (literal(Constant.of(part, real_of(constant.dtype))) for part in (value.real, value.imag))
+        return f"{ctype}({', '.join(parts)})"
     if math.isnan(value):
         return f"{ctype}(bit_cast<float>(0x7fc00000u))"
     size = abs(value)
@@ -75,12 +87,17 @@ def operation(term: Apply, operands: list[str]) -> str:
         return _conversion(term, operands[0])
     if dtype == BOOL and term.op == "not":
         return f"!{operands[0]}"
-    template = _ANY_TYPE.get(term.op) or (_FLOAT if dtype in FLOATS else _INTEGER)[term.op]
-    return template.format(*operands, f="f" if widened(dtype) == FLOAT32 else "")
+    family = _FLOAT if dtype in FLOATS else _COMPLEX if dtype in COMPLEX else _INTEGER
+    template = _ANY_TYPE.get(term.op) or family[term.op]
+    return template.format(*operands, f="f" if widened(dtype) == FLOAT32 else "", t=computed_type(term.dtype))
 
 
 def _conversion(term: Apply, operand: str) -> str:
     source, target = term.operands[0].dtype, computed_type(term.dtype)
+    if source in COMPLEX and term.dtype == BOOL:
+        return f"{operand} != {computed_type(source)}(0)"
+    if source in COMPLEX and term.dtype not in COMPLEX:
+        source, operand = real_of(source), f"{operand}.re"
     if term.op == "cast" and term.dtype in HALVES:
         return f"round_to<{stored_type(term.dtype)}>({operand})"
     if computed_type(source) == target:

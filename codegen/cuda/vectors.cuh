@@ -40,6 +40,7 @@ DEVICE void unpack(Wide (&lanes)[V], Chunk<V * sizeof(T)> chunk) {
   EACH(l, V) {
     const unsigned word = chunk.words[l * sizeof(T) / 4];
     if constexpr (same<T, BFloat>) lanes[l] = bit_cast<float>(l % 2 ? word & 0xffff0000u : word << 16);
+    else if constexpr (sizeof(T) == 16) lanes[l] = bit_cast<T>(chunk);
     else if constexpr (sizeof(T) == 8) lanes[l] = bit_cast<T>(uint64(chunk.words[2 * l + 1]) << 32 | word);
     else if constexpr (sizeof(T) == 4) lanes[l] = bit_cast<T>(word);
     else if constexpr (sizeof(T) == 2) lanes[l] = widen(bit_cast<T>(uint16(word >> l % 2 * 16)));
@@ -55,6 +56,8 @@ DEVICE Chunk<V * sizeof(T)> pack(const Wide (&lanes)[V]) {
       const float low = lanes[2 * w], high = lanes[(2 * w + 1) % V];
       chunk.words[w] = same<T, Half> ? pack_half2(low, high) : pack_bfloat2(low, high);
     }
+  } else if constexpr (sizeof(T) == 16) {
+    chunk = bit_cast<Chunk<16>>(lanes[0]);
   } else {
     EACH(l, V) {
       const T lane = narrow<T>(lanes[l]);

@@ -1,4 +1,4 @@
-"""Gradients of the ops that are not holomorphic. A cotangent `g` of `z` stands for the real part of ``g*dz``."""
+"""Gradients of the ops that are not holomorphic. A cotangent `g` of `z` stands for ``real(g*dz)``."""
 
 from typing import Any
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .. import dims, idioms
-from ..dtypes import BOOL, INT64
+from ..dtypes import BOOL, COMPLEX, INT64
 from .promotion import lift_all, promote
 from .recording import implements
 from .scalars import plain_dims
@@ -49,7 +49,9 @@ def outer(a: Any, b: Any) -> Any:
 def vecdot(a: Any, b: Any, /, *, axis: int = -1) -> Any:
     a, b = promote(a, b)
     _require_same_size(a, axis, b, axis)
-    return einsum("...i,...i", np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1))
+    return einsum(
+        "...i,...i", np.moveaxis(a.conj() if a.dtype in COMPLEX else a, axis, -1), np.moveaxis(b, axis, -1)
+    )
 
 
 @implements(np.vdot)

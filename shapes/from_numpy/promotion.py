@@ -8,7 +8,18 @@ import numpy as np
 
 from .. import dims
 from ..builder import GraphBuilder
-from ..dtypes import BFLOAT16, BOOL, COMPUTABLE, FLOAT64, FLOATS, INT64, INTEGERS, DType
+from ..dtypes import (
+    BFLOAT16,
+    BOOL,
+    COMPLEX128,
+    COMPUTABLE,
+    FLOAT64,
+    INEXACT,
+    INT64,
+    INTEGERS,
+    DType,
+    complex_of,
+)
 from ..errors import TraceError, UnsupportedError
 from .recording import implements, user_location
 from .scalars import Scalar, Size, Traced, is_weak
@@ -85,18 +96,20 @@ def dtype_of(operand: Any) -> DType:
 def result_type(*operands: Any) -> DType:
     strong = [dtype_of(operand) for operand in operands if not is_weak(operand)]
     weak = {dtype_of(operand) for operand in operands if is_weak(operand)}
+    if COMPLEX128 in weak:
+        return complex_of(inexact(result_type(*strong)))
     if BFLOAT16 in strong:
         # `np.result_type` knows few of bfloat16's promotions, but its ufunc loops have them all.
         return reduce(lambda a, b: np.add.resolve_dtypes((a, b, None))[-1], strong, BFLOAT16)
     dtype: DType = np.result_type(BOOL, *strong)
-    if FLOAT64 in weak and dtype not in FLOATS:
+    if FLOAT64 in weak and dtype not in INEXACT:
         return np.result_type(dtype, FLOAT64)
     return INT64 if INT64 in weak and dtype == BOOL else dtype
 
 
 def inexact(dtype: DType) -> DType:
     """The type in which NumPy averages values of `dtype`."""
-    return dtype if dtype in FLOATS else FLOAT64
+    return dtype if dtype in INEXACT else FLOAT64
 
 
 @implements(np.astype)

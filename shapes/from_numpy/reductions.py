@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..dtypes import BOOL, FLOATS, INT64, DType, widened
+from ..dtypes import BOOL, COMPLEX, INEXACT, INT64, DType, widened
 from ..errors import UnsupportedError
 from .promotion import as_tensor, inexact, lift_all, result_type
 from .recording import implements, user_location
@@ -21,7 +21,7 @@ def axes_of(x: Tensor, axis: Any) -> tuple[int, ...]:
 
 
 def accumulator(dtype: DType) -> DType:
-    if dtype in FLOATS:
+    if dtype in INEXACT:
         return dtype
     return np.dtype(np.uint64) if dtype.kind == "u" else INT64
 
@@ -95,6 +95,9 @@ def var(
 ) -> Tensor:
     x = as_tensor(a, inexact(a.dtype) if dtype is None else np.dtype(dtype))
     correction = concrete(ddof if correction is None else correction)
+    if x.dtype in COMPLEX:
+        real, imaginary = (var(part, axis, ddof=correction, keepdims=keepdims) for part in (x.real, x.imag))
+        return real + imaginary
     return x.apply("variance", axes=axes_of(x, axis), keepdims=keepdims, correction=correction)
 
 
@@ -146,6 +149,7 @@ def nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
 
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Tensor:
+    x = abs(x) if x.dtype in COMPLEX else x
     dtype = inexact(x.dtype)
     x = as_tensor(x, widened(dtype))  # A float16 square overflows from |x| = 256.
     if ord == math.inf:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ import numpy as np
 from .. import dims
 from ..builder import GraphBuilder
 from ..dims import Condition, Dim
-from ..dtypes import FLOAT64, INT64, Array, DType
+from ..dtypes import COMPLEX128, FLOAT64, INT64, Array, DType
 from ..graph import Value
 from .recording import attributed_to, record, warn_user
 
@@ -57,10 +56,11 @@ def _operators(python: Binary, ufunc: np.ufunc, formula: Binary | None = None) -
                 return python(concrete(a), concrete(b))
             if b >= 0:
                 return size_of(builder, dims.mul(*[plain_dims(a)] * b))
+        dtype = COMPLEX128 if isinstance(a, complex) or isinstance(b, complex) else FLOAT64
         return Scalar(
             builder,
-            FLOAT64,
-            record=lambda: record(builder, ufunc, a, b, dtype=FLOAT64).value,
+            dtype,
+            record=lambda: record(builder, ufunc, a, b, dtype=dtype).value,
             compute=lambda: python(concrete(a), concrete(b)),
         )
 
@@ -88,7 +88,7 @@ def _reflected(function: Binary) -> Binary:
 
 
 class Scalar(Traced):
-    """A Python float, or with `weak` false a NumPy scalar. `record` adds it to the graph when needed."""
+    """A Python number, or with `weak` false a NumPy scalar. `record` adds it to the graph when needed."""
 
     def __init__(
         self,
@@ -104,17 +104,21 @@ class Scalar(Traced):
         self.weak = weak
         self.compute = compute
         self._record = record
+        self._value: Value | None = None
 
-    @cached_property
+    @property
     def value(self) -> Value:
-        return self._record()
+        # A node that was recorded inside a branch or a loop is gone once that ends.
+        if self._value is None or self.builder.producer(self._value) is None:
+            self._value = self._record()
+        return self._value
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """Make `isinstance` take the branch that it takes when the function is not traced."""
         if not self.weak:
             return self.dtype.type
-        return float if self.dtype == FLOAT64 else int
+        return {FLOAT64: float, COMPLEX128: complex}.get(self.dtype, int)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         result = Traced.__array_ufunc__(self, ufunc, method, *inputs, **kwargs)
@@ -161,6 +165,7 @@ class Scalar(Traced):
     __int__ = _needs_number(int)
     __index__ = _needs_number(operator.index)
     __float__ = _needs_number(float)
+    __complex__ = _needs_number(complex)
     __hash__ = _needs_number(hash)
     __abs__ = _needs_number(abs)
     __round__ = _needs_number(round)
@@ -242,8 +247,8 @@ def is_size(x: object) -> bool:
 
 def is_weak(x: object) -> bool:
     """Whether `x` is a Python number, which takes on the element type of the array that it meets."""
-    return isinstance(x, int | float) and not isinstance(x, np.generic)
+    return isinstance(x, int | float | complex) and not isinstance(x, np.generic)
 
 
 def _is_number(x: object) -> bool:
-    return isinstance(x, int | float | np.generic)
+    return isinstance(x, int | float | complex | np.generic)

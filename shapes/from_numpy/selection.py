@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import BOOL, FLOATS, INTEGERS
+from ..dtypes import BOOL, COMPLEX, FLOATS, INTEGERS
 from .promotion import as_tensor, builder_of, dtype_of, lift, result_type
 from .recording import implements
 from .tensor import Tensor
@@ -58,6 +58,11 @@ def round_to(a: Any, decimals: int = 0) -> Any:
 @implements(np.nan_to_num)
 def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
     x = as_tensor(x)
+    if x.dtype in COMPLEX:
+        real, imaginary = (
+            nan_to_num(part, nan=nan, posinf=posinf, neginf=neginf) for part in (x.real, x.imag)
+        )
+        return real.apply("complex", imaginary)
     if x.dtype not in FLOATS:
         return x.copy()  # type: ignore[no-any-return]
     largest = float(np.nextafter(x.dtype.type(np.inf), x.dtype.type(0)))
@@ -85,4 +90,6 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 
 @implements(np.sinc)
 def sinc(x: Any) -> Tensor:
-    return where(x == 0, 1, np.sin(np.pi * x) / (np.pi * x))
+    angle, is_zero = np.pi * x, x == 0
+    away = np.where(is_zero, 1, angle)
+    return where(is_zero, 1 - angle * angle / 6, np.sin(away) / away)  # The series has the derivatives at 0.

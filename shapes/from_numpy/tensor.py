@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..builder import GraphBuilder
+from ..context import ShapeContext
 from ..dtypes import DType
 from ..errors import TraceError, UnsupportedError
 from ..graph import Value
@@ -49,6 +50,7 @@ class _UnsupportedAttributeError(UnsupportedError, AttributeError):
 class _Memory:
     """What NumPy would share between an array and its views."""
 
+    scope: ShapeContext  # The branch or the loop body that made it.
     writable: bool = True
     writes: int = 0
 
@@ -63,7 +65,7 @@ class Tensor(Traced):
     def __init__(self, builder: GraphBuilder, value: Value, *, writable: bool = True) -> None:
         self.builder = builder
         self._value = value
-        self._memory = _Memory(writable)
+        self._memory = _Memory(builder.context, writable)
         self._writes_seen = 0
         self._origin: tuple[Tensor, Any] | None = None
 
@@ -99,6 +101,11 @@ class Tensor(Traced):
             raise TraceError(
                 f"a traced function cannot write to its argument ({user_location()}); "
                 "write `x = x + y` for `x += y`, or take a copy"
+            )
+        if self._memory.scope is not self.builder.context:
+            raise TraceError(
+                "a function of cond or while_loop cannot write to an array from outside "
+                f"({user_location()}); write `x = x + y` for `x += y`, or take a copy"
             )
         self._value = new.value
         if self._origin is None:
@@ -148,6 +155,8 @@ class Tensor(Traced):
 
     T = property(_method(np.transpose))
     mT = property(_method(np.matrix_transpose))  # noqa: N815
+    real = property(_method(np.real))
+    imag = property(_method(np.imag))
     all = _method(np.all)
     any = _method(np.any)
     argmax = _method(np.argmax)
@@ -155,6 +164,7 @@ class Tensor(Traced):
     argsort = _method(np.argsort)
     astype = _method(np.astype)
     clip = _method(np.clip)
+    conj = conjugate = _method(np.conjugate)
     copy = _method(np.copy)
     cumprod = _method(np.cumprod)
     cumsum = _method(np.cumsum)
@@ -211,7 +221,8 @@ class Tensor(Traced):
 
     def __bool__(self) -> NoReturn:
         raise TraceError(
-            f"a branch on the values of a traced array ({user_location()}) cannot be recorded; use np.where"
+            f"a branch on the values of a traced array ({user_location()}) cannot be recorded; "
+            "use np.where, dimfuse.cond or dimfuse.while_loop"
         )
 
     def _refuse_conversion(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -220,7 +231,7 @@ class Tensor(Traced):
             f"({user_location()}). To index a NumPy array by it, use dimfuse.ops.take"
         )
 
-    __array__ = __int__ = __index__ = __float__ = item = tolist = _refuse_conversion
+    __array__ = __int__ = __index__ = __float__ = __complex__ = item = tolist = _refuse_conversion
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_") or not hasattr(np.ndarray, name):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..builder import GraphBuilder
-from ..dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, HALVES, INT64, INTEGERS, DType
+from ..dtypes import BOOL, COMPLEX, FLOAT32, FLOAT64, FLOATS, HALVES, INT64, INTEGERS, DType
 from ..errors import TraceError
 from .promotion import builder_of, computable, dtype_of, lift, lift_all, result_type
 from .recording import implements, user_location
@@ -40,8 +40,13 @@ def _of_floats(op: str, otherwise: Formula) -> Formula:
     return lambda x: x.apply(op) if x.dtype in FLOATS else otherwise(x)
 
 
-def _never(x: Tensor) -> Any:
-    return np.zeros_like(x, BOOL)
+def _in_any_part(op: str) -> Formula:
+    def holds(x: Tensor) -> Any:
+        if x.dtype in COMPLEX:
+            return x.real.apply(op) | x.imag.apply(op)
+        return x.apply(op) if x.dtype in FLOATS else np.zeros_like(x, BOOL)
+
+    return holds
 
 
 def _compare(op: str, a: Tensor, b: Tensor) -> Tensor:
@@ -53,16 +58,21 @@ def _compare(op: str, a: Tensor, b: Tensor) -> Tensor:
     return negative.apply("where", roughly, a.astype(np.uint64).apply(op, b.astype(np.uint64)))
 
 
+def _ordered(a: Tensor, b: Tensor, a_first: Tensor) -> tuple[Any, Any]:
+    """Unlike `maximum` and `minimum` it does not average at a tie, which would spoil second derivatives."""
+    return np.where(a_first, a, b), np.where(a_first, b, a)
+
+
 def _log_add_exp(a: Tensor, b: Tensor) -> Any:
-    # Equal infinities have no difference.
-    gap = np.where(a == b, 0, abs(a - b))
-    return np.maximum(a, b) + np.log1p(np.exp(-gap))
+    high, low = _ordered(a, b, a > b)
+    gap = np.where(np.isinf(a) & (a == b), 0, low - high)  # Equal infinities have no difference.
+    return high + np.log1p(np.exp(gap))
 
 
 def _hypotenuse(a: Tensor, b: Tensor) -> Any:
-    long, short = np.maximum(abs(a), abs(b)), np.minimum(abs(a), abs(b))
+    long, short = _ordered(a, b, abs(a) > abs(b))
     ratio = short / np.where(long == 0, 1, long)  # Squaring the sides themselves could overflow.
-    return np.where(np.isinf(a) | np.isinf(b), math.inf, long * np.sqrt(1 + ratio * ratio))
+    return np.where(np.isinf(a) | np.isinf(b), math.inf, abs(long) * np.sqrt(1 + ratio * ratio))
 
 
 def _ignoring_nan(op: str) -> Formula:
@@ -90,12 +100,12 @@ FORMULAS: dict[np.ufunc, Formula] = {
     np.float_power: _core("pow"),
     np.negative: _core("neg"),
     np.positive: np.copy,
-    np.conjugate: np.copy,
+    np.conjugate: lambda x: x.apply("conj") if x.dtype in COMPLEX else x.copy(),
     np.absolute: lambda x: x.copy() if x.dtype == BOOL else x.apply("abs"),
     np.fabs: _core("abs"),
     np.rint: _core("round"),
     np.square: lambda x: x * x,
-    np.reciprocal: lambda x: np.ones_like(x, shape=()).apply("div" if x.dtype in FLOATS else "truncdiv", x),  # type: ignore[attr-defined]
+    np.reciprocal: lambda x: np.ones_like(x, shape=()).apply("truncdiv" if x.dtype in INTEGERS else "div", x),  # type: ignore[attr-defined]
     np.exp2: lambda x: 2**x,
     np.deg2rad: lambda x: x * (math.pi / 180),
     np.radians: lambda x: x * (math.pi / 180),
@@ -106,8 +116,8 @@ FORMULAS: dict[np.ufunc, Formula] = {
     np.heaviside: lambda x, at_zero: np.where(x == 0, at_zero, np.where(x < 0, 0, np.sign(x))),
     np.fmax: _ignoring_nan("maximum"),
     np.fmin: _ignoring_nan("minimum"),
-    np.isnan: _of_floats("isnan", _never),
-    np.isinf: _of_floats("isinf", _never),
+    np.isnan: _in_any_part("isnan"),
+    np.isinf: _in_any_part("isinf"),
     np.isfinite: lambda x: ~(np.isnan(x) | np.isinf(x)),
     np.invert: _core("not"),
     np.bitwise_and: _core("and"),

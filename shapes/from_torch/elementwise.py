@@ -63,7 +63,7 @@ def _binary(name: str) -> str:
     return f"{name}.Tensor {name}.Scalar {name}.Scalar_Tensor {name}.Tensor_Scalar"
 
 
-_register(_core, _same_names("neg abs exp expm1 log log1p log2 log10 sqrt rsqrt erf sigmoid"))
+_register(_core, _same_names("neg exp expm1 log log1p log2 log10 sqrt rsqrt erf sigmoid"))
 _register(_core, _same_names("sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh"))
 _register(_core, {"mod": _binary("remainder"), "fmod": _binary("fmod"), "not": "bitwise_not"})
 _register(_core, {"floordiv": "floor_divide floor_divide.Scalar"})
@@ -77,6 +77,7 @@ _register(_rounding, _same_names("floor ceil trunc round"))
 _register(_logical, {op: f"logical_{op}" for op in ("not", "and", "or", "xor")})
 _register(_comparison, {op: _binary(op) for op in ("eq", "ne", "lt", "le", "gt", "ge")})
 
+translates("abs")(lambda call, x: abs(x))
 translates("isnan")(lambda call, x: np.isnan(x))
 translates("isinf")(lambda call, x: np.isinf(x))
 translates("reciprocal")(lambda call, x: 1 / call.cast(x))

@@ -36,9 +36,10 @@ def dtype_from_torch(dtype: Any) -> DType:
 
 def check_ordinary(tensor: Any) -> None:
     """Refuse a tensor whose elements are not simply where its strides say."""
-    if tensor.layout != torch.strided or tensor.is_neg() or tensor.device.type not in ("cpu", "cuda"):
+    is_lazy = tensor.is_neg() or tensor.is_conj()
+    if tensor.layout != torch.strided or is_lazy or tensor.device.type not in ("cpu", "cuda"):
         raise UnsupportedError(
-            f"a tensor has layout {tensor.layout} on {tensor.device}, or is negated lazily"
+            f"a tensor has layout {tensor.layout} on {tensor.device}, or is negated or conjugated lazily"
         )
 
 

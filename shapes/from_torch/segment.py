@@ -18,6 +18,7 @@ from ..from_numpy.scalars import Scalar, size_of
 from ..graph import Graph
 from ..tensor import TensorType
 from .call import TRANSLATIONS, Call
+from .complex import ON_COMPLEX
 from .metadata import (
     check_ordinary,
     dtype_from_torch,
@@ -118,7 +119,8 @@ class Segment:
             raise UnsupportedError(f"{node.name} is neither a tensor nor a number")
         tensor = self._type(example)
         # Dynamo wraps each Python float that varies in such a tensor.
-        unwrapped = is_cpu_scalar(example) and (tensor.dtype == FLOAT64 or example.device != self.device)
+        is_number = is_cpu_scalar(example) and not example.is_complex()
+        unwrapped = is_number and (tensor.dtype == FLOAT64 or example.device != self.device)
         self._inputs.append(Input(node, unwrapped))
         if unwrapped:
             carrier = FLOAT64 if tensor.dtype in FLOATS else BOOL if tensor.dtype == BOOL else INT64
@@ -166,7 +168,10 @@ def _translate(node: fx.Node, call: Call, args: Any, kwargs: Any) -> Any:
 
 def has_translation(node: fx.Node) -> bool:
     is_aten = isinstance(node.target, torch._ops.OpOverload) and bool(tensors_of(node))
-    return is_aten and node.target.name() in TRANSLATIONS and not node.kwargs.get("pin_memory")
+    if not is_aten or node.target.name() not in TRANSLATIONS or node.kwargs.get("pin_memory"):
+        return False
+    has_complex = any(x.is_complex() for source in (node, *node.all_input_nodes) for x in tensors_of(source))
+    return not has_complex or node.target.name().partition(".")[0] in ON_COMPLEX
 
 
 def _refuse_float() -> float:

@@ -3,7 +3,7 @@
 They are made of core ops, and so have exact shapes, kernels and gradients. The first operand is a `Tensor`.
 """
 
-from .elementwise import clip, tanhshrink
+from .elementwise import clip, complex, tanhshrink
 from .losses import bce_loss, cross_entropy_with_softmax, sigmoid_cross_entropy_with_logits
 from .ordered import argsort, cumprod, nonzero, sort
 from .proposals import distribute_fpn_proposals
@@ -15,6 +15,7 @@ __all__ = [
     "bce_loss",
     "channel_shuffle",
     "clip",
+    "complex",
     "cross_entropy_with_softmax",
     "cumprod",
     "distribute_fpn_proposals",

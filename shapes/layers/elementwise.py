@@ -6,7 +6,7 @@ import numpy as np
 
 from ..dtypes import FLOAT32, FLOATS, HALVES, INTEGERS
 from ..from_numpy import Tensor
-from ..from_numpy.promotion import dtype_of, lift
+from ..from_numpy.promotion import dtype_of, lift, result_type
 from ..from_numpy.selection import where
 from .precision import narrow, widen
 
@@ -25,6 +25,11 @@ def clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
             limit = lift(x.builder, bound, x.dtype)
             x = where(x.apply(beyond, limit), limit, x)
     return x.copy()
+
+
+def complex(real: Tensor, imag: Tensor) -> Tensor:
+    dtype = result_type(real, imag, FLOAT32)
+    return real.astype(dtype).apply("complex", imag.astype(dtype))
 
 
 def tanhshrink(x: Tensor) -> Tensor:

@@ -8,7 +8,21 @@ import numpy as np
 from .. import dims
 from ..context import ShapeContext
 from ..dims import Dim
-from ..dtypes import COMPUTABLE, FLOAT32, FLOATS, HALVES, INTEGERS, NUMBERS, Array, DType
+from ..dtypes import (
+    BOOL,
+    COMPLEX,
+    FLOAT32,
+    FLOATS,
+    HALVES,
+    INEXACT,
+    INTEGERS,
+    NUMBERS,
+    ORDERED,
+    SUMMABLE,
+    Array,
+    DType,
+    real_of,
+)
 from ..registry import evaluation, infer_symbolic_shape
 from ..tensor import TensorType
 from .elementwise import Bounds, BoundsRule, Formula, Range, define, result_of
@@ -35,11 +49,12 @@ def narrow(ctx: ShapeContext, x: TensorType, *, dtype: DType) -> TensorType:
 
 @evaluation("cast", "narrow")
 def _cast(x: Array, *, dtype: DType) -> Array:
-    return widen(x).astype(dtype, copy=False)
+    drops_imaginary = x.dtype in COMPLEX and dtype not in COMPLEX and dtype != BOOL
+    return widen(x.real if drops_imaginary else x).astype(dtype, copy=False)
 
 
 def _power(base: Array, exponent: Array) -> Array:
-    if base.dtype in FLOATS:
+    if base.dtype in INEXACT:
         return np.asarray(np.power(base, exponent))
     # A negative power of 1 or -1 depends only on the exponent's parity; any other rounds to 0.
     power = np.power(base, np.where(exponent < 0, exponent & 1, exponent))
@@ -140,16 +155,17 @@ def _fmod_bounds(ctx: ShapeContext, a: Range, b: Range) -> Bounds | None:
     return _mod_bounds(ctx, a, b) if ctx.proves(dims.ge(a.low, 0)) else None
 
 
-_unary = partial(define, accepts=NUMBERS, arity=1)
+_unary = partial(define, accepts=SUMMABLE, arity=1)
+_ring = partial(define, accepts=SUMMABLE, arity=2)
 _binary = partial(define, accepts=NUMBERS, arity=2)
 
 _unary("neg", widening(np.negative), formula=_plain(dims.neg), bounds=_neg_bounds, affine=True)
-_unary("abs", widening(np.abs), formula=_abs_formula, bounds=_abs_bounds)
-_unary("sign", widening(np.sign), formula=_sign_formula)
-_binary("add", widening(np.add), formula=_plain(dims.add), bounds=_increasing(dims.add), affine=True)
-_binary("sub", widening(np.subtract), formula=_plain(dims.sub), bounds=_sub_bounds, affine=True)
-_binary("mul", widening(np.multiply), formula=_plain(dims.mul), bounds=_mul_bounds, affine=True)
-_binary("pow", widening(_power), formula=_pow_formula)
+_unary("abs", np.abs, returns=real_of, formula=_abs_formula, bounds=_abs_bounds)
+define("sign", widening(np.sign), NUMBERS, arity=1, formula=_sign_formula)
+_ring("add", widening(np.add), formula=_plain(dims.add), bounds=_increasing(dims.add), affine=True)
+_ring("sub", widening(np.subtract), formula=_plain(dims.sub), bounds=_sub_bounds, affine=True)
+_ring("mul", widening(np.multiply), formula=_plain(dims.mul), bounds=_mul_bounds, affine=True)
+_ring("pow", widening(_power), formula=_pow_formula)
 # An integer divisor of 0 gives 0, in these ops as in their formulas.
 _binary("floordiv", widening(np.floor_divide), formula=_plain(dims.floordiv), bounds=_floordiv_bounds)
 _binary("mod", widening(np.remainder), formula=_plain(dims.mod), bounds=_mod_bounds)
@@ -159,6 +175,4 @@ define("shift_left", np.left_shift, INTEGERS, arity=2)
 define("shift_right", np.right_shift, INTEGERS, arity=2)
 
 for name, function, extreme in (("maximum", np.maximum, dims.maximum), ("minimum", np.minimum, dims.minimum)):
-    define(
-        name, widening(function), COMPUTABLE, arity=2, formula=_plain(extreme), bounds=_increasing(extreme)
-    )
+    define(name, widening(function), ORDERED, arity=2, formula=_plain(extreme), bounds=_increasing(extreme))

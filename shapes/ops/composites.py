@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from ..context import ShapeContext
-from ..dtypes import FLOATS, Array
+from ..dtypes import FLOATS, INEXACT, Array
 from ..registry import evaluation, infer_symbolic_shape
 from ..tensor import TensorType
 from .elementwise import define
-from .numerics import erf, widening
+from .numerics import erf, total_type, widening
 from .reductions import Axes, reduced
 
 
@@ -18,7 +18,7 @@ def _floats(ctx: ShapeContext, x: TensorType) -> TensorType:
 
 
 def _sum(x: Array, axes: Axes, keepdims: bool = True, *, over: float = 1) -> Array:
-    return np.asarray(x.sum(axes, np.float64, keepdims=keepdims) / np.float64(over), x.dtype)
+    return np.asarray(x.sum(axes, total_type(x.dtype), keepdims=keepdims) / np.float64(over), x.dtype)
 
 
 def _count(x: Array, axes: Axes) -> int:
@@ -30,7 +30,7 @@ def _peak(x: Array, axes: Axes) -> Array:
 
 
 define("sigmoid", widening(lambda x: 1 / (1 + np.exp(-x))), FLOATS, arity=1)
-define("stop_gradient", lambda x: x, FLOATS, arity=1)
+define("stop_gradient", lambda x: x, INEXACT, arity=1)
 
 
 @infer_symbolic_shape("gelu", elementwise=True)
@@ -46,8 +46,14 @@ def _gelu(x: Array, *, approximate: bool) -> Array:
     return np.asarray(0.5 * x * (1 + erf(x * math.sqrt(0.5))))
 
 
-@infer_symbolic_shape("mean", "logsumexp")
-def float_reduction(ctx: ShapeContext, x: TensorType, *, axes: Axes, keepdims: bool = False) -> TensorType:
+@infer_symbolic_shape("mean")
+def mean(ctx: ShapeContext, x: TensorType, *, axes: Axes, keepdims: bool = False) -> TensorType:
+    ctx.common_dtype(x, among=INEXACT)
+    return reduced(x, axes, keepdims)
+
+
+@infer_symbolic_shape("logsumexp")
+def logsumexp(ctx: ShapeContext, x: TensorType, *, axes: Axes, keepdims: bool = False) -> TensorType:
     return reduced(_floats(ctx, x), axes, keepdims)
 
 

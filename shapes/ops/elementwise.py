@@ -32,7 +32,7 @@ def define(
     accepts: Collection[DType],
     *,
     arity: int,
-    returns: DType | None = None,
+    returns: DType | Callable[[DType], DType] | None = None,
     formula: Formula | None = None,
     bounds: BoundsRule | None = None,
     affine: bool = False,
@@ -47,7 +47,9 @@ def define(
         if len(operands) != arity:
             raise ctx.error(f"{name} takes {arity} operands, got {len(operands)}")
         dtype = ctx.common_dtype(*operands, among=accepts)
-        return result_of(ctx, operands, dtype if returns is None else returns, formula, bounds, affine=affine)
+        if returns is not None:
+            dtype = returns(dtype) if callable(returns) else returns
+        return result_of(ctx, operands, dtype, formula, bounds, affine=affine)
 
     evaluation(name)(function)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import BOOL, FLOATS
+from ..dtypes import BOOL, FLOATS, INEXACT
 from .elementwise import define
 from .numerics import erf, widening
 
@@ -19,11 +19,12 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh,
     "floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "round": np.rint,
 }  # fmt: skip
+_ON_COMPLEX = {"exp", "log", "sqrt", "rsqrt", "tanh"}
 
 for name, function in _FUNCTIONS.items():
-    define(name, widening(function), FLOATS, arity=1)
+    define(name, widening(function), INEXACT if name in _ON_COMPLEX else FLOATS, arity=1)
 
-define("div", widening(np.divide), FLOATS, arity=2)
+define("div", widening(np.divide), INEXACT, arity=2)
 define("atan2", widening(np.arctan2), FLOATS, arity=2)
 define("isnan", np.isnan, FLOATS, arity=1, returns=BOOL)
 define("isinf", np.isinf, FLOATS, arity=1, returns=BOOL)

@@ -8,15 +8,16 @@ from .. import dims
 from ..contents import flag, truth
 from ..context import ShapeContext
 from ..dims import Condition, Dim
-from ..dtypes import BOOL, COMPUTABLE, INTEGERS, Array
+from ..dtypes import BOOL, COMPUTABLE, INTEGERS, ORDERED, Array
 from ..registry import evaluation, infer_symbolic_shape
 from ..tensor import TensorType
 from .elementwise import define, result_of
 
 
 def _comparison(name: str, function: np.ufunc, relation: Callable[[Dim, Dim], Condition]) -> None:
+    accepts = COMPUTABLE if name in ("eq", "ne") else ORDERED
     define(
-        name, function, COMPUTABLE, arity=2, returns=BOOL, formula=lambda ctx, a, b: flag(ctx, relation(a, b))
+        name, function, accepts, arity=2, returns=BOOL, formula=lambda ctx, a, b: flag(ctx, relation(a, b))
     )
 
 

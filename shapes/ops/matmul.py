@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..context import ShapeContext
-from ..dtypes import NUMBERS
+from ..dtypes import SUMMABLE
 from ..registry import evaluation, infer_symbolic_shape
 from ..tensor import TensorType
 from .numerics import widening
@@ -12,7 +12,7 @@ from .numerics import widening
 @infer_symbolic_shape("matmul")
 def matmul(ctx: ShapeContext, a: TensorType, b: TensorType) -> TensorType:
     """``[B, M, K], [K, N] -> [B, M, N]``; the leading axes broadcast."""
-    ctx.common_dtype(a, b, among=NUMBERS)
+    ctx.common_dtype(a, b, among=SUMMABLE)
     if min(a.rank, b.rank) < 2:
         raise ctx.error(f"the operands must have rank 2 or more, got {a} and {b}")
     ctx.require_equal(a.shape[-1], b.shape[-2], what="the contracted axes")

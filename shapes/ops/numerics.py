@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array, widened
+from ..dtypes import COMPLEX, COMPLEX128, FLOAT64, FLOATS, Array, DType, widened
 
 _ERF_NODES_PER_UNIT = 64
 _ERF_LIMIT = 6  # From here on, erf is 1 in float64.
@@ -16,6 +16,11 @@ _ERF_DEGREE = 7
 
 def widen(x: Array) -> Array:
     return x.astype(widened(x.dtype), copy=False)
+
+
+def total_type(dtype: DType) -> DType:
+    """NumPy adds pairwise only along the contiguous axis; elsewhere a float32 total would drift."""
+    return FLOAT64 if dtype in FLOATS else COMPLEX128 if dtype in COMPLEX else dtype
 
 
 def widening(function: Callable[..., Any]) -> Callable[..., Array]:

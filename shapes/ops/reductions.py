@@ -8,10 +8,10 @@ import numpy as np
 from .. import contents, dims
 from ..context import ShapeContext
 from ..dims import Dim
-from ..dtypes import BOOL, FLOATS, INT64, NUMBERS, Array, DType
+from ..dtypes import BOOL, FLOATS, INT64, ORDERED, SUMMABLE, Array, DType
 from ..registry import evaluation, infer_symbolic_shape
 from ..tensor import TensorType
-from .numerics import widen, widening
+from .numerics import total_type, widen, widening
 
 Axes = tuple[int, ...]
 
@@ -45,15 +45,13 @@ def _require_elements(ctx: ShapeContext, x: TensorType, axes: Axes) -> None:
 def _accumulation(name: str, function: np.ufunc, formula: Callable[..., Dim]) -> None:
     @infer_symbolic_shape(name)
     def rule(ctx: ShapeContext, x: TensorType, *, axes: Axes, keepdims: bool = False) -> TensorType:
-        ctx.common_dtype(x, among=NUMBERS)
+        ctx.common_dtype(x, among=SUMMABLE)
         return _with_contents(ctx, x, axes, keepdims, formula)
 
     @evaluation(name)
     @widening
     def evaluate(x: Array, *, axes: Axes, keepdims: bool) -> Array:
-        # NumPy adds pairwise only along the contiguous axis; elsewhere a float32 total would drift.
-        total = np.float64 if x.dtype in FLOATS else x.dtype
-        return np.asarray(function.reduce(x, axis=axes, dtype=total, keepdims=keepdims))
+        return np.asarray(function.reduce(x, axis=axes, dtype=total_type(x.dtype), keepdims=keepdims))
 
 
 def _extreme(name: str, function: np.ufunc, formula: Callable[..., Dim], *, greatest: bool) -> None:
@@ -61,7 +59,7 @@ def _extreme(name: str, function: np.ufunc, formula: Callable[..., Dim], *, grea
     def rule(
         ctx: ShapeContext, x: TensorType, *, axes: Axes, keepdims: bool = False, allow_empty: bool = False
     ) -> TensorType:
-        ctx.common_dtype(x)
+        ctx.common_dtype(x, among=ORDERED)
         if not allow_empty:
             _require_elements(ctx, x, axes)
         return _with_contents(ctx, x, axes, keepdims, formula)
@@ -89,7 +87,7 @@ _extreme("min", np.minimum, dims.minimum, greatest=False)
 
 @infer_symbolic_shape("argmax", "argmin")
 def position_of_extreme(ctx: ShapeContext, x: TensorType, *, axis: int, keepdims: bool = False) -> TensorType:
-    ctx.common_dtype(x)
+    ctx.common_dtype(x, among=ORDERED)
     _require_elements(ctx, x, (axis,))
     return TensorType(INT64, reduced(x, (axis,), keepdims).shape)
 

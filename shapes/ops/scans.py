@@ -5,10 +5,10 @@ import numpy as np
 from .. import contents, dims
 from ..context import ShapeContext
 from ..dims import Dim
-from ..dtypes import FLOATS, INT64, NUMBERS, Array
+from ..dtypes import FLOATS, INT64, NUMBERS, SUMMABLE, Array
 from ..registry import evaluation, infer_symbolic_shape
 from ..tensor import TensorType
-from .numerics import widen, widening
+from .numerics import total_type, widen, widening
 
 _RUNNING = {"cumsum": np.add, "cumprod": np.multiply, "logcumsumexp": np.logaddexp}
 
@@ -16,7 +16,7 @@ _RUNNING = {"cumsum": np.add, "cumprod": np.multiply, "logcumsumexp": np.logadde
 def _define_running(name: str, function: np.ufunc) -> None:
     @infer_symbolic_shape(name)
     def rule(ctx: ShapeContext, x: TensorType, *, axis: int) -> TensorType:
-        ctx.common_dtype(x, among=FLOATS if function is np.logaddexp else NUMBERS)
+        ctx.common_dtype(x, among=FLOATS if function is np.logaddexp else SUMMABLE)
         if x.contents is None or x.dtype in FLOATS:
             return x.with_shape(x.shape)
         totals = map(dims.as_dim, function.accumulate(x.contents, axis=axis).flat)
@@ -25,8 +25,7 @@ def _define_running(name: str, function: np.ufunc) -> None:
     @evaluation(name)
     @widening
     def evaluate(x: Array, *, axis: int) -> Array:
-        total = np.float64 if x.dtype in FLOATS else x.dtype  # A float32 total would drift.
-        return np.asarray(function.accumulate(x, axis=axis, dtype=total))
+        return np.asarray(function.accumulate(x, axis=axis, dtype=total_type(x.dtype)))
 
 
 for name, function in _RUNNING.items():

@@ -4,7 +4,7 @@ import numpy as np
 
 from .. import contents
 from ..context import ShapeContext
-from ..dtypes import Array
+from ..dtypes import COMPLEX, Array
 from ..registry import evaluation, infer_symbolic_shape
 from ..tensor import TensorType, shape_text
 from .indexing import checked_key, gather
@@ -31,6 +31,8 @@ def scatter(
     """
     if combine is not None and combine not in _COMBINATIONS:
         raise ctx.error(f"updates cannot be combined by {combine!r}")
+    if combine in ("max", "min") and x.dtype in COMPLEX:
+        raise ctx.unsupported(f"the type {x.dtype.name} is not supported")
     if updates.dtype != x.dtype:
         raise ctx.error(f"the updates must have the type of {x}, got {updates}")
     result = x.with_shape(x.shape)

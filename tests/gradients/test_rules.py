@@ -39,6 +39,17 @@ CASES = {
     **{name: (op(name, axes=(1, 2), epsilon=0.1), CUBE) for name in ("layer_norm", "rms_norm")},
     **{name: (op(name, axis=1), CUBE) for name in ("cumsum", "cumprod", "logcumsumexp")},
     "stop_gradient": (lambda x: x * x.apply("stop_gradient"), X),
+    "complex parts": (
+        lambda z, x: (ops.complex(z.imag, x), z.real, z.conj(), np.angle(z), abs(z)),
+        X + 1j * ROW,
+        ROW,
+    ),
+    "complex functions": (
+        lambda z, x: (z**z / x, np.tanh(z) * np.log(z), z.prod(1), z @ z.T),
+        X + 1j * ROW,
+        ROW,
+    ),
+    "complex totals": (lambda z: z.cumprod(1), X + 1j * ROW),
     "acosh": (np.acosh, FRACTIONS + 1),
     "approximate gelu": (op("gelu", approximate=True), X),
     "unbiased variance": (lambda x: x.var(1, ddof=1, keepdims=True), X),
@@ -75,7 +86,9 @@ def test_op(name):
     check(*CASES[name])
 
 
-@pytest.mark.parametrize("name", ["cumprod of zeros", "labels", "slices", "take", "ties of many"])
+@pytest.mark.parametrize(
+    "name", ["cumprod of zeros", "labels", "slices", "take", "ties of many", "complex totals"]
+)
 def test_op_as_kernels(kernel_device, name):
     check(*CASES[name], orders=1, device=kernel_device)
 

@@ -202,10 +202,10 @@ def written_through_a_view(x):
         (lambda x: x.__iadd__(1), dimfuse.TraceError, "cannot write to its argument"),
         (lambda x: np.zeros((3, 4)).__iadd__(x), dimfuse.TraceError, "cannot be written to a NumPy array"),
         (written_through_a_view, dimfuse.TraceError, "shares memory"),
-        (lambda x: x[x > 0], dimfuse.UnsupportedError, "indexing by a mask"),
+        (lambda x: x[x.sum() > 0], dimfuse.UnsupportedError, "indexing by a 0-d mask"),
         (lambda x: np.median(x), dimfuse.UnsupportedError, r"cannot trace median \(.*test_jit\.py"),
         (lambda x: x.tobytes(), dimfuse.UnsupportedError, r"cannot trace .*tobytes"),
-        (lambda x: x.astype(complex), dimfuse.UnsupportedError, "complex128"),
+        (lambda x: x.astype("M8[s]"), dimfuse.UnsupportedError, "datetime64"),
     ],
 )
 def test_what_cannot_be_traced_is_refused(function, error, message):

@@ -11,12 +11,12 @@ from dimfuse import jit, ops
 from dimfuse.runtime.dispatch import Dispatcher
 from dimfuse.shapes import dims
 from dimfuse.shapes.builder import GraphBuilder
-from dimfuse.shapes.dtypes import BFLOAT16, BOOL, COMPUTABLE, FLOAT16, FLOATS, HALVES, INTEGERS
+from dimfuse.shapes.dtypes import BFLOAT16, BOOL, FLOAT16, FLOATS, HALVES, INTEGERS, ORDERED
 from dimfuse.shapes.errors import ShapeError
 from dimfuse.shapes.registry import op_named, op_names
 from dimfuse.shapes.tensor import TensorType
 
-TYPES = sorted(COMPUTABLE, key=str)
+TYPES = sorted(ORDERED, key=str)
 BINARY = {
     *(
         "add",
@@ -35,6 +35,7 @@ BINARY = {
     *("and", "or", "xor", "shift_left", "shift_right", "eq", "ne", "lt", "le", "gt", "ge"),
 }
 UNARY = {op for op in op_names() if op_named(op).elementwise} - BINARY - {"cast", "narrow", "where", "gelu"}
+UNARY -= {"complex", "real", "imag", "angle", "conj"}  # See test_complex.py.
 CORRECTLY_ROUNDED = {
     *("add", "sub", "mul", "sqrt", "neg", "abs", "sign", "floor", "ceil", "trunc", "round", "where"),
     *("floordiv", "mod", "truncdiv", "fmod", "maximum", "minimum", "cast"),

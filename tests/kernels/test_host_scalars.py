@@ -6,7 +6,7 @@ import pytest
 
 from dimfuse import jit
 from dimfuse.runtime.arrays import describe
-from dimfuse.shapes.dtypes import BOOL, COMPUTABLE, FLOATS
+from dimfuse.shapes.dtypes import BOOL, FLOATS, ORDERED
 from support.kernels import Checked, sample
 
 
@@ -20,7 +20,7 @@ def extremes(dtype):
 
 
 def test_every_type_arrives_exactly(kernel_device):
-    dtypes = sorted(COMPUTABLE, key=str)
+    dtypes = sorted(ORDERED, key=str)
     spread = jit(lambda *scalars: [np.broadcast_to(x, (3,)) for x in scalars], device=kernel_device)
     for k in range(5):
         scalars = [dtype.type((extremes(dtype) * 3)[k]) for dtype in dtypes]

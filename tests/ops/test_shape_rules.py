@@ -128,13 +128,14 @@ NORMALIZATIONS = {
     ),
 }
 TESTED_SINGLY = """not where cast narrow argmax argmin matmul reshape transpose broadcast_to slice
-    concat gather constant weight from_dims iota
+    concat gather constant weight from_dims iota reduce_as linear_scan
     scatter cumsum cumprod logcumsumexp argsort conv conv_transpose pool_max pool_sum
-    attention packed_conv depthwise_conv unfold"""
+    complex real imag angle conj stop_gradient attention packed_conv depthwise_conv unfold
+    top_k recurrence reduce_as"""
 
 
 def test_every_core_op_is_tested():
-    assert op_names() - {"opaque"} == {
+    assert {name for name in op_names() if name != "opaque" and not op_named(name).on_host} == {
         *UNARY,
         *BINARY,
         *BITWISE,

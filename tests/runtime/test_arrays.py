@@ -71,7 +71,8 @@ def test_what_is_no_array_is_refused(argument, message):
     [
         (lambda x: x.to_sparse(), "only dense"),
         (lambda x: x.to("meta"), "on meta"),
-        (lambda x: x.cfloat(), "complex64 are not supported"),
+        (lambda x: x.to(pytest.importorskip("torch").float8_e5m2), "float8_e5m2 are not supported"),
+        (lambda x: x.cfloat().conj(), "resolve_conj"),
         (lambda x: x.cfloat().conj().imag, "resolve_neg"),
     ],
 )

@@ -42,6 +42,8 @@ _SAME_NAME = """neg abs sign exp expm1 erf log log1p log2 log10 sqrt rsqrt sin c
     sigmoid matmul"""
 OPS = {
     **{name: getattr(torch, name) for name in _SAME_NAME.split()},
+    **{name: getattr(torch, name) for name in ("complex", "real", "imag", "angle")},
+    "conj": torch.conj_physical,
     "stop_gradient": torch.detach,
     "mod": torch.remainder,
     "floordiv": lambda a, b: torch.floor(a / b),

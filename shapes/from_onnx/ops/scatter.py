@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ... import dims, idioms
+from ...dtypes import COMPLEX
 from ...graph import Value
 from ..call import Call
 from ..registry import translates
@@ -12,6 +13,8 @@ from .indexing import coordinates_along, index_columns, index_depth
 
 def _scattered(node: Call, x: Value, updates: Value, indices: Sequence[Value], reduction: str) -> Value:
     node.choice(reduction, "the reduction", "none", "add", "mul", "max", "min", "mean")
+    if reduction in ("max", "min") and x.dtype in COMPLEX:
+        return node.like(x)
     if reduction != "mean":
         return node.emit(
             "scatter", x, updates, *indices, combine=None if reduction == "none" else reduction, wrap=True

@@ -4,7 +4,7 @@ import numpy as np
 
 from ... import contents, dims, idioms, selections
 from ...dims import Dim
-from ...dtypes import BOOL, COMPUTABLE, FLOAT32, FLOATS, INT64
+from ...dtypes import BOOL, FLOAT32, FLOATS, INT64, ORDERED
 from ...graph import Value
 from ...ops.numerics import widen
 from ..call import Call
@@ -12,7 +12,7 @@ from ..registry import translates
 
 
 def _is_computed(node: Call, x: Value) -> bool:
-    return not node.shapes_only and x.dtype in COMPUTABLE
+    return not node.shapes_only and x.dtype in ORDERED
 
 
 def _count_of_true(node: Call, x: Value, stem: str) -> Dim:

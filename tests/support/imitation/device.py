@@ -106,7 +106,7 @@ def check_launch(step, limits):
 
 
 def _check_same(position, ours, theirs):
-    bits = f"u{ours.itemsize}"
+    bits = f"V{ours.itemsize}"
     differs = ours.view(bits) != theirs.view(bits)
     if differs.any():
         index = tuple(np.argwhere(differs)[0].tolist())
