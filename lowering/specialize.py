@@ -104,27 +104,26 @@ def _gather_indices(node: Node) -> dict[int, Shape]:
 
 
 def _factor_reshapes(graph: Graph, case: Case) -> None:
-    """Where a reshape splits `c` into 32 groups, rename `c` to ``32 * part``."""
+    """Where a reshape splits `c` into 32 groups, or merges those, rename `c` to ``32 * part``."""
+
+    def quotients(value: Value) -> set[Dim]:
+        return set().union(*(case.normalize(dim).atoms(dims.FloorDiv) for dim in value.shape))
+
     for node in graph.nodes:
-        if node.op != "reshape":
-            continue
-        for dim in node.output.shape:
-            # A quotient that the operand has too, such as the height after pooling, splits nothing.
-            passed = (case.normalize(size).atoms(dims.FloorDiv) for size in node.inputs[0].shape)
-            for quotient in sorted(
-                case.normalize(dim).atoms(dims.FloorDiv).difference(*passed), key=dims.to_text
-            ):
-                numerator, divisor = quotient.args
-                for factor in Mul.make_args(numerator):
-                    if (
-                        isinstance(factor, Symbol)
-                        and case.normalize(factor) == factor
-                        and factor not in dims.symbols_of(divisor)
-                        and case.decide(dims.ge(divisor, 1))
-                        and case.decide(dims.eq(dims.mod(factor, divisor), 0))
-                    ):
-                        case.factor(factor, divisor)
-                        break
+        # One that is on both sides, such as the height after pooling, needs to divide nothing.
+        changed = quotients(node.inputs[0]) ^ quotients(node.output) if node.op == "reshape" else ()
+        for quotient in sorted(changed, key=dims.to_text):
+            numerator, divisor = quotient.args
+            for factor in Mul.make_args(numerator):
+                if (
+                    isinstance(factor, Symbol)
+                    and case.normalize(factor) == factor
+                    and factor not in dims.symbols_of(divisor)
+                    and case.decide(dims.ge(divisor, 1))
+                    and case.decide(dims.eq(dims.mod(factor, divisor), 0))
+                ):
+                    case.factor(factor, divisor)
+                    break
 
 
 def _name_long_concats(graph: Graph, case: Case) -> None:
