@@ -44,10 +44,9 @@ class Tile(NamedTuple):
     def threads(self) -> int:
         return self.warps_down * self.warps_across * WARP
 
-    def shared_bytes(self, steps: int) -> int:
-        """Its operands, and later its sums in the same place."""
-        operands = min(self.stages, steps) * (self.pixels + self.filters) * _STEP_BYTES + _STAGE_ALIGNMENT
-        return max(operands, 4 * (self.pixels * self.filters + _SUM_PADDING * max(self.pixels, self.filters)))
+    @property
+    def suits_groups(self) -> bool:
+        return self.warps_down % 4 == 0 and self.filters // self.warps_across % 64 == 0
 
 
 class _Tiles(NamedTuple):
@@ -117,7 +116,7 @@ class TileScheduler:
             grid=(self._count(tile, pixels) * parts, 1),
             block=(tile.threads, 1),
             cluster=parts,
-            shared_bytes=tile.shared_bytes(self._steps),
+            shared_bytes=self._shared_bytes(tile, limits),
             scalars=(parts,),
         )
         return [launch]
@@ -141,9 +140,19 @@ class TileScheduler:
     def _fitting(self, tiles: tuple[Tile, ...], limits: DeviceLimits) -> Tile:
         """The widest tile that wastes at most a quarter of its filters."""
         staged = (tile._replace(stages=stages) for tile in tiles for stages in range(tile.stages, 1, -1))
-        fitting = [tile for tile in staged if tile.shared_bytes(self._steps) <= limits.shared_bytes_per_block]
+        fitting = [
+            tile for tile in staged if self._shared_bytes(tile, limits) <= limits.shared_bytes_per_block
+        ]
         useful = (tile for tile in fitting if 3 * round_up(self._filters, tile.filters) <= 4 * self._filters)
         return next(useful, min(fitting, key=lambda tile: tile.filters))
+
+    def _shared_bytes(self, tile: Tile, limits: DeviceLimits) -> int:
+        """Its operands, and later its sums in the same place."""
+        rows = min(tile.stages, self._steps) * (tile.pixels + tile.filters)
+        if self._dtype == FLOAT32 and _units(self._dtype, tile, limits) is Units.GROUP:
+            rows += 2 * tile.filters  # Their low parts, for two steps.
+        sums = tile.pixels * tile.filters + _SUM_PADDING * max(tile.pixels, tile.filters)
+        return max(rows * _STEP_BYTES + _STAGE_ALIGNMENT, sums * FLOAT32.itemsize)
 
     def _count(self, tile: Tile, pixels: int) -> int:
         return ceil_div(pixels, tile.pixels) * self._groups * ceil_div(self._filters, tile.filters)
@@ -154,12 +163,8 @@ def _runs_along(axis: Axis, store: Store) -> bool:
 
 
 def _units(dtype: DType, tile: Tile, limits: DeviceLimits) -> Units:
+    if limits.capability == (9, 0) and tile.suits_groups:
+        return Units.GROUP
     if dtype == FLOAT32:  # It takes three products, and only data centre GPUs do those faster than one FMA.
         return Units.WARP if limits.capability in ((8, 0), (9, 0), (10, 0)) else Units.SCALAR
-    if (
-        limits.capability == (9, 0)
-        and tile.warps_down % 4 == 0
-        and tile.filters // tile.warps_across % 64 == 0
-    ):
-        return Units.GROUP
     return Units.SCALAR if dtype == BFLOAT16 and limits.capability < (8, 0) else Units.WARP

@@ -1,101 +1,6 @@
 // A convolution as a product of windows and filters. A block makes a tile of pixels by filters. It goes through the
 // depth in steps of 128 bytes, which are copied from the image to shared memory several steps ahead of their use.
 
-// The place of vector `vector` of a row. The swizzle spreads that vector of 8 rows over all banks.
-DEVICE unsigned swizzled(unsigned row, unsigned vector) { return row * 128 + (vector ^ row % 8) * 16; }
-
-enum class Units { scalar, warp, group };  // Multiply-adds; or tensor cores, driven by one warp or by four.
-
-// A warp's sums, as tensor cores hold them: `Down` by `Across` matrices of 16 pixels by 8 filters.
-// Those of a column start `Apart` pixels apart.
-template <class T, int Down, int Across, int Apart, Units By>
-struct WarpSums {
-  static constexpr bool Split = By != Units::scalar && same<T, float>, Grouped = By == Units::group && HAS_GROUP_MMA;
-  float sums[Down][Across][4] = {};
-  float corrections[Split ? Down : 1][Across][4] = {};
-
-  // An infinite operand has NaN for its low part, which must not spoil an infinite sum.
-  DEVICE float total(int i, int j, int k) const {
-    if constexpr (Split) return isinf(sums[i][j][k]) ? sums[i][j][k] : sums[i][j][k] + corrections[i][j][k];
-    else return sums[i][j][k];
-  }
-
-  template <class Work>
-  DEVICE void add_step(const uint8* windows, const uint8* filters, unsigned lane, Work meanwhile) {
-    if constexpr (Grouped) {
-      pin_sums();
-      begin_group_mma();
-      EACH(pair, 4) EACH(i, Down)
-        group_mma<same<T, BFloat>>(sums[i], {windows, i * Apart * 128u + pair * 32u}, {filters, pair * 32u}, true);
-      commit_group_mma();
-      meanwhile();
-      wait_group_mma();
-      pin_sums();
-    } else if constexpr (By != Units::scalar) {
-      EACH(pair, 4) {
-        unsigned a[Down][4], b[Across / 2][4];
-        EACH(i, Down) load_matrices<false>(a[i], windows + i * Apart * 128 + swizzled(lane % 16, 2 * pair + lane / 16));
-        EACH(j, Across / 2)
-          load_matrices<false>(b[j], filters + j * 16 * 128 + swizzled(lane % 8 + lane / 16 * 8, 2 * pair + lane / 8 % 2));
-        if (pair == 0) meanwhile();
-        if constexpr (Split) multiply_floats(a, b);
-        else multiply_halves(a, b);
-      }
-    } else {
-      meanwhile();
-      EACH_ROLLED(vector, 8) multiply_by_lane(windows, filters, vector, lane);
-    }
-  }
-
- private:
-  DEVICE void pin_sums() {
-    EACH(i, Down) EACH(j, Across) EACH(l, 4) pin(sums[i][j][l]);
-  }
-
-  DEVICE void multiply_halves(const unsigned (&a)[Down][4], const unsigned (&b)[Across / 2][4]) {
-    EACH(i, Down) EACH(j, Across) {
-      const unsigned b0 = b[j / 2][j % 2 * 2], b1 = b[j / 2][j % 2 * 2 + 1];
-      if constexpr (same<T, Half>) mma_half(sums[i][j], a[i], b0, b1);
-      else mma_bfloat(sums[i][j], a[i], b0, b1);
-    }
-  }
-
-  // Each float is two TF32 numbers, and the product of the two low ones is below the precision of float32.
-  // Tensor cores truncate their sums, so the leading products are added up outside them.
-  DEVICE void multiply_floats(unsigned (&a)[Down][4], unsigned (&b)[Across / 2][4]) {
-    unsigned a_low[Down][4], b_low[Across / 2][4];
-    EACH(i, Down) split(a[i], a_low[i]);
-    EACH(j, Across / 2) split(b[j], b_low[j]);
-    EACH(i, Down) EACH(j, Across) {
-      const int k = j % 2 * 2;
-      float leading[4] = {};
-      mma_tf32(corrections[i][j], a_low[i], b[j / 2][k], b[j / 2][k + 1]);
-      mma_tf32(leading, a[i], b[j / 2][k], b[j / 2][k + 1]);
-      mma_tf32(corrections[i][j], a[i], b_low[j / 2][k], b_low[j / 2][k + 1]);
-      EACH(l, 4) sums[i][j][l] += leading[l];
-    }
-  }
-
-  static DEVICE void split(unsigned (&high)[4], unsigned (&low)[4]) {
-    EACH(l, 4) {
-      const float whole = bit_cast<float>(high[l]);
-      high[l] = (high[l] + 0x1000u) & 0xffffe000u;
-      low[l] = bit_cast<unsigned>(whole - bit_cast<float>(high[l]));
-    }
-  }
-
-  DEVICE void multiply_by_lane(const uint8* windows, const uint8* filters, unsigned vector, unsigned lane) {
-    constexpr int V = 16 / sizeof(T);
-    float a[Down][2][V];
-    EACH(i, Down) EACH(h, 2) unstash<T>(a[i][h], windows + swizzled(i * Apart + h * 8 + lane / 4, vector), 0);
-    EACH(j, Across) EACH(k, 2) {
-      float b[V];
-      unstash<T>(b, filters + swizzled(j * 8 + lane % 4 * 2 + k, vector), 0);
-      EACH(i, Down) EACH(h, 2) EACH(l, V) sums[i][j][2 * h + k] = fmaf(a[i][h][l], b[l], sums[i][j][2 * h + k]);
-    }
-  }
-};
-
 // The sizes of a layer, which are known when it is compiled.
 template <class Element, unsigned GroupCount, unsigned FiltersInGroup, unsigned WindowLength>
 struct Layer {
@@ -147,10 +52,13 @@ struct ConvolutionTile {
     EACH(stage, Stages - 1) start_step(first + stage, stage);
     _Pragma("unroll 1") for (unsigned step = first, stage = 0; step < end; ++step) {
       wait_copies<Stages - 2>();
+      const uint8* const operands = stages + stage * StageBytes;
+      uint8* const lows = stages + least<unsigned>(Stages, Steps) * StageBytes + step % 2 * Filters * 128;
+      if constexpr (Sums::Grouped && Sums::Split) EACH(k, Filters * 8 / Threads)
+        Sums::split_filters(operands + Pixels * 128 + own_vector(k), lows + own_vector(k));
       if constexpr (Sums::Grouped) publish_to_group_mma();
       __syncthreads();
-      const uint8* const operands = stages + stage * StageBytes;
-      mine.add_step(operands + (Sums::Grouped ? top / 64 * 64 : top) * 128, operands + (Pixels + left) * 128, lane,
+      mine.add_step(operands + top * 128, operands + (Pixels + left) * 128, lows + left * 128, lane,
                     [&] { start_step(step + Stages - 1, stage ? stage - 1 : Stages - 1); });
       stage = stage + 1 < Stages ? stage + 1 : 0;
     }
@@ -203,6 +111,9 @@ struct ConvolutionTile {
     return reinterpret_cast<Cell<float, V>*>(shared_memory() + 4 * (line * Pitch + along));
   }
 
+  // Where the vectors lie that this thread copies.
+  static DEVICE unsigned own_vector(int k) { return k * Threads * 16 + swizzled(threadIdx.x / 8, threadIdx.x % 8); }
+
   // Rows beyond the last repeat it, which costs no test in each step.
   template <int Rows, class Source>
   DEVICE void copy(uint8* target, Source source, Index first, Index count, unsigned step) const {
@@ -210,7 +121,7 @@ struct ConvolutionTile {
     const bool exists = Layer::Depth % Step == 0 || position < Layer::Depth;
     EACH(k, Rows * 8 / Threads) {
       const Place<T> from = source(group, least<Index>(first + row + k * Threads / 8, count - 1), position);
-      copy_async<16>(target + k * Threads * 16 + swizzled(row, vector), from.address, from.inside && exists);
+      copy_async<16>(target + own_vector(k), from.address, from.inside && exists);
     }
   }
 
