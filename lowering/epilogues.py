@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from ..shapes import dims
 from ..shapes.dtypes import HALVES, DType, widened
 from ..shapes.signature import ALIGNMENT
@@ -50,31 +52,41 @@ def _absorbing(space: Workspace, product: Matmul, loop: Loop) -> Matmul | None:
     total, relu = _without_relu(store.value, dtype)
     row = space.indexing.divide(store.offset, product.n)
     column = Index.combination([(store.offset, dims.ONE), (row, dims.neg(product.n))])
-    parts: dict[str, Buffer] = {}
-    for term in _summands(total, dtype):
-        if not isinstance(term, Load) or term.buffer.by_value:
-            return None
-        if term.buffer is not product.out and term.offset is column and "bias" not in parts:
-            parts["bias"] = term.buffer
+    terms = _summands(total, dtype)
+    own = Load.of(product.out, store.offset)
+    if terms.count(own) != 1:
+        return None
+    both = replace(product, out=store.buffer, relu=relu, nodes=product.nodes | loop.nodes)
+    for term in terms:
+        if term is own:
             continue
-        role = "product" if term.buffer is product.out else "addend"
-        if role in parts or term.offset is not store.offset or term.dtype != dtype:
+        if not both.bias and (bias := _as_bias(space.memory, product, term, column)):
+            both = replace(both, bias=bias)
+        elif not both.addend and (addend := _buffer_at(term, store.offset)) and addend.dtype == dtype:
+            both = replace(both, addend=addend)
+        else:
             return None
-        parts[role] = term.buffer
-    bias, addend, nodes = parts.get("bias"), parts.get("addend"), product.nodes | loop.nodes
-    if "product" not in parts or (bias and not (bias := _in_type(space.memory, bias, dtype))):
-        return None
-    return replace(product, out=store.buffer, bias=bias, addend=addend, relu=relu, nodes=nodes)
+    return both
 
 
-def _in_type(memory: Memory, bias: Buffer, dtype: DType) -> Buffer | None:
-    """cuBLAS wants a bias of the result's type. Rounding it loses no more than rounding the product would."""
-    if bias.dtype == dtype:
-        return bias
-    array = memory.constants.get(bias)
-    if array is None or bias.dtype != widened(dtype) or not fits(array, dtype):
+def _buffer_at(term: Expr, offset: Index) -> Buffer | None:
+    return (
+        term.buffer if isinstance(term, Load) and term.offset is offset and not term.buffer.by_value else None
+    )
+
+
+def _as_bias(memory: Memory, product: Matmul, term: Expr, column: Index) -> Buffer | None:
+    """cuBLAS wants a vector of the result's type. To round it loses no more than to round the product."""
+    dtype, array = product.out.dtype, None
+    if buffer := _buffer_at(term, column):
+        if buffer.dtype == dtype:
+            return buffer
+        array = memory.constants.get(buffer)
+    elif isinstance(term, Constant) and product.n.is_Integer:
+        array = np.full(int(product.n), term.value, term.dtype)
+    if array is None or not fits(array, dtype):
         return None
-    rounded = memory.allocate(dtype, memory.sizes[bias])
+    rounded = memory.allocate(dtype, dims.as_dim(array.size))
     memory.constants[rounded] = array.astype(dtype)
     return rounded
 

@@ -121,7 +121,8 @@ class StepMaker:
     def _origin(self, nodes: frozenset[Node], not_fused: tuple[str, ...]) -> Origin:
         # A view of a constant may be shared by all layers, and would bring the name of the first to each.
         telling = [node for node in nodes if node.output not in self._constants] or nodes
-        sources = dict.fromkeys(node.source for node in sorted(telling, key=self._order.__getitem__))
+        in_order = sorted(telling, key=self._order.__getitem__)
+        sources = dict.fromkeys(source for node in in_order for source in (node.source, *node.replaced))
         return Origin(sources=tuple(sources), not_fused=not_fused)
 
 

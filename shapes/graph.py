@@ -101,6 +101,7 @@ class Node:
     source: Source
     on_host: bool = False  # It is no part of any kernel: control flow, a read-back, or an op of the host.
     binds: tuple[Symbol, ...] = ()  # The data sizes that are known once it has run.
+    replaced: tuple[Source, ...] = ()  # For reports: of the nodes that a rewrite made into this one.
 
     @property
     def output(self) -> Value:

@@ -146,7 +146,7 @@ class _Finder:
 
     def _attention(self, first: Node, formula: list[Node], weights: _Weights, last: Node) -> tuple[Node, ...]:
         builder = GraphBuilder(facts=self._graph.facts)
-        with builder.at(next(node.source for node in weights.nodes if node.op in ("softmax", "exp"))):
+        with builder.at(first.source):
             types = first.output.dtype, last.output.dtype
             dtype = FLOAT32 if set(types) == HALVES else max(types, key=lambda dtype: dtype.itemsize)
             operands = first.inputs[0], flipped(builder, first.inputs[1]), last.inputs[1]
@@ -157,7 +157,11 @@ class _Finder:
             result = idioms.cast(builder, scores.attend(value, weights.zeros), last.output.dtype)
             if result.shape != last.output.shape:
                 result = builder.add("broadcast_to", result, shape=last.output.shape)
-        *nodes, final = builder.finish([result]).nodes
+        replaced = tuple(node.source for node in (*formula, *weights.nodes, last))
+        made = builder.finish([result]).nodes
+        *nodes, final = (
+            replace(node, replaced=replaced) if node.op == "attention" else node for node in made
+        )
         return *nodes, replace(final, outputs=last.outputs)
 
     def _replay(self, scores: Scores, first: Node, formula: list[Node], weights: _Weights) -> None:

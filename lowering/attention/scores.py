@@ -53,11 +53,18 @@ def unscaled(x: Formula) -> tuple[Formula, list[Expr]]:
     """Exporters scale the queries and the keys. Scaling their products instead saves a copy of each."""
     match bare(x.body):
         case Apply(op="mul" | "div" as op, operands=(first, second)):
-            for load, number in [(first, second), (second, first)][: 2 if op == "mul" else 1]:
-                if isinstance(load := bare(load), Load) and load.dtype == x.body.dtype and not number.axes:
+            for rest, number in [(first, second), (second, first)][: 2 if op == "mul" else 1]:
+                if not number.axes and _is_stored_as(rest := bare(rest), x.body.dtype):
+                    body = rest if rest.dtype == x.body.dtype else Apply(x.body.dtype, "narrow", (rest,))
                     scale = _wide(number) if op == "mul" else _inverse(number)
-                    return Formula(x.shape, load, x.nodes), [scale]
+                    return Formula(x.shape, body, x.nodes), [scale]
     return x, []
+
+
+def _is_stored_as(x: Expr, dtype: DType) -> bool:
+    """Whether it is a load, perhaps with a bias: then it fits `dtype` without its scale too."""
+    parts = map(bare, x.operands) if isinstance(x, Apply) and x.op == "add" else [x]
+    return any(isinstance(part, Load) and part.dtype == dtype for part in parts)
 
 
 def is_monotone(score: Expr) -> bool:

@@ -71,6 +71,11 @@ def test_other_readers_keep_their_kernel(kernel_device, function):
     assert len(Checked(function, kernel_device)(sample((6, 6)), sample((6, 6), seed=1), sample(6))) == 2
 
 
+def test_a_bias_that_is_the_same_in_every_column(kernel_device):
+    w, b = sample((8, 16)), np.full(16, 1.5, np.float32)
+    assert Checked(lambda x: x @ w + b, kernel_device)(sample((5, 8))) == ["1 x [5, 8] @ [8, 16] + bias"]
+
+
 def test_a_bias_stays_with_the_kernel_that_follows_anyway():
     arguments = dense(5, 7), dense(7, 9), dense(9)
     product, _ = Planned(lambda x, w, b: np.tanh(x @ w + b), *arguments).plan(*arguments).steps
