@@ -34,7 +34,8 @@ struct WarpSums {
   template <class Work>
   DEVICE void add_step(const uint8* windows, const uint8* filters, const uint8* lows, unsigned lane, Work meanwhile) {
     if constexpr (Grouped && Split) {
-      EACH(i, Down) multiply_floats_in_group(i, windows + i * Apart * 128, filters, lows, lane, [&] { if (i == 0) meanwhile(); });
+      EACH(i, Down)
+        multiply_floats_in_group(i, windows + i * Apart * 128, filters, lows, lane, [&] { if (i == 0) meanwhile(); });
     } else if constexpr (Grouped) {
       windows -= threadIdx.x / 32 % 4 * 16 * 128;  // To those of the group's first warp.
       EACH(i, Down) pin_all(sums[i]);
