@@ -54,7 +54,7 @@ def _absorbing(space: Workspace, product: Matmul, loop: Loop) -> Matmul | None:
     column = Index.combination([(store.offset, dims.ONE), (row, dims.neg(product.n))])
     terms = _summands(total, dtype)
     own = Load.of(product.out, store.offset)
-    if terms.count(own) != 1:
+    if [term for term in terms if isinstance(term, Load) and term.buffer is product.out] != [own]:
         return None
     both = replace(product, out=store.buffer, relu=relu, nodes=product.nodes | loop.nodes)
     for term in terms:
