@@ -8,7 +8,7 @@ from dimfuse._text import NO_CLOSED_FORM
 from dimfuse.shapes import dims
 from dimfuse.shapes.dims import Dim
 from dimfuse.shapes.dtypes import INTEGERS
-from dimfuse.shapes.frontend import Region, Translation
+from dimfuse.shapes.frontend import Region, Translation, Unknown
 from dimfuse.shapes.graph import Value
 
 _MAX_STEPS = 100
@@ -47,8 +47,10 @@ class Lineage:
         return rows + [("...", "")] * bool(pending)
 
     def _places(self, name: str) -> Iterator[_Place]:
-        x = self._tensors.get(name)
-        if isinstance(x, Value):
+        item = self._tensors.get(name)
+        if item is None or isinstance(item, Unknown):
+            return
+        for x in [item] if isinstance(item, Value) else item.members:
             for axis, dim in enumerate(x.shape):
                 yield _Place(self._simplify(dim), name, "axis", axis)
             if x.type.contents is not None and x.dtype in INTEGERS:

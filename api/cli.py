@@ -44,7 +44,9 @@ def _print_version(wanted: bool) -> None:
 
 
 # Files are checked as they are opened: one that cannot be read is an error (1), not bad usage (2).
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file.", readable=False)]
+ModelPath = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="An ONNX file, or a Paddle program.", readable=False)
+]
 Dims = Annotated[
     list[str] | None,
     typer.Option("--dim", metavar="NAME=N", help="The size of an input dim. Others get a size near 64."),
@@ -88,7 +90,9 @@ def _options(
 def infer(
     model: ModelPath,
     every: Annotated[bool, typer.Option("--all", help="List every tensor.")] = False,
-    output: Annotated[Path | None, _output("OUT.onnx", "Write the model with its shapes filled in.")] = None,
+    output: Annotated[
+        Path | None, _output("OUT.onnx", "Write an ONNX model with its shapes filled in.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every shape and condition as JSON.")] = False,
     dim: Annotated[list[str] | None, _repeated("--dim", "NAME=N", "Fix the size of an input dim.")] = None,
     rename: Annotated[list[str] | None, _repeated("--rename", "OLD=NEW", "Rename an input dim.")] = None,
@@ -128,7 +132,7 @@ def check(
         typer.Option("--inputs", metavar="IN.npz", help="Values for some or all inputs.", readable=False),
     ] = None,
 ) -> None:
-    """Compare every formula and constraint with runs in onnxruntime."""
+    """Compare every formula and constraint of an ONNX model with runs in onnxruntime."""
     from dimfuse._check import run_check
     from dimfuse.files import read_arrays
     from dimfuse.report import infer

@@ -30,6 +30,10 @@ class Unknown:
 class Composite(Protocol):
     """A value that is no tensor, such as a sequence of them."""
 
+    @property
+    def members(self) -> Sequence[Value]:
+        """The tensors through which a dim may be traced."""
+
     def text(self, simplify: Callable[[Dim], Dim]) -> str: ...
 
 

@@ -28,6 +28,7 @@ class Described(NamedTuple):
 
 class _Container(ABC):
     __slots__ = ()
+    members: ClassVar[Sequence[Value]] = ()
 
     @abstractmethod
     def described(self, simplify: Simplify) -> Described: ...

@@ -14,8 +14,8 @@ PARAMETER = "parameter"
 _DIALECTS = {"0": "builtin.", "1": "", "2": "cf.", "3": "custom_op."}
 _INPUTS = ("1.data", "1.feed")
 _NAMED = (*_INPUTS, "1.fetch")
-_OVERWRITTEN = {"assign_out_": 1, "batch_norm_": None, "sync_batch_norm_": None}
-"""The operand that an op in place writes its first result to, where that is not the first."""
+_OVERWRITTEN = {"assign_out_": 1, "batch_norm_": None, "sync_batch_norm_": None, "array_pop": 0}
+"""The operand that an op writes its first result to. For other ops that end in `_`, it is the first."""
 
 
 class Step(NamedTuple):
@@ -135,7 +135,7 @@ class _Reader:
                 x for body in bodies for inner in body.steps for x in inner.overwrites if x in body.captured
             )
             return step._replace(overwrites=tuple(dict.fromkeys(changed)))
-        place = _OVERWRITTEN.get(name, 0) if name.endswith("_") else None
+        place = _OVERWRITTEN.get(name, 0 if name.endswith("_") else None)
         if place is None or not ids or place >= len(inputs) or not inputs[place]:
             return step
         visible[ids[0]] = inputs[place]  # They are one tensor from here on.

@@ -46,7 +46,7 @@ _pack = _instance(Pack, "a list of tensors")
 
 
 def _values(node: Call, given: Any, name: str) -> list[Value]:
-    return list(_pack(node, given, name).items)
+    return list(_pack(node, given, name).members)
 
 
 def _sizes(node: Call, given: Any, name: str) -> list[Dim]:
@@ -54,7 +54,7 @@ def _sizes(node: Call, given: Any, name: str) -> list[Dim]:
         flat = node.emit("reshape", given, shape=[given.type.size]) if given.rank > 1 else given
         return [] if given.type.size == 0 else node.sizes(node.whole(flat), f"its {name}")
     if isinstance(given, Pack):
-        return [node.size(node.whole(x), f"its {name}") for x in given.items]
+        return [node.size(node.whole(x), f"its {name}") for x in given.members]
     listed = given if isinstance(given, list) else [given]
     return [dims.as_dim(int(_integer(node, x, name))) for x in listed]
 

@@ -11,8 +11,8 @@ from ..graph import Value
 class Pack:
     """A `vec`: a fixed number of tensors, as one operand or result."""
 
-    items: tuple[Value, ...]
+    members: tuple[Value, ...]
 
     def text(self, simplify: Callable[[Dim], Dim]) -> str:
-        types = (x.type.with_shape(tuple(map(simplify, x.shape))) for x in self.items)
+        types = (x.type.with_shape(tuple(map(simplify, x.shape))) for x in self.members)
         return f"vec({', '.join(map(str, types))})"

@@ -65,12 +65,16 @@ def test_rms_norm(tmp_path, op):
 def test_random_ops_have_their_moments(tmp_path):
     program, dtype = Program(), np.dtype("float32")
     shape, ones = program.integers(20_000), program.op("full", shape=[20_000], value=1.0, dtype=dtype)
+    odds = program.weight("odds", np.float32([4, 0, 1]))
     outputs = (
         program.op("uniform", shape, program.number(1), program.number(3), dtype=dtype),
         program.op("gaussian", shape, mean=1.0, std=2.0, dtype=dtype),
         program.op("randint", shape, low=-1, high=2, dtype=np.dtype("int64")),
         program.op("dropout", ones, 0, program.number(0.2), is_test=False, mode="upscale_in_train"),
+        program.op("bernoulli", program.op("scale", ones, program.number(0.2))),
+        program.op("multinomial", odds, shape, replacement=True),
+        program.op("multinomial", program.op("tile", odds, program.integers(20_000, 1)), program.integers(1)),
     )
     results = dimfuse.compile(program.save(tmp_path, *outputs), "cpu")().values()
-    moments = [(2, 3**-0.5), (1, 2), (0, (2 / 3) ** 0.5), (1, 0.5)]
+    moments = [(2, 3**-0.5), (1, 2), (0, (2 / 3) ** 0.5), (1, 0.5), (0.2, 0.4), (0.4, 0.8), (0.4, 0.8)]
     np.testing.assert_allclose([(x.mean(), x.std()) for x in results], moments, atol=0.1)

@@ -27,7 +27,8 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize("name", _names())
 def test_shapes_and_values_are_paddles(folder, name):
     check_shapes(folder / f"{name}.json")
-    check_values(folder / f"{name}.json", "cpu")
+    if not name.startswith("shapes_only"):
+        check_values(folder / f"{name}.json", "cpu")
 
 
 @pytest.mark.gpu

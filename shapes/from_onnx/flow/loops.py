@@ -151,10 +151,19 @@ def _count(
     limits = [dims.maximum(x, 0) for x in (limit, own) if x is not None]
     most = dims.minimum(*limits) if limits else None
     if starts is not None and most is not None and not is_limit_hidden and (never_stops or own is not None):
-        return ctx.simplify(ctx.select(starts, most, 0))
+        return _if_started(ctx, starts, most)
     surely_starts = starts is not None and ctx.proves(starts) and not is_limit_hidden
     least = 0 if not surely_starts else 1 if most is None else dims.minimum(most, 1)
     return ctx.data_size("turns", low=least, high=most)
+
+
+def _if_started(ctx: ShapeContext, starts: Condition, turns: Dim) -> Dim:
+    """`turns`, or 0. A loop that asks the same before its first turn as after each needs no choice."""
+    if isinstance(turns, dims.Max) and 1 in turns.args:
+        plain = dims.maximum(*(x for x in turns.args if x != 1), 0)
+        if ctx.implies(starts, dims.ge(plain, 1)) and ctx.implies(dims.negate(starts), dims.eq(plain, 0)):
+            return ctx.simplify(plain)
+    return ctx.simplify(ctx.select(starts, turns, 0))
 
 
 def _turns_until_false(turn: _Turn) -> Dim | None:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ... import dims, idioms, randoms
+from ... import dims, idioms
 from ...dims import Dim
-from ...dtypes import FLOAT32, FLOAT64, INT32, INT64, INTEGERS, DType, widened
+from ...dtypes import FLOAT32, FLOAT64, INT32, INT64, INTEGERS, DType
 from ...errors import ModelError
 from ...from_numpy import Tensor
 from ...from_numpy.creation import diagonal_numbers
@@ -171,43 +171,3 @@ def sequence_mask(node: Call, lengths: Value, max_len: Dim, *, out_dtype: DType)
 def _against_positions(node: Call, comparison: str, x: Value, count: Dim) -> Value:
     column = idioms.unsqueeze(node.builder, node.cast(x, INT64), [-1])
     return node.emit(comparison, column, idioms.arange(node.builder, 0, count))
-
-
-@translates("uniform")
-def uniform(node: Call, shape: list[Dim], low: float, high: float, *, dtype: DType, seed: int = 0) -> Value:
-    unit = randoms.uniform(node.builder, shape, widened(dtype), seed or None)
-    return node.narrow((node.tensor(unit) * (high - low) + low).value, dtype)
-
-
-@translates("gaussian")
-def gaussian(node: Call, shape: list[Dim], *, mean: float, std: float, dtype: DType, seed: int = 0) -> Value:
-    unit = randoms.normal(node.builder, shape, widened(dtype), seed or None)
-    return node.narrow((node.tensor(unit) * std + mean).value, dtype)
-
-
-@translates("randint")
-def randint(node: Call, shape: list[Dim], *, low: int, high: int, dtype: DType) -> Value:
-    unit = node.tensor(randoms.uniform(node.builder, shape, FLOAT64, None))
-    return node.cast(((unit * (high - low)).astype(INT64) + low).value, dtype)
-
-
-@translates("dropout")
-def dropout(
-    node: Call,
-    x: Value,
-    seed_tensor: Value | None,
-    p: float,
-    *,
-    is_test: bool,
-    mode: str,
-    seed: int = 0,
-    fix_seed: bool = False,
-) -> tuple[Value, ...]:
-    if not 0 <= p <= 1:
-        raise node.ctx.error(f"the probability must lie between 0 and 1, got {p}")
-    upscales = node.choice(mode, "the mode", "upscale_in_train", "downgrade_in_infer") == "upscale_in_train"
-    if is_test:
-        return (x if upscales else node.emit("mul", x, 1 - p),)
-    kept = node.emit("ge", randoms.uniform(node.builder, x.shape, FLOAT32, seed if fix_seed else None), p)
-    scaled = node.emit("div", node.widen(x), 1 - p) if upscales and p < 1 else x
-    return node.narrow(node.emit("where", kept, scaled, 0), x.dtype), node.cast(kept, np.dtype(np.uint8))

@@ -44,7 +44,7 @@ def rms_norm(
     return (_normalised(node, "rms_norm", x, scale, None, epsilon, -len(normalized_shape or [1])),)
 
 
-@translates("fused_rms_norm_ext", "fast_rms_norm")
+@translates("fused_rms_norm_ext")
 def rms_norm_of_rows(node: Call, x: Value, scale: Value, *, epsilon: float) -> Value:
     return node.cast(_normalised(node, "rms_norm", x, scale, None, epsilon, -1), scale.dtype)
 

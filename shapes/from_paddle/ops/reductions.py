@@ -84,14 +84,6 @@ def position_of_extreme(
     return node.cast(place, INT64 if dtype is None else dtype)
 
 
-@translates("max_with_index", "min_with_index")
-def extreme_and_position(node: Call, x: Value, *, dim: int, keepdim: bool = False) -> tuple[Value, Value]:
-    op = node.op[:3]
-    return node.emit(op, x, axes=[dim], keepdims=keepdim), node.emit(
-        f"arg{op}", x, axis=dim, keepdims=keepdim
-    )
-
-
 @translates("p_norm")
 def p_norm(
     node: Call, x: Value, *, porder: float = 2, axis: int = -1, keepdim: bool = False, asvector: bool = False
@@ -99,6 +91,12 @@ def p_norm(
     axes = tuple(axes_of(node, x, [axis], every=asvector))
     norm: Any = np.linalg.vector_norm(node.tensor(node.widen(x)), axis=axes, keepdims=keepdim, ord=porder)
     return node.narrow(norm.value, x.dtype)
+
+
+@translates("norm")
+def normalise(node: Call, x: Tensor, *, axis: int, epsilon: float) -> tuple[Tensor, Tensor]:
+    length = ((x * x).sum(axis, keepdims=True) + epsilon).apply("sqrt")
+    return x / length, length
 
 
 @translates("frobenius_norm")

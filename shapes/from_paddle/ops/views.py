@@ -19,6 +19,10 @@ def reshape(node: Call, x: Value, shape: list[Dim]) -> Value:
     """As in ONNX, a 0 copies the input's dim. But where the input is empty it means 0."""
     if node.ctx.proves_equal(x.type.size, 0):
         return node.onnx("Reshape", x, node.vector(shape), allowzero=1)[0]
+    for axis, (dim, size) in enumerate(zip(x.shape, shape, strict=False)):
+        for other in (*x.shape[:axis], *x.shape[axis + 1 :]) if size == 0 else ():
+            copies = node.ctx.either(dims.ge(other, 1), dims.eq(dim, 0))
+            node.ctx.assume(copies, "a 0 copies a dim, which it does not if the input is empty")
     # A computed 0 can only fit an empty input, unless it copies a dim.
     is_literal = 0 not in shape and -1 not in shape and node.ctx.proves_equal(dims.mul(*shape), x.type.size)
     if is_literal and all(node.ctx.proves(dims.ge(size, 0)) for size in shape):

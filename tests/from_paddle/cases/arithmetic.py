@@ -47,7 +47,7 @@ def define(case, **_):
         "i[a,b]:-9:9",
         lambda x: [x * 3 - 1, pd.scale(x, 2.5, 1.5), x * 0.5, x / 2, x // 2],
     )
-    case("increment", "f[1]", lambda x: pd.increment(x * 2, 3.0))
+    case("increment", "f[1]", lambda x: ops.increment(x * 2, 3.0))
     case("add_n", "f[a,b] f[a,b]", lambda x, y: pd.add_n([x, y, x]))
     case("casts", "f[a,b]", lambda x: [x.astype(t) for t in ("int32", "bool", "float64", "float16", "int8")])
     case("choices", "f[a,b] f[b]", lambda x, y: [pd.where(x > y, x, y), pd.masked_fill(x, y > 0, 7.0)])
@@ -132,6 +132,45 @@ def define(case, **_):
             fn.normalize(x),
             pd.dist(x, x * x, 3),
             fn.cosine_similarity(x, x + 1),
+        ],
+    )
+    case("fused_linear", "f[a,3] f[3,2] f[2]", lambda x, w, b: ops.linear_v2(x, w, b, False))
+    case("baddbmm", "f[a,b,c] f[a,c,b] f[a,b,b]", lambda x, y, z: pd.baddbmm(z, x, y, 0.5, 2.0))
+    case("rint", "f[a,b]", lambda x: ops.rint(x))
+    case("nansum_op", "f[a,b]", lambda x: ops.nansum(x.log(), [1], x.dtype, False))
+    case(
+        "variance_ops",
+        "f[a,b+2]",
+        lambda x: [ops.var(x, [1], False, True, 2.0), ops.std(x, [], True, False, 0.0)],
+    )
+    case("norm", "f[a,b]", lambda x: ops.norm(x, 1, 0.01, False)[0])
+    case(
+        "shapes_only_special",
+        "f[2,3]:0:1",
+        lambda x: [
+            each(pd, "erfinv lgamma gammaln digamma i0 i0e i1 i1e poisson")(x),
+            pd.copysign(x, x[0]),
+            pd.nextafter(x, x[0]),
+            pd.polygamma(x, 1),
+            pd.renorm(x, 2.0, 0, 1.0),
+            fn.gumbel_softmax(x),
+            pd.gammaincc(x, x),
+            ops.fill_diagonal(x, 1.0, 0, False),
+        ],
+    )
+    case(
+        "shapes_only",
+        "f[a,b+1] f[2,3,3]",
+        lambda x, m: [
+            pd.cummax(x, 1),
+            pd.cummin(x, 0),
+            pd.inverse(m),
+            pd.linalg.det(m),
+            pd.linalg.matrix_power(m, 2),
+            pd.linalg.cholesky(m @ m.mT + pd.eye(3)),
+            pd.fft.rfft(x),
+            pd.fft.irfft(pd.fft.rfft(m)),
+            pd.fft.fft(pd.fft.rfft(m)),
         ],
     )
     case("trace", "f[a,b,c]", lambda x: [pd.trace(x), pd.trace(x, 1, 2, 0)])

@@ -9,6 +9,14 @@ from paddle.static import setitem
 size = pd.shape
 
 
+def arrays(x):
+    array, (zero, one) = pd.tensor.create_array("float32"), (pd.full([1], k, "int64") for k in (0, 1))
+    for item, position in (x, zero), (x * 2, one), (x * 3, zero):
+        pd.tensor.array_write(item, position, array)
+    before = pd.tensor.array_read(array, zero), ops.array_to_tensor(array, 1, False)
+    return before, ops.array_pop(array, -1), pd.tensor.array_length(array)
+
+
 def define(case, **_):
     case(
         "fills",
@@ -54,6 +62,11 @@ def define(case, **_):
             pd.meshgrid(v, x[0]),
         ],
     )
+    case(
+        "blanks", "f[a,b]", lambda x: [size(pd.empty(size(x))), size(pd.empty_like(x)), ops.fill(x * 2, 3.0)]
+    )
+    case("copies", "f[a,b]", lambda x: [ops.share_data(x * 2), ops.reverse(x, [0]), ops.memcpy(x, 0)])
+    case("arrays", "f[a,b]", arrays)
     case("masks", "i[a,b]:0:4", lambda i: [fn.one_hot(i, 4), fn.sequence_mask(i, 5), fn.sequence_mask(i + 1)])
 
     case(

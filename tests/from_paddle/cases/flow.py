@@ -19,6 +19,25 @@ def if_nested_on_data(x):
     return y
 
 
+def if_with_early_return(x):
+    if x.sum() > 0:
+        return x * 2
+    y = x.exp()
+    return y + 1
+
+
+def if_with_local_variable(x):
+    if x.shape[0] > 1:
+        rest = x[1:]
+        x = pd.concat([x, rest])
+    return x
+
+
+def if_on_a_count(x):
+    rows = pd.nonzero(x[:, 0] > 0).flatten()
+    return pd.gather(x, rows) if rows.shape[0] > 0 else pd.zeros([1, x.shape[1]])
+
+
 def while_on_sizes(x):
     total = x[0]
     for row in range(x.shape[0]):
@@ -82,6 +101,9 @@ class Model(pd.nn.Layer):
 def define(case, layer, **_):
     for function in (
         if_on_sizes,
+        if_with_early_return,
+        if_with_local_variable,
+        if_on_a_count,
         if_nested_on_data,
         while_on_sizes,
         while_on_data,
