@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 from ..from_onnx.blocks import MAX_NESTING
@@ -46,16 +46,12 @@ class Step(NamedTuple):
         return Source(self.op, next(iter(self.outputs), ""), location)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
 class Block:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     steps: tuple[Step, ...]
     captured: tuple[str, ...]  # The values that it reads from the regions around it.
-
-    @cached_property
-    def used(self) -> set[str]:
-        return {*self.outputs, *(name for step in self.steps for name in step.reads)}
 
 
 def read_program(program: Any) -> Block:
@@ -87,6 +83,7 @@ class _Reader:
         }
         self._names = {_name_of(op) for op in main["ops"] if op["#"] in _NAMED}
         self._ids: set[int] = set()
+        self._arguments = count(1)
 
     def block(self, region: Any, outer: Mapping[int, str], depth: int) -> Block:
         """`outer` has the name under which each visible id is read."""
@@ -95,7 +92,7 @@ class _Reader:
         block, visible = _only_block(region), dict(outer)
         # Ids of arguments are unique only among the regions around them.
         arguments = {
-            field(x, "#", int): f"argument {depth}.{k}" for k, x in enumerate(field(block, "args", list))
+            field(x, "#", int): f"argument {next(self._arguments)}" for x in field(block, "args", list)
         }
         visible.update(arguments)
         steps = []

@@ -23,7 +23,7 @@ class Surroundings(NamedTuple):
     """The region that the op lies in."""
 
     scope: Mapping[str, Any]
-    used: Collection[str]  # The values that anything in it reads.
+    live: Collection[str]
     enter: Callable[[Block, Sequence[Any]], list[Any]]  # Translates a body, under the facts of the moment.
 
 
@@ -42,8 +42,8 @@ def while_(node: Call, step: Step, around: Surroundings) -> Sequence[Any]:
     (body,) = step.bodies
     test, *states = (around.scope[name] for name in (*step.inputs, *step.overwrites))
     test = _test(node, test)
-    placeholders = _placeholders(step, states)
-    unread = {position for position in placeholders if step.outputs[position] not in around.used}
+    placeholders = _placeholders(step, states, around.live)
+    unread = {position for position in placeholders if step.outputs[position] not in around.live}
     for position, wanted in placeholders.items():
         states[position] = idioms.full(node.builder, [max(size, 0) for size in wanted.shape], 0, wanted.dtype)
     if len(unread) < len(placeholders) and isinstance(test, Value):
@@ -64,16 +64,16 @@ def while_(node: Call, step: Step, around: Surroundings) -> Sequence[Any]:
 RULES = {"if": branch, "while": while_}
 
 
-def _placeholders(step: Step, states: Sequence[Any]) -> dict[int, Declared]:
+def _placeholders(step: Step, states: Sequence[Any], live: Collection[str]) -> dict[int, Declared]:
     """A variable that is first assigned inside a Python loop starts as a tensor of some other type."""
     (body,) = step.bodies
     types = {name: x for inner in body.steps for name, x in zip(inner.outputs, inner.types, strict=False)}
-    found, used = {}, body.used
+    found = {}
     for position, (argument, state, result) in enumerate(
         zip(body.inputs, states, body.outputs[1:], strict=False)
     ):
         wanted = types.get(result)
-        if argument in used or not wanted or wanted.is_array or not isinstance(state, Value):
+        if argument in live or not wanted or wanted.is_array or not isinstance(state, Value):
             continue
         if (state.dtype, state.rank) != (wanted.dtype, len(wanted.shape)):
             found[position] = wanted

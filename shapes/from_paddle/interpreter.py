@@ -19,6 +19,7 @@ from ..origins import origins
 from . import flow, ops
 from .blocks import PARAMETER, Block, Step
 from .call import Call
+from .liveness import live_values
 from .registry import rule_for
 from .weights import Weights
 
@@ -29,33 +30,32 @@ class Interpreter:
     def __init__(self, builder: GraphBuilder, main: Block, weights: Weights, *, shapes_only: bool) -> None:
         import_all(ops)
         self.missing_ops: set[str] = set()
+        self._parameters: set[str] = set()
         self._builder, self._weights, self._shapes_only = builder, weights, shapes_only
-        self._budget = VisitBudget(_size(main))
+        self._budget, self._live = VisitBudget(_size(main)), live_values(main)
 
     def run(self, block: Block, scope: Scope) -> Scope:
         """Each result as its op made it. `scope` gets them too, and follows later changes in place."""
-        made, used = {}, block.used
+        made = {}
         for step in block.steps:
             results = self._attempt(step, block, scope)
             for position, name in enumerate(step.outputs):
                 result = results[position] if position < len(results) else None
-                if result is None and (name in used or step.overwrites):
+                if result is None and (name in self._live or name in block.outputs or step.overwrites):
                     result = Unknown(f"{step.source()}: its result {position} is not supported")
                 if result is not None:
                     made[name] = scope[name] = result
-            changed = (
-                results[len(step.outputs) :]
-                if step.bodies
-                else [scope[x] for x in step.outputs[:1] if x in scope]
-            )
-            scope.update(zip(step.overwrites, changed, strict=False))
+            if step.bodies:
+                scope.update(zip(step.overwrites, results[len(step.outputs) :], strict=True))
+            elif step.overwrites:
+                scope[step.overwrites[0]] = scope[step.outputs[0]]
         return made
 
     def _attempt(self, step: Step, block: Block, scope: Scope) -> Sequence[Any]:
         count = len(step.outputs) + len(step.overwrites) * bool(step.bodies)
         try:
             with self._builder.at(step.source()):
-                return self._translated(step, block, scope, count)
+                return self._translated(step, scope, count)
         except TooLargeError as error:
             return [Unknown(f"{step.source()}: {error}")] * count
         except UnsupportedError as error:
@@ -70,18 +70,21 @@ class Interpreter:
         except (ValueError, IndexError, OverflowError) as error:  # As NumPy's functions refuse an argument.
             raise ModelError(f"{step.source()} cannot take its operands and attributes: {error}") from None
 
-    def _translated(self, step: Step, block: Block, scope: Scope, count: int) -> Sequence[Any]:
+    def _translated(self, step: Step, scope: Scope, count: int) -> Sequence[Any]:
         operands = [scope[name] if name else None for name in step.inputs]
         if step.op in ("data", "fetch"):
             return [next(filter(None, operands))] * count
+        if not self._shapes_only and not self._parameters.isdisjoint(step.overwrites):
+            raise self._builder.context.unsupported("it changes a parameter, which later calls would not see")
         if step.op == PARAMETER:
+            self._parameters.update(step.outputs)
             return [self._parameter(step)]
         tensors = tuple(x for x in operands if isinstance(x, Value))
         op = step.op.removesuffix("_")
         call = Call(self._builder, op, NEWEST_OPSET, count, None, tensors, self._shapes_only, step.types)
         if step.op in flow.RULES:
             return flow.RULES[step.op](
-                call, step, flow.Surroundings(scope, block.used, partial(self._entered, scope))
+                call, step, flow.Surroundings(scope, self._live, partial(self._entered, scope))
             )
         rule = None if step.bodies else rule_for(step.op)
         if rule is None:

@@ -112,6 +112,15 @@ def test_writes_in_place_leave_branches_and_loops(tmp_path):
         np.testing.assert_array_equal(model(x=x, test=np.array(test), n=np.array(turns))["y0"], expected)
 
 
+def test_a_program_that_changes_a_parameter_is_not_run(tmp_path):
+    program = Program()
+    total = program.op("add_", program.weight("total", np.zeros(3, "f")), program.input("x", [3]))
+    path = program.save(tmp_path, total)
+    assert str(dimfuse.infer(path)["y0"]) == "float32[3]"
+    with pytest.raises(dimfuse.UnsupportedError, match="it changes a parameter"):
+        dimfuse.compile(path, "cpu")
+
+
 def test_a_loop_over_a_size_has_a_closed_form(tmp_path):
     program = Program()
     x, zero = program.input("x", [-1, 3]), program.number(0, "int64")

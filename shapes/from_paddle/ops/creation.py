@@ -149,6 +149,13 @@ def diag(node: Call, x: Tensor, *, offset: int = 0, padding_value: float = 0) ->
     )
 
 
+@translates("diag_embed")
+def diag_embed(node: Call, x: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Any:
+    columns: Any = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(max(offset, 0), max(-offset, 0))])
+    is_diagonal = diagonal_numbers(node.builder, *columns.shape[-1:] * 2) == offset
+    return np.moveaxis(np.where(is_diagonal, columns[..., None, :], False), (-2, -1), (dim1, dim2))
+
+
 @translates("meshgrid")
 def meshgrid(node: Call, lines: list[Tensor]) -> list[Any]:
     return list(np.meshgrid(*lines, indexing="ij"))

@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from ... import dims, idioms
-from ...dtypes import BOOL, INT64
+from ...dims import Dim
+from ...dtypes import BOOL, FLOATS, INT64
 from ...from_numpy import Tensor
 from ...from_numpy.indexing import along, scattered
 from ...from_onnx.ops.indexing import coordinates_along
@@ -121,6 +122,17 @@ def index_put(
 @translates("index_add")
 def index_add(node: Call, x: Tensor, index: Tensor, value: Tensor, *, axis: int = 0) -> Tensor:
     return scattered(x, along(node.axis(axis, x.value), index), value, "add")
+
+
+@translates("bincount")
+def bincount(node: Call, x: Value, weights: Value | None, minlength: Dim) -> Value:
+    node.require_rank(x, "the input", 1)
+    greatest = node.size(node.emit("max", x, axes=[0]), "the greatest element")
+    if weights is None:
+        weights = idioms.full(node.builder, x.shape, 1, INT64)
+    weights = weights if weights.dtype in FLOATS else node.cast(weights, INT64)
+    blank = idioms.full(node.builder, [dims.maximum(greatest + 1, minlength, 0)], 0, weights.dtype)
+    return node.emit("scatter", blank, weights, x, combine="add", wrap=False)
 
 
 @translates("searchsorted")

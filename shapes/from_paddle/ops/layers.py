@@ -1,5 +1,6 @@
 """Softmax, and the norms over the last axes."""
 
+
 from ... import dims
 from ...graph import Value
 from ..call import Call
@@ -10,6 +11,12 @@ from .reductions import axes_of
 @translates("softmax", "log_softmax")
 def softmax(node: Call, x: Value, *, axis: int = -1) -> Value:
     return node.emit(node.op, x, axes=axes_of(node, x, [axis]))
+
+
+@translates("fused_softmax_mask")
+def softmax_with_mask(node: Call, x: Value, mask: Value) -> Value:
+    scores = node.onto("add", node.widen(x), node.widen(mask))
+    return node.narrow(node.emit("softmax", scores, axes=[-1]), x.dtype)
 
 
 @translates("layer_norm")

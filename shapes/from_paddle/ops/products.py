@@ -51,6 +51,12 @@ def addmm(node: Call, addend: Value, x: Value, y: Value, *, beta: float = 1, alp
     return node.onto("add", product, addend if beta == 1 else node.emit("mul", addend, beta))
 
 
+@translates("bilinear")
+def bilinear(node: Call, x: Value, y: Value, weight: Value, bias: Value | None) -> Value:
+    product = einsum(node, [x, weight, y], equation="bi,oij,bj->bo")
+    return product if bias is None else node.onto("add", product, bias)
+
+
 @translates("dot")
 def dot(node: Call, x: Value, y: Value) -> Value:
     node.require_shape(y, "the right operand", node.require_rank(x, "the left operand", 1, 2))

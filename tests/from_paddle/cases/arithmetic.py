@@ -143,6 +143,8 @@ def define(case, **_):
         "f[a,b+2]",
         lambda x: [ops.var(x, [1], False, True, 2.0), ops.std(x, [], True, False, 0.0)],
     )
+    case("masked_softmax", "f[a,2,b,c] f[a,1,b,c]", lambda x, mask: ops.fused_softmax_mask(x, mask))
+    case("bilinear", "f[a,3] f[a,2] f[4,3,2] f[1,4]", fn.bilinear)
     case("norm", "f[a,b]", lambda x: ops.norm(x, 1, 0.01, False)[0])
     case(
         "shapes_only_special",

@@ -66,6 +66,10 @@ def define(case, **_):
         "blanks", "f[a,b]", lambda x: [size(pd.empty(size(x))), size(pd.empty_like(x)), ops.fill(x * 2, 3.0)]
     )
     case("copies", "f[a,b]", lambda x: [ops.share_data(x * 2), ops.reverse(x, [0]), ops.memcpy(x, 0)])
+    case(
+        "diag_embed", "f[a,3]", lambda x: [pd.diag_embed(x), pd.diag_embed(x, -1, 2, 0), pd.diag_embed(x, 2)]
+    )
+    case("bincount", "i[a]:0:6 f[a]", lambda x, w: [pd.bincount(x), pd.bincount(x, w, 4)])
     case("arrays", "f[a,b]", arrays)
     case("masks", "i[a,b]:0:4", lambda i: [fn.one_hot(i, 4), fn.sequence_mask(i, 5), fn.sequence_mask(i + 1)])
 

@@ -26,6 +26,24 @@ def if_with_early_return(x):
     return y + 1
 
 
+def while_nested(x):
+    total = pd.zeros([1])
+    for row in range(x.shape[0]):
+        for column in range(row):
+            part = x[row] * x[column]
+            total += part.sum()
+    return total
+
+
+def while_with_branch_variable(x):
+    rows = pd.zeros([0, x.shape[1]])
+    for row in x:
+        if row.sum() > 0:
+            kept = row.unsqueeze(0)
+            rows = pd.concat([rows, kept])
+    return rows
+
+
 def if_with_local_variable(x):
     if x.shape[0] > 1:
         rest = x[1:]
@@ -101,6 +119,8 @@ class Model(pd.nn.Layer):
 def define(case, layer, **_):
     for function in (
         if_on_sizes,
+        while_nested,
+        while_with_branch_variable,
         if_with_early_return,
         if_with_local_variable,
         if_on_a_count,
