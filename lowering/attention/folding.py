@@ -27,7 +27,7 @@ def folded(indexing: Indexing, expr: Expr) -> Expr:
 
 def _position(indexing: Indexing, variable: Variable) -> Index:
     """A look-up at a position that is surely in range needs no check."""
-    if isinstance(variable, Lookup) and (known := _as_index(variable.value)):
+    if isinstance(variable, Lookup) and (known := as_index(variable.value)):
         return known if indexing.within(known, variable.bound) else Index.at(variable)
     return Index.at(variable)
 
@@ -36,7 +36,7 @@ def _decided(indexing: Indexing, term: Apply) -> Expr | None:
     """A comparison of positions that their bounds settle."""
     if term.op not in _AS_NEGATIVE or _can_fault(term):
         return None
-    left, right = map(_as_index, term.operands)
+    left, right = map(as_index, term.operands)
     if not (left and right):
         return None
     sign, shift = map(dims.as_dim, _AS_NEGATIVE[term.op])
@@ -64,13 +64,13 @@ def _simpler(term: Apply) -> Expr:
     return term
 
 
-def _as_index(x: Expr) -> Index | None:
+def as_index(x: Expr) -> Index | None:
     """`x` as a sum of positions. Constants are kept small, so that it cannot have wrapped around."""
     if isinstance(x, Constant) and x.dtype == INT64 and abs(x.value) < 2**20:
         return ORIGIN.plus(dims.as_dim(x.value))
     if not (isinstance(x, Apply) and x.dtype == INT64 and x.op in ("add", "sub", "mul")):
         return x.index if isinstance(x, Position) else None
-    left, right = map(_as_index, x.operands)
+    left, right = map(as_index, x.operands)
     if not (left and right):
         return None
     if x.op != "mul":

@@ -18,6 +18,7 @@ from ..kernel import Nest
 from ..op_formulas import formula_of
 from ..routines import Routine, computing
 from ..specialize import stretches
+from .distances import by_distance
 from .folding import folded
 from .schedule import Attention, is_along
 from .scores import Scoring, is_monotone, unscaled
@@ -50,6 +51,7 @@ def _attention(space: Workspace, node: Node, operands: list[Formula]) -> Formula
     result = space.reshape(Formula.of_buffer(buffer, stored_as, dense_strides(stored_as, order)), shape)
 
     operands = [replace(x, shape=full) for x, full in zip(operands, _full_shapes(node), strict=True)]
+    operands[3:] = (by_distance(space, term) for term in operands[3:])
     out, query, key, value, *terms = _split_axes(space, [result, *operands])
     terms = [replace(term, body=folded(space.indexing, term.body)) for term in terms]
     (query, query_scales), (key, key_scales) = unscaled(query), unscaled(key)

@@ -131,7 +131,7 @@ class _Finder:
         if node is None or node in found or not patience:
             return
         is_view = node.op in _VIEWS and self._keeps_matrices(node)
-        if is_view or (op_named(node.op).elementwise and node.op not in _COMPOSITE):
+        if is_view or _is_step(node):
             for operand in node.inputs:
                 self._collect(operand, found, patience - 1)
         elif node.op != "matmul":
@@ -179,11 +179,16 @@ class _Finder:
             _follow(scores, node)
 
     def _term(self, scores: Scores, value: Value) -> Value | int:
-        """A sum of a bias and a mask becomes a step. Stored, it would be as large as the scores."""
-        node = self._made_by(value, "add")
-        if node is None or any(x.shape == value.shape for x in node.inputs):
+        """What joins a bias and a mask becomes a step. Stored, it would be as large as the scores."""
+        node = self._producers.get(value)
+        is_joint = node and _is_step(node) and all(x.shape != value.shape for x in node.inputs)
+        if not (node and is_joint and value.dtype in FLOATS):
             return value
         return scores.apply(node.op, value.dtype, *node.inputs)
+
+
+def _is_step(node: Node) -> bool:
+    return op_named(node.op).elementwise and node.op not in _COMPOSITE
 
 
 def _dependents(first: Node, nodes: list[Node]) -> list[Node]:

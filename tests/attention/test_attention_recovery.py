@@ -47,6 +47,7 @@ STEPS = {
     "bias": lambda s, bias: bias - s,
     "padding": lambda s, bias: s + bias[:, :1, :1],
     "mask": lambda s, bias: np.where(bias[0, 0] > -0.5, s, -1e9),
+    "masked bias": lambda s, bias: s + np.where(bias[:, :1, :1] > -0.5, bias[0], -1e9),
     "cap": lambda s, bias: 2 * np.tanh(s / 2),
     "twice": lambda s, bias: np.where(s > 0, s, 0.1 * s),
     "promotion": lambda s, bias: s * np.sqrt(0.5),
@@ -170,6 +171,50 @@ def test_a_mask_that_hides_nothing_costs_nothing_but_its_look_ups_stay_checked(k
     assert (kernel.count("lookup<"), kernel.count(">=")) == (1, 0)
     with pytest.raises(InputError, match="out of range"):
         function(*arrays, np.arange(5) + 1)
+
+
+@pytest.mark.parametrize("join", [np.add, lambda mask, bias: np.where(mask > 0, np.float32(-1e9), bias)])
+def test_a_bias_that_layers_share_is_not_stored_for_each_sample(kernel_device, join):
+    def layers(x, mask, distance):
+        term = join(mask, np.log(np.abs(distance) + 1))
+        for _ in range(2):
+            x = softmax(x @ x.mT + term) @ x
+        return x
+
+    def arrays(batch, rows):
+        return normal(batch, 2, rows, 8) / 2, normal(batch, 1, 1, rows, seed=1), normal(2, rows, rows, seed=2)
+
+    function = jit(layers, device=kernel_device)
+    np.testing.assert_allclose(function(*arrays(3, 9)), in_float64(layers, *arrays(3, 9)), atol=1e-5)
+    moved = sum(kernel.bytes_moved for kernel in function.explain(*arrays(32, 512)).kernels)
+    assert moved < 32 * 2 * 512 * 512 * 4
+
+
+BUCKETS = {
+    "distance": lambda i, j: np.minimum(np.log(np.abs(j - i) + 1).astype(np.int64) + 4 * (j > i), 7),
+    "after a past": lambda i, j: np.clip(i + (j.shape[0] - i.shape[0]) - j, 0, 7),
+    "sum": lambda i, j: (i + j) % 8,
+    "sides": lambda i, j: ((i > 2) == (j > 2)).astype(np.int64),
+    "twice the key": lambda i, j: np.clip(2 * j - i, 0, 7),
+}
+
+
+@pytest.mark.parametrize("name", BUCKETS)
+def test_a_bias_by_distance_is_one_short_table(kernel_device, name):
+    def layers(x, k, table):
+        places = BUCKETS[name](ops.arange(x.shape[-2])[:, None], ops.arange(k.shape[-2]))
+        bias = table[places].transpose(2, 0, 1)
+        for _ in range(2):
+            x = softmax(x @ k.mT + bias) @ k
+        return x
+
+    function = jit(layers, device=kernel_device)
+    for rows, keys in (70, 5), (6, 131), (1, 9):
+        arrays = normal(2, 3, rows, 8) / 2, normal(2, 3, keys, 8, seed=1), normal(8, 3, seed=2)
+        np.testing.assert_allclose(function(*arrays), in_float64(layers, *arrays), atol=1e-5)
+    kernels = function.explain(normal(2, 3, 300, 8), normal(2, 3, 400, 8), normal(8, 3)).kernels
+    assert len(kernels) == (3 if name in ("distance", "after a past") else 2)
+    assert max(kernel.bytes_moved for kernel in kernels) < 300 * 400 * 4
 
 
 TRANSFORMERS = """
