@@ -16,9 +16,9 @@ from ..shapes.tensor import TensorType
 from .simplify import SMALL, prune
 
 _ALL = slice(None)
-_HEAVY = {"matmul": _ALL, "conv": _ALL, "conv_transpose": _ALL, "pool_max": _ALL, "attention": slice(3)}
+_HEAVY = {"matmul": _ALL, "conv": _ALL, "conv_transpose": _ALL, "attention": slice(3)}
 _MOVING = {"concat": _ALL, "gather": slice(1), "scatter": slice(2)}
-_MOVING |= dict.fromkeys(("reshape", "transpose", "slice", "broadcast_to", "unfold"), _ALL)
+_MOVING |= dict.fromkeys(("reshape", "transpose", "slice", "broadcast_to", "unfold", "pool_max"), _ALL)
 """For each op, the operands that have the type of its result."""
 
 _SHORTEST_PRODUCT = 5
@@ -43,7 +43,7 @@ def in_half(
     for node in graph.nodes:
         conversion.add(node)
     outputs = tuple(
-        conversion.halves[x] if position in kept and x in caches else x
+        conversion.half(x, Source("output", x.name)) if position in kept and x in caches else x
         for position, x in enumerate(graph.outputs)
     )
     return prune(replace(graph, inputs=inputs, nodes=tuple(conversion.nodes), outputs=outputs))
@@ -97,12 +97,17 @@ class _Conversion:
         self._widen(value, Source("input", value.name))
         return self.halves[value]
 
+    def half(self, value: Value, source: Source) -> Value:
+        if value not in self.halves:  # An input, or one of several results.
+            self.nodes.append(Node("narrow", (value,), {"dtype": self._dtype}, (self._twin(value),), source))
+        return self.halves[value]
+
     def add(self, node: Node) -> None:
         if node.on_host and node.subgraphs:
             node = with_subgraphs(node, self._converted)
         if _is_heavy(node) or (_moves(node) and node.output in self._halved):
             chosen = range(len(node.inputs))[(_HEAVY | _MOVING)[node.op]]
-            inputs = [self._half(x, node.source) if k in chosen else x for k, x in enumerate(node.inputs)]
+            inputs = [self.half(x, node.source) if k in chosen else x for k, x in enumerate(node.inputs)]
             self._in_half(replace(node, inputs=tuple(inputs)))
         elif node.op == "constant" and (array := self._rounded(node)) is not None:
             self._in_half(replace(node, attributes={"value": array}))
@@ -128,11 +133,6 @@ class _Conversion:
             return None
         with np.errstate(over="ignore"):
             return array.astype(self._dtype) if value in self._halved or fits(array, self._dtype) else None
-
-    def _half(self, value: Value, source: Source) -> Value:
-        if value not in self.halves:  # An input, or one of several results.
-            self.nodes.append(Node("narrow", (value,), {"dtype": self._dtype}, (self._twin(value),), source))
-        return self.halves[value]
 
     def _in_half(self, node: Node) -> None:
         self.nodes.append(replace(node, outputs=(self._twin(node.output),)))

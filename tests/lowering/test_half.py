@@ -77,6 +77,33 @@ def test_squares_masks_and_angles_keep_their_range(device):
         np.testing.assert_allclose(got, want, atol=1e-5)
 
 
+def test_the_peaks_of_an_input_equal_their_pooled_values(device):
+    proto = parse(
+        """(float[1, 1, n] x) => (bool[1, 1, n] peak) {
+            most = MaxPool<kernel_shape = [3], pads = [1, 1]>(x)  peak = Equal(most, x) }"""
+    )
+    x = np.float32([[[0.1, 0.7, 0.3, 1e6, 0.2]]])
+    assert compile(proto, device, dtype="float16")(x=x)["peak"].ravel().tolist() == [0, 1, 0, 1, 0]
+
+
+def test_a_kept_result_of_a_branch_may_be_read_by_a_product_in_another():
+    proto = model_of(
+        """(float[n, 8] x, bool c) => (float[n, 8] kept, float[n, 8] other, float[n, 8] y) {
+            kept, other = If(c) <
+                then_branch = g () => (float[] a, float[] b) { a = Neg(x)  b = Abs(x) },
+                else_branch = g () => (float[] a, float[] b) { a = Abs(x)  b = Neg(x) }>
+            y = If(c) <
+                then_branch = g () => (float[] p) { p = MatMul(kept, w) },
+                else_branch = g () => (float[] p) { p = Neg(other) }>
+        }""",
+        w=np.eye(8, dtype=np.float32),
+    )
+    x = sample((3, 8))
+    results = compile(proto, "cpu", dtype="float16", keep_on_device=["kept"])(x=x, c=np.array(True))
+    np.testing.assert_array_equal(results["kept"], -x.astype(np.float16), strict=True)
+    np.testing.assert_array_equal(results["y"], -x, strict=True)
+
+
 def test_inputs_may_come_in_either_precision():
     model = compile(model_of("(float[n, 8] x) => (float[n, 8] y) { y = Relu(x) }"), "cpu", dtype="float16")
     x = sample((3, 8))
