@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from sympy import Symbol
 
 from dimfuse.lowering.flow import Visit
+from dimfuse.lowering.flow.visits import NO_REAL_BOUND
 from dimfuse.shapes import dims
 from dimfuse.shapes.dims import Dim
 from dimfuse.shapes.dims.nodes import Formula
 from dimfuse.shapes.errors import InputError
 from dimfuse.shapes.graph import DataSize, Graph
-
-_NO_REAL_BOUND = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class DataBounds:
         if symbol not in self.known or symbol.name in self.given:
             return None
         size = self.known[symbol]
-        if size.high is None or (size.high.is_Integer and size.high >= _NO_REAL_BOUND):
+        if size.high is None or (size.high.is_Integer and size.high >= NO_REAL_BOUND):
             return size
         causes = map(self._without_bound, sorted(dims.symbols_of(size.high), key=dims.to_text))
         return next(filter(None, causes), None)

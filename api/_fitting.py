@@ -46,7 +46,7 @@ def as_bytes(amount: object) -> int:
     match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]{1,18})?) ?([a-z]*)", str(amount).lower())
     if not isinstance(amount, str) or match is None or match[2] not in _UNITS:
         raise InputError(f"expected a number of bytes, or an amount such as 8GiB or 500MB, got {amount!r}")
-    return int(Fraction(match[1]) * _UNITS[match[2]])
+    return min(int(Fraction(match[1]) * _UNITS[match[2]]), _HUGE)
 
 
 def largest_fit(

@@ -1,7 +1,7 @@
 """Does ahead of time what the first calls in a range of sizes would have to do."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Protocol, runtime_checkable
 
@@ -21,9 +21,10 @@ from dimfuse.lowering.gpus import gpu_named
 from dimfuse.lowering.limits import DeviceLimits
 from dimfuse.runtime.dispatch import Dispatcher
 from dimfuse.shapes import dims
-from dimfuse.shapes.errors import DeviceError, InputError
+from dimfuse.shapes.errors import DeviceError, InputError, UnsupportedError
 from dimfuse.shapes.graph import Graph
 from dimfuse.shapes.runnable import require_runnable
+from dimfuse.shapes.signature import Argument
 
 
 @runtime_checkable
@@ -81,8 +82,7 @@ class Needs:
         for arguments in (dense_arguments(graph, x, way) for x in space.spread() for way in ways):
             with suppress(InputError):  # At the data sizes that a visit makes up.
                 for planner, visit in dispatcher.visits(graph, arguments):
-                    steps = planner.plan(visit.arguments, self._limits).steps
-                    self.kernels |= {step.source: None for step in steps if isinstance(step, KernelStep)}
+                    self._add_launches(planner, visit.arguments)
                     symbols = input_dims(visit.graph)
                     by_value = frozenset(k for k, x in enumerate(visit.arguments) if x.by_value)
                     # The parts that a loop joins have a dim each, and too many patterns to compile ahead.
@@ -90,6 +90,11 @@ class Needs:
                     if not is_join and (planner, by_value) not in seen:
                         seen.add((planner, by_value))
                         yield planner, {x: allowed(facts, x, ranges) for x in symbols}, by_value
+
+    def _add_launches(self, planner: Planner, arguments: Sequence[Argument]) -> None:
+        with suppress(UnsupportedError):  # An open range has sizes that no GPU can launch.
+            steps = planner.plan(arguments, self._limits).steps
+            self.kernels |= {step.source: None for step in steps if isinstance(step, KernelStep)}
 
 
 def _call_each(dispatcher: Dispatcher, graph: Graph, cases: Iterable[Covered]) -> None:

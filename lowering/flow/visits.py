@@ -18,7 +18,7 @@ from .cutting import cut
 from .program import Block, Branch, Check, Compute, Hold, Join, Loop, ReadBack, Release, Segment, writes_of
 
 _TYPICAL_SIZE = 64
-_NO_REAL_BOUND = 2**31 - 1
+NO_REAL_BOUND = 2**31 - 1
 """Exporters write the limit of an integer type for a loop that only its condition ends."""
 
 
@@ -104,7 +104,7 @@ class _Walk:
         for symbol in symbols:
             self.sizes.pop(symbol, None)
             high, low = bounds.get(symbol, (None, None))
-            if high is not None and any(x.is_Integer and x >= _NO_REAL_BOUND for x in high.atoms()):
+            if high is not None and any(x.is_Integer and x >= NO_REAL_BOUND for x in high.atoms()):
                 high = None
             likely = (
                 graph.facts.simplify(symbol),

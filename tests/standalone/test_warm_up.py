@@ -93,6 +93,12 @@ def test_no_call_in_the_ranges_needs_more(compiler, monkeypatch, source, ranges)
     check()
 
 
+def test_open_ranges_of_a_model_with_flow_leave_out_what_no_gpu_can_launch(compiler):
+    source = """(float[M] x, float[N] y, bool[1] keep) => (z) <int64[1] one = {1}> {
+        column = Unsqueeze(x, one)  outer = Mul(column, y)  z = Compress<axis = 0>(outer, keep) }"""
+    assert compile(parse(source), "cpu").warm_up(gpu="h100") == len(compiler.compiled) > 0
+
+
 FRESH_PROCESS = """
 import sys
 from dimfuse import compile
