@@ -62,6 +62,7 @@ def test_the_relu_of_a_product_keeps_nan(kernel_device):
         lambda x, w, b: (x @ w + b).T.copy(),
         lambda x, w, b: (x @ w)[:2] + b,
         lambda x, w, b: x @ w + b[::-1],
+        lambda x, w, b: (y := x @ w) + y[0],
         lambda x, w, b: np.maximum(x @ w + b, 1),
         lambda x, w, b: (x @ w) + (x @ w) + b,
         lambda x, w, b: (x @ w + b).astype(np.float16),
