@@ -17,7 +17,7 @@ from ..registry import translates
 from .windows import Window, placement, windows_of
 
 
-class _Axis(NamedTuple):
+class PooledAxis(NamedTuple):
     count: Dim  # Of windows.
     before: Dim
     padded: Dim  # The length with its padding.
@@ -34,10 +34,14 @@ class Pooling:
         self._node, self._kernel = node, tuple(kernel_shape)
         self._windows = windows_of(node, kernel_shape, **sliding)
         self._axes = [
-            _pooled_axis(node, window, size, ceil=bool(ceil_mode))
+            self.along(window, size, ceil=bool(ceil_mode))
             for window, size in zip(self._windows, x.shape[2:], strict=True)
         ]
         self.shape = (*x.shape[:2], *(axis.count for axis in self._axes))
+
+    def along(self, window: Window, size: Dim, *, ceil: bool) -> PooledAxis:
+        """Other frameworks round in other ways."""
+        return _pooled_axis(self._node, window, size, ceil=ceil)
 
     def reduce(self, op: str, x: Value) -> Value:
         return self._emit(op, x, [axis.before for axis in self._axes])
@@ -65,7 +69,7 @@ def require_images(node: Call, x: Value) -> None:
     node.require_filled(*rest, what="an image", unless_empty=[batch])
 
 
-def _pooled_axis(node: Call, window: Window, size: Dim, *, ceil: bool) -> _Axis:
+def _pooled_axis(node: Call, window: Window, size: Dim, *, ceil: bool) -> PooledAxis:
     ctx, stride = node.ctx, window.stride
     before, padding = dims.as_dim(window.before), dims.as_dim(window.before + window.after)
     if window.same:
@@ -88,7 +92,7 @@ def _pooled_axis(node: Call, window: Window, size: Dim, *, ceil: bool) -> _Axis:
         count = dims.add(dims.floordiv(slack, stride), 1)
         if stride > 1 and not ctx.proves(dims.ge(slack, 0)):
             count = dims.maximum(count, ctx.simplify(dims.minimum(rounded_up, 1)))
-    return _Axis(ctx.simplify(count), before, dims.add(size, padding))
+    return PooledAxis(ctx.simplify(count), before, dims.add(size, padding))
 
 
 @translates("MaxPool")
@@ -99,7 +103,7 @@ def max_pool(node: Call, x: Value, *, storage_order: int = 0, **sliding: Any) ->
         return [y]
     if node.shapes_only:
         return [y, node.opaque(INT64, y.shape)]
-    first = _first_maxima(node, pooling, x)
+    first = first_maxima(node, pooling, x)
     if storage_order:
         first = _in_column_major(node, first, x.shape[2:])
     planes = node.emit(
@@ -110,7 +114,7 @@ def max_pool(node: Call, x: Value, *, storage_order: int = 0, **sliding: Any) ->
     return [y, node.emit("add", node.emit("mul", planes, dims.mul(*x.shape[2:])), first)]
 
 
-def _first_maxima(node: Call, pooling: Pooling, x: Value) -> Value:
+def first_maxima(node: Call, pooling: Pooling, x: Value) -> Value:
     """The row-major place in its image of each window's first maximum."""
     emit, nowhere = node.emit, int(np.iinfo(INT64).max)
     places = emit(

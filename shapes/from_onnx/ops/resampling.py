@@ -45,7 +45,7 @@ def resampled(node: Call, x: Value, sizes: dict[int, Dim], scales: Value | None,
     for position, (axis, size) in enumerate(sizes.items()):
         factor = _whole_factor(node, x.shape[axis], size, scales, position)
         if factor == 1 or (factor and not weighs and (sampling.placing, sampling.rounding) in _REPEATING):
-            y = _repeated(node, y, axis, factor)
+            y = repeated(node, y, axis, factor)
             continue
         old, new = (idioms.scalar(node.builder, dim, FLOAT32) for dim in (x.shape[axis], size))
         scale = node.emit("div", new, old) if scales is None else column(node, scales, position)
@@ -64,7 +64,7 @@ def resampled(node: Call, x: Value, sizes: dict[int, Dim], scales: Value | None,
             places = node.emit("where", idioms.scalar(node.builder, copied, BOOL), index, places)
         if sampling.region is not None:
             within.append(_along(node, is_inside(node, places, x.shape[axis]), axis, x))
-        y = (_weighed if weighs else _nearest)(node, y, axis, places, scale, sampling)
+        y = (weighed if weighs else _nearest)(node, y, axis, places, scale, sampling)
     for inside in within:
         y = node.emit("where", inside, y, sampling.beyond)
     return node.narrow(y, x.dtype)
@@ -83,7 +83,7 @@ def _whole_factor(node: Call, old: Dim, new: Dim, scales: Value | None, position
     return int(factor) if known is None or known[position] == int(factor) else None
 
 
-def _repeated(node: Call, x: Value, axis: int, count: int) -> Value:
+def repeated(node: Call, x: Value, axis: int, count: int) -> Value:
     """As a view, which a convolution can read in place."""
     if count == 1:
         return x
@@ -134,7 +134,7 @@ def _nearest(node: Call, x: Value, axis: int, places: Value, scale: Value, sampl
     return idioms.take(node.builder, x, clamped(node, whole, x.shape[axis]), axis, wrap=False)
 
 
-def _weighed(node: Call, x: Value, axis: int, places: Value, scale: Value, sampling: Sampling) -> Value:
+def weighed(node: Call, x: Value, axis: int, places: Value, scale: Value, sampling: Sampling) -> Value:
     """A filter that prevents aliasing is stretched by as much as the axis shrinks."""
     emit, size, radius = node.emit, x.shape[axis], dims.as_dim(RADII[sampling.mode])
     if sampling.filtered:

@@ -10,7 +10,7 @@ import numpy as np
 from ... import dims, idioms, reals
 from ...context import ShapeContext
 from ...dims import Dim
-from ...dtypes import FLOAT32, INT64
+from ...dtypes import FLOAT32, INT64, DType
 from ...graph import Value
 from ..call import Call
 from ..registry import translates
@@ -110,18 +110,18 @@ def _scaled_sizes(node: Call, x: Value, axes: Sequence[int], scales: Value) -> d
         if isinstance(scale, float) and not 0 < scale < math.inf:
             raise node.ctx.error(f"a scale must be positive, got {scale}")
         size = node.ctx.simplify(x.shape[axis])
-        sizes[axis] = size if scale == 1 else _scaled_size(node.ctx, size, scale)
+        sizes[axis] = size if scale == 1 else scaled_size(node.ctx, size, scale)
         if sizes[axis] != size and dims.depends_on_data(sizes[axis]) and not node.shapes_only:
             product = node.emit("mul", node.cast(column(node, scales, position), FLOAT32), size)
             node.builder.read_back(node.cast(product, INT64), sizes[axis])
     return sizes
 
 
-def _scaled_size(ctx: ShapeContext, size: Dim, scale: reals.Element) -> Dim:
+def scaled_size(ctx: ShapeContext, size: Dim, scale: reals.Element, dtype: DType = FLOAT32) -> Dim:
     """A formula, or else a symbol with the best bounds that are known."""
     if scale is None:
         return ctx.data_size("resize")
-    product = reals.mul(reals.of_dim(size, FLOAT32), scale, FLOAT32)
+    product = reals.mul(reals.of_dim(size, dtype), scale, dtype)
     if (exact := reals.truncated(ctx, product)) is not None:
         return exact
     if isinstance(scale, float):
