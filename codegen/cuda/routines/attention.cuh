@@ -19,14 +19,14 @@ struct Sizes {
 
 // The work of one block.
 template <class Index>
-struct Place {
+struct Portion {
   Index problem, row, column, split;
 };
 
 // Under a causal mask the last rows take longest, so they go first: those of `together` problems side by side,
 // or else the long blocks of the last problem would start late and end alone.
 template <int Rows, int Width, class Index>
-DEVICE Place<Index> place(const Sizes<Index>& sizes, Index together) {
+DEVICE Portion<Index> portion(const Sizes<Index>& sizes, Index together) {
   const Index tiles = (sizes.rows + Rows - 1) / Rows;
   const Index first = blockIdx.x / (tiles * together) * together, turn = blockIdx.x - first * tiles;
   const Index count = together == 1 ? 1 : least(together, sizes.problems - first);
@@ -147,7 +147,7 @@ DEVICE R* partial(uint8* scratch, const Sizes<Index>& sizes, Index problem, Inde
 // the next. With `Split` the results go to `scratch`, for `merge` to finish.
 template <class Products, Zeros Which, bool Split, class Index, class Query, class Key, class Value, class Visible,
           class Score, class ScorePair, class Result>
-DEVICE void attend(const Sizes<Index>& sizes, const Place<Index>& at, Range<Index> needed,
+DEVICE void attend(const Sizes<Index>& sizes, const Portion<Index>& at, Range<Index> needed,
                    Real<typename Products::Element> slope, uint8* scratch, Query query, Key key, Value value,
                    Visible visible, Score score, ScorePair score_pair, Result result) {
   using T = typename Products::Element;

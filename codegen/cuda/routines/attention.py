@@ -36,7 +36,7 @@ def _attention(schedule: AttentionSchedule, scope: Scope) -> Body:
         line(f"survey_lines<Index>(sizes, {masks}, {positions}, {slope}, scratch, score);")
     else:
         together = "together" if schedule.method.has_latest or stage is Stage.SURVEYED else "Index(1)"
-        line(f"const Place<Index> at = place<{tiles.rows}, {tiles.width}>(sizes, {together});")
+        line(f"const Portion<Index> at = portion<{tiles.rows}, {tiles.width}>(sizes, {together});")
         _define_operands(scope, schedule)
         _define_address(scope, "result", nests.result)
         define_function(scope, "score", nests.score, given=1)

@@ -87,7 +87,7 @@ DEVICE void survey_lines(const Sizes<Index>& sizes, Index masks, Index positions
 
 // The keys that any of a block's rows needs.
 template <int Rows, class Index, class Line>
-DEVICE Range<Index> surveyed(const Sizes<Index>& sizes, const Place<Index>& at, uint8* scratch, Line line) {
+DEVICE Range<Index> surveyed(const Sizes<Index>& sizes, const Portion<Index>& at, uint8* scratch, Line line) {
   Range<Index> all{sizes.keys, 0};
   EACH(k, Rows / 32) {
     const Index row = least<Index>(at.row + 32 * k + threadIdx.x % 32, sizes.rows - 1);
