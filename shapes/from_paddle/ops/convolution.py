@@ -54,7 +54,7 @@ def conv_transpose(
     extras = per_axis(node, output_padding, rank, 0, "output paddings")
     shape, offsets = [], []
     for axis, (window, size) in enumerate(zip(windows, images.shape[2:], strict=True)):
-        before, cropped = padding_of(node, window, size)
+        before, cropped = padding_of(ctx, window, size)
         least = dims.sub(window.covered(size), cropped)
         length = output_size[axis] if output_size else dims.add(least, extras[axis])
         if output_size:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ... import dims
+from ...context import ShapeContext
 from ...dims import Dim
 from ...from_onnx.ops.interpolation import channels_first, channels_last
 from ...from_onnx.ops.windows import Window
@@ -44,11 +45,11 @@ def sliding(
     return {"strides": strides, "dilations": dilations, "pads": () if algorithm == "VALID" else pads}
 
 
-def padding_of(node: Call, window: Window, size: Dim) -> tuple[Dim, Dim]:
+def padding_of(ctx: ShapeContext, window: Window, size: Dim) -> tuple[Dim, Dim]:
     """The padding before an axis, and that of both ends together."""
     if not window.same:
         return dims.as_dim(window.before), dims.as_dim(window.before + window.after)
-    total = node.ctx.simplify(dims.maximum(window.shortfall(size, window.extent), 0))
+    total = ctx.simplify(dims.maximum(window.shortfall(size, window.extent), 0))
     return window.leading(total), total
 
 
