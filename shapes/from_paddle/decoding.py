@@ -45,10 +45,11 @@ def declared(type_: Any) -> Declared | None:
     match tag, field(type_, "D", list):
         case "4.t_dist_dtensor", [whole, *_]:
             return declared(whole)
-        case _, [element, list(shape), *_] if all(type(x) is int and -1 <= x < 2**63 for x in shape):
+        case _, [element, list(shape), *_] if all(type(x) is int and abs(x) < 2**63 for x in shape):
+            shape = [max(x, -1) for x in shape]  # Paddle multiplies the -1 of a dynamic dim at times.
             name = _ELEMENTS.get(field(element, "#", str).removeprefix("0.t_"))
             return None if name is None else Declared(_DTYPES[name], tuple(shape), tag == _ARRAY)
-    raise ValueError("a tensor's type must hold an element type and dims of -1 or more")
+    raise ValueError("a tensor's type must hold an element type and a list of dims")
 
 
 def attribute(tagged: Any) -> Any:

@@ -33,7 +33,7 @@ def test_every_format_version_is_read(tmp_path, version):
         ('"I": [{"%": 1}, {"%": 2}]', '"I": [{"%": 1}, {"%": 0}]', "matmul '3': its y must be a tensor"),
         ('"I": [{"%": 1}, {"%": 2}]', '"I": 7', "'I' must be a list"),
         ('"O": [{"%": 3}]', '"O": [{"%": 1}]', "the value 1 cannot be defined here"),
-        ("[-1, -1, 4]", "[-1, -7, 4]", "dims of -1 or more"),
+        ("[-1, -1, 4]", "[-1, 0.5, 4]", "a list of dims"),
         ('[0, 1, 1, "w"]', "[0, 1]", "three flags and a name"),
         ("}]}]}}", "", "cut short"),
         ('"args": []', '"args": ' + "[" * 100_000, "nested too deeply"),
