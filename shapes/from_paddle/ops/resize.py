@@ -80,7 +80,9 @@ def interpolate(
 
 def _scaled(node: Call, size: Dim, scale: float) -> Dim:
     """The product is rounded to float64 before it is rounded down."""
-    scaled = size if scale == 1 else scaled_size(node.ctx, node.ctx.simplify(size), scale, FLOAT64)
+    if scale.is_integer():
+        return dims.mul(size, int(scale))
+    scaled = scaled_size(node.ctx, node.ctx.simplify(size), scale, FLOAT64)
     if scaled.is_Symbol and scaled != size and dims.depends_on_data(scaled) and not node.shapes_only:
         product = node.emit("mul", idioms.scalar(node.builder, size, FLOAT64), scale)
         node.builder.read_back(node.cast(product, INT64), scaled)
