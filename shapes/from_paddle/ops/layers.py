@@ -1,6 +1,5 @@
 """Softmax, and the norms over the last axes."""
 
-
 from ... import dims
 from ...graph import Value
 from ..call import Call
