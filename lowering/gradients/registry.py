@@ -79,6 +79,7 @@ no_gradient("constant", "weight", "from_dims", "iota", "draw_key", because="it h
 no_gradient(
     *("eq", "ne", "lt", "le", "gt", "ge", "isnan", "isinf", "not", "and", "or", "xor"),
     *("shift_left", "shift_right", "argmax", "argmin", "argsort", "top_k", "suppress", "read_back"),
+    "philox",
     because="it gives no floats",
 )
 no_gradient("packed_conv", "depthwise_conv", because="only lowering makes it")
