@@ -62,7 +62,7 @@ _FOR_HALVES = _Tiles(
     small=(Tile(64, 64, 4, 1, 4, 3), Tile(64, 32, 4, 1, 4, 4)),
 )
 _FOR_FLOATS = _Tiles(
-    large=(Tile(64, 64, 2, 2, 4, 3), Tile(128, 32, 4, 1, 3, 3)), small=(Tile(32, 32, 2, 2, 6, 4),)
+    large=(Tile(64, 64, 4, 1, 3, 3), Tile(128, 32, 4, 1, 3, 3)), small=(Tile(32, 32, 2, 2, 6, 4),)
 )
 
 

@@ -102,23 +102,27 @@ def test_a_residual_block_is_one_kernel_after_its_input_is_packed(
     assert ("clusters" in convolution) == split
 
 
-def test_float32_keeps_all_its_bits(kernel_device):
+@pytest.mark.parametrize("multiprocessors", [1, 132])
+def test_float32_keeps_all_its_bits(kernel_device, multiprocessors):
     def agree(got, want):
         assert np.linalg.norm(got[0] - want[0]) < 3e-7 * np.linalg.norm(want[0])
 
     def layer(network, x):
-        return network.conv(x, 128, 16, 3, 3)
+        return network.conv(x, 128, 56, 3, 3)
 
-    check(limited(kernel_device, blocks_per_cluster=1), layer, (1, 128, 4, 4), values=rough, agree=agree)
+    device = limited(kernel_device, multiprocessors=multiprocessors, blocks_per_cluster=1)
+    check(device, layer, (1, 128, 4, 4), values=rough, agree=agree)
 
 
-def test_infinities_and_nans_reach_their_windows_only(kernel_device):
+@pytest.mark.parametrize("multiprocessors", [1, 132])
+def test_infinities_and_nans_reach_their_windows_only(kernel_device, multiprocessors):
     def layer(network, x):
-        return network.Conv(x, np.abs(rough((8, 4, 3), network.dtype, 0)), pads=[1, 1])
+        return network.Conv(x, np.abs(rough((64, 4, 3), network.dtype, 0)), pads=[1, 1])
 
     model, x = built(layer, [(1, 4, 20)], np.float32), sample((1, 4, 20))
     x[0, 1, [2, 9, 16]] = np.inf, -np.inf, np.nan
-    (got,), (want,) = (compile(model, device)(x0=x).values() for device in (kernel_device, "cpu"))
+    devices = limited(kernel_device, multiprocessors=multiprocessors), "cpu"
+    (got,), (want,) = (compile(model, device)(x0=x).values() for device in devices)
     np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5)
 
 
