@@ -61,8 +61,13 @@ struct Scale {
 };
 
 ON_COMPLEX Complex<T> conj(Complex<T> z) { return {z.re, -z.im}; }
-ON_COMPLEX T abs(Complex<T> z) { return real::hypot(z.re, z.im); }
 ON_COMPLEX T angle(Complex<T> z) { return real::atan2(z.im, z.re); }
+
+// CUDA's hypot may round up even where one part is negligible, which takes the largest number to infinity.
+ON_COMPLEX T abs(Complex<T> z) {
+  const T larger = larger_part(z);
+  return real::fabs(z.re) + real::fabs(z.im) == larger ? larger : real::hypot(z.re, z.im);
+}
 
 // Smith's method, which squares nothing.
 ON_COMPLEX Complex<T> div(Complex<T> a, Complex<T> b) {
