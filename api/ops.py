@@ -35,6 +35,7 @@ __all__ = [
     "cross_entropy_with_softmax",
     "cumprod",
     "distribute_fpn_proposals",
+    "dropout",
     "erf",
     "expand_as",
     "eye",
@@ -49,6 +50,8 @@ __all__ = [
     "nonzero",
     "ones",
     "prod",
+    "random_normal",
+    "random_uniform",
     "reduce_as",
     "rms_norm",
     "rsqrt",
@@ -156,6 +159,21 @@ def layer_norm(x: Any, axis: _Axis = -1, *, epsilon: float = 1e-5) -> Any:
 def rms_norm(x: Any, axis: _Axis = -1, *, epsilon: float = 1e-6) -> Any:
     """``x / sqrt(mean(x**2) + epsilon)``, with no scale."""
     return _core_op("rms_norm", x, axes=_axes(x, axis), epsilon=float(epsilon))
+
+
+def random_uniform(shape: Any, *, seed: Any, offset: Any = 0, dtype: DTypeLike = np.float32) -> Any:
+    """Numbers from 0 to 1, which is left out. Each pair of `seed` and `offset` has its own, on any device."""
+    return _layer(layers.random_uniform, {"seed": seed, "offset": offset}, shape=shape, dtype=dtype)
+
+
+def random_normal(shape: Any, *, seed: Any, offset: Any = 0, dtype: DTypeLike = np.float32) -> Any:
+    """As `random_uniform`, but normal, with mean 0 and deviation 1."""
+    return _layer(layers.random_normal, {"seed": seed, "offset": offset}, shape=shape, dtype=dtype)
+
+
+def dropout(x: Any, p: float = 0.5, *, seed: Any, offset: Any = 0) -> Any:
+    """0 where `random_uniform` is below `p`, and elsewhere ``x / (1 - p)``."""
+    return _layer(layers.dropout, {"x": x, "seed": seed, "offset": offset}, p=p)
 
 
 def tanhshrink(x: Any) -> Any:

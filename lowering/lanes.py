@@ -17,6 +17,7 @@ class Fetch(Enum):
     UNIFORM = auto()  # One value for all.
     CONTIGUOUS = auto()  # One access; for a choice among loads, at the chosen address.
     BRANCHING = auto()  # One test, and then the chosen side as a vector.
+    GENERATED = auto()  # Random words, of which one block serves four lanes.
     SCATTERED = auto()  # Each lane by itself.
 
 
@@ -26,17 +27,20 @@ class Lanes:
         self._varies: dict[Term, bool] = {}
 
     def sources(self, roots: Iterable[Term], known: Container[Term] = ()) -> list[Expr]:
-        """The outermost terms that touch memory or branch. All above them is arithmetic on lanes."""
+        """The outermost terms that touch memory, branch or draw. All above them is arithmetic on lanes."""
 
         def is_arithmetic(term: Term) -> bool:
-            return isinstance(term, Apply) and self.axis in term.axes and term not in known
+            varies = self.axis in term.axes and term not in known
+            return isinstance(term, Apply) and varies and not self._is_generated(term)
+
+        def is_source(term: Term) -> bool:
+            looks_up = isinstance(term, Position) and _reads_data(term)
+            return isinstance(term, Load | Branch) or looks_up or self._is_generated(term)
 
         return [
             term
             for term in walk(roots, enter=is_arithmetic)
-            if self.axis in term.axes
-            and term not in known
-            and (isinstance(term, Load | Branch) or (isinstance(term, Position) and _reads_data(term)))
+            if isinstance(term, Expr) and self.axis in term.axes and term not in known and is_source(term)
         ]
 
     def fetch(self, source: Expr) -> Fetch:
@@ -44,11 +48,19 @@ class Lanes:
             return Fetch.UNIFORM
         if isinstance(source, Load) and self.is_contiguous(source.offset):
             return Fetch.CONTIGUOUS
+        if self._is_generated(source):
+            return Fetch.GENERATED
         if isinstance(source, Branch) and not _reads_data(source.test):
             sides = source.below, source.otherwise
             is_choice = all(isinstance(s, Load | Branch) and self.fetch(s) is Fetch.CONTIGUOUS for s in sides)
             return Fetch.CONTIGUOUS if is_choice and sides[0].dtype == sides[1].dtype else Fetch.BRANCHING
         return Fetch.SCATTERED
+
+    def _is_generated(self, term: Term) -> bool:
+        match term:
+            case Apply(op="philox", operands=(seed, offset, Position(index=place))):
+                return self.axis not in seed.axes | offset.axes and self.is_contiguous(place)
+        return False
 
     def is_contiguous(self, offset: Index) -> bool:
         others = (variable for variable, _ in offset.terms if variable is not self.axis)
@@ -82,6 +94,8 @@ class Lanes:
         for term in filter(matters, walk([root], enter=matters)):
             if isinstance(term, Quotient):
                 found.append(term)
+            elif self._is_generated(term):
+                found += self.breaks(term.children[-1].children[0])
             elif isinstance(term, Branch) and self.axis in term.test.axes:
                 found.append(term.test)
         return found
@@ -89,7 +103,7 @@ class Lanes:
     def vector_loads(self, source: Expr) -> list[Load]:
         """The loads in `source` that move whole vectors."""
         fetch = self.fetch(source)
-        if fetch in (Fetch.UNIFORM, Fetch.SCATTERED):
+        if fetch in (Fetch.UNIFORM, Fetch.GENERATED, Fetch.SCATTERED):
             return []
         if isinstance(source, Load):
             return [source]

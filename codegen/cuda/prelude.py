@@ -19,6 +19,7 @@ def translation_unit(sources: Iterable[KernelSource], intrinsics: str | None = N
         [
             *_PORTABLE,
             *["complex.cuh"] * has_complex,
+            *["philox.cuh"] * any("philox(" in source.text for source in sources),
             *(f"routines/{name}" for source in sources for name in source.headers),
         ]
     )

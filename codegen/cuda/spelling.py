@@ -21,6 +21,7 @@ _INTEGER = {
     "add": "plus({0}, {1})", "sub": "minus({0}, {1})", "mul": "times({0}, {1})", "neg": "negative({0})",
     "abs": "absolute({0})", "pow": "power({0}, {1})", "truncdiv": "truncated_quotient({0}, {1})",
     "not": "~{0}", "shift_left": "shift_left({0}, {1})", "shift_right": "shift_right({0}, {1})",
+    "philox": "philox({0}, {1}, {2})",
 }  # fmt: skip
 _LIBRARY = (
     "exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "rsqrt", "erf", "floor", "ceil", "trunc",

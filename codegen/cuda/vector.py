@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from ...lowering.ir import Branch, Expr, Index, Load, Store, Term, loads_in
+from ...lowering.ir import Branch, Expr, Index, Load, Position, Store, Term, loads_in
 from ...lowering.lanes import Fetch, Lanes
 from ...lowering.schedules.vectors import Vectorization
 from .scope import Scope
@@ -40,6 +40,8 @@ class Vector:
             safe = replace(self, span=f"{self.span}.readable({steady})") if steady else self
             if fetch is Fetch.CONTIGUOUS:
                 safe._load(source, target)
+            elif fetch is Fetch.GENERATED:
+                safe._generate(source, target)
             else:
                 assert isinstance(source, Branch)
                 safe._branch(source, target)
@@ -118,6 +120,17 @@ class Vector:
             _choose_address(source, self.scope, pointer, index)
             address = f"{pointer}, {index}"
         self.scope.out.line(f"{'load' if aligned else 'load_shifted'}({target}, {address}, {self.span});")
+
+    def _generate(self, source: Expr, target: str) -> None:
+        *key, place = source.children
+        assert isinstance(place, Position)
+        arguments = [
+            target,
+            *map(self.scope.value, key),
+            f"Index({self.scope.index(place.index)})",
+            self.span,
+        ]
+        self.scope.out.line(f"philox({', '.join(arguments)});")
 
     def _branch(self, branch: Branch, target: str) -> None:
         out, test = self.scope.out, self.scope.is_below(branch.test)

@@ -78,8 +78,7 @@ def _fitted(builder: GraphBuilder, cotangent: Value, operand: Value) -> Value:
 no_gradient("constant", "weight", "from_dims", "iota", "draw_key", because="it has no operands")
 no_gradient(
     *("eq", "ne", "lt", "le", "gt", "ge", "isnan", "isinf", "not", "and", "or", "xor"),
-    *("shift_left", "shift_right", "argmax", "argmin", "argsort", "top_k", "suppress", "read_back"),
-    "philox",
+    *("shift_left", "shift_right", "philox", "argmax", "argmin", "argsort", "top_k", "suppress", "read_back"),
     because="it gives no floats",
 )
 no_gradient("packed_conv", "depthwise_conv", because="only lowering makes it")

@@ -15,6 +15,8 @@ _LARGEST_CLUSTER = 2
 """Larger ones do not tile the GPU, so some would wait for a second wave."""
 _FEWEST_ROWS_PER_TEAM = 4
 """With fewer, writing and reading the teams' sums costs as much as a second pass over the data."""
+_THREADS_OF_A_PAIR = 640
+"""Two such blocks share a multiprocessor, at 96 registers a thread: one loads while the other adds."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,12 +64,13 @@ class MixedScheduler:
         parts = ceil_div(cut.vectors, unroll * 512)
         if parts > min(occasion.limits.blocks_per_cluster, _LARGEST_CLUSTER):
             return None
+        threads = round_up(ceil_div(cut.vectors, unroll * parts), WARP)
         return Layout(
-            block=(round_up(ceil_div(cut.vectors, unroll * parts), WARP), 1),
+            block=(threads, 1),
             width=cut.how.width,
             unroll=unroll,
             resident=True,
             sharing=Sharing.CLUSTER if parts > 1 else Sharing.BLOCK,
             parts=parts,
-            most_threads=512,
+            most_threads=_THREADS_OF_A_PAIR if 2 * threads <= _THREADS_OF_A_PAIR else 512,
         )

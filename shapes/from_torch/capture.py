@@ -11,10 +11,11 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 
 from .decompositions import decompositions
+from .saving import split_passes
+from .seeding import seed_random_ops
 from .settings import fixed_settings
 from .stitching import Stitched
 
@@ -38,6 +39,8 @@ def _through_aot_autograd(
 
     def compile_any(aten: fx.GraphModule, _: Sequence[Any], *, inference: bool = False) -> Callable[..., Any]:
         nonlocal mutates
+        if inference:
+            seed_random_ops(aten)
         stitched, context = compile_graph(aten), TracingContext.try_get()
         if effects := context and context.fw_metadata:
             mutates = mutates or effects.num_mutated_inp_runtime_indices > 0
@@ -51,7 +54,7 @@ def _through_aot_autograd(
         fw_compiler=compile_any,
         inference_compiler=partial(compile_any, inference=True),
         decompositions=decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=split_passes,
         keep_inference_input_mutations=False,
     )(module, example_inputs)
     if mutates:

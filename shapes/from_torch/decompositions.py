@@ -9,13 +9,17 @@ from typing import Any
 import torch
 from torch._decomp import get_decompositions
 
+from .distributions import DISTRIBUTIONS
+from .losses import LOSSES
+from .seeding import fuses_random_ops
+
 _POINTWISE = """
     addcdiv addcmul celu deg2rad elu frac hardshrink hardsigmoid hardswish hardtanh
     heaviside isneginf isposinf leaky_relu lerp log_sigmoid_forward logaddexp logaddexp2 logit mish nan_to_num
     _prelu_kernel rad2deg sinc softplus softshrink special_entr special_xlog1py threshold xlogy glu addr
 """
 _LAYERS = """
-    _native_batch_norm_legit _native_batch_norm_legit_functional
+    _log_softmax _native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training _safe_softmax _weight_norm_interface native_batch_norm
     _batch_norm_no_update _batch_norm_with_update_functional cudnn_batch_norm
     binary_cross_entropy binary_cross_entropy_with_logits huber_loss mse_loss smooth_l1_loss soft_margin_loss
@@ -37,4 +41,5 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     names = f"{_POINTWISE} {_LAYERS} {_REDUCTIONS} {_ARRANGEMENTS}".split()
     names += [name + suffix for name in _GRADIENTS.split() for suffix in ("_backward", "_backward_data")]
     aten = torch.ops.aten
-    return dict(get_decompositions([getattr(aten, name) for name in names if hasattr(aten, name)]))
+    theirs = get_decompositions([getattr(aten, name) for name in names if hasattr(aten, name)])
+    return {**theirs, **LOSSES, **(DISTRIBUTIONS if fuses_random_ops() else {})}

@@ -8,8 +8,11 @@ from .. import idioms
 from ..dtypes import BOOL
 from ..from_numpy import Tensor
 from ..from_numpy.indexing import scattered
+from ..from_numpy.selection import where
 from ..graph import Value
 from .call import Call, axis_of, is_literal, translates
+
+_ATOMICS = "torch's atomics add single elements faster than we sort them"
 
 
 @translates("index.Tensor _unsafe_index.Tensor")
@@ -26,6 +29,18 @@ def _key(call: Call, indices: list[Tensor | None]) -> tuple[Any, ...]:
 @translates("embedding")
 def embedding(call: Call, weight: Tensor, indices: Tensor, *for_backward: Any) -> Tensor:
     return weight.apply("gather", indices, wrap=False)
+
+
+@translates("embedding_dense_backward")
+def embedding_backward(
+    call: Call, gradient: Tensor, indices: Tensor, rows: Any, padding_idx: Any, scale_grad_by_freq: bool
+) -> Tensor:
+    if scale_grad_by_freq:
+        raise call.builder.context.unsupported("counting the uses of each row is left to torch")
+    if not is_literal(padding_idx, -1):
+        gradient = where((indices == padding_idx)[..., None], 0, gradient)
+    zeros = call.cast(0).apply("broadcast_to", shape=call.shape)
+    return zeros.apply("scatter", gradient, indices, combine="add")
 
 
 @translates("index_select")
@@ -53,13 +68,23 @@ def index_put(
 
 
 @translates("scatter.src scatter.value")
-def scatter(call: Call, x: Tensor, dim: int, index: Tensor, source: Any) -> Tensor:
+def scatter(
+    call: Call, x: Tensor, dim: int, index: Tensor, source: Any, combine: str | None = None
+) -> Tensor:
     """Each element of `source` within the shape of `index` goes to that place along `dim`."""
     places, updates = Tensor(call.builder, _at_least_1d(index)), call.cast(source)
     for axis, size in enumerate(places.shape[: updates.ndim]):
         updates = updates.apply("slice", axis=axis, start=0, step=1, size=size)
     updates = updates.apply("broadcast_to", shape=places.shape)
-    return _written(call, x, axis_of(x, dim), places, updates, None)
+    return _written(call, x, axis_of(x, dim), places, updates, combine)
+
+
+@translates("scatter_add")
+def scatter_add(call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """Where updates cannot collide, as in the gradient of a gather by labels."""
+    if _at_least_1d(index).shape[axis_of(x, dim)] != 1:
+        raise call.builder.context.unsupported(_ATOMICS)
+    return scatter(call, x, dim, index, source, "add")
 
 
 @translates("index_copy")
@@ -74,7 +99,7 @@ def index_copy(
 @translates("index_add")
 def index_add(call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1) -> Tensor:
     if axis_of(x, dim) >= x.ndim - 1:
-        raise call.builder.context.unsupported("torch's atomics add single elements faster than we sort them")
+        raise call.builder.context.unsupported(_ATOMICS)
     return index_copy(
         call, x, dim, index, source if is_literal(alpha, 1) else call.cast(source * alpha), "add"
     )

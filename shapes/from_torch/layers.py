@@ -4,7 +4,6 @@ A backward pass also reads a normalisation's statistics. The op is then written 
 they are computed once.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,9 @@ from ..from_numpy import Tensor
 from .call import Call, axes_of, translates
 
 
-def _softmax(op: str, call: Call, x: Tensor, dim: int, half_to_float: bool) -> Tensor:
-    return call.cast(x).apply(op, axes=axes_of(x, dim))
-
-
-translates("_softmax")(partial(_softmax, "softmax"))
-translates("_log_softmax")(partial(_softmax, "log_softmax"))
+@translates("_softmax")
+def softmax(call: Call, x: Tensor, dim: int, half_to_float: bool) -> Tensor:
+    return call.cast(x).apply("softmax", axes=axes_of(x, dim))
 
 
 @translates("native_layer_norm")

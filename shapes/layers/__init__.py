@@ -5,6 +5,7 @@ They are made of core ops, and so have exact shapes, kernels and gradients. The 
 
 from .elementwise import clip, complex, tanhshrink
 from .losses import bce_loss, cross_entropy_with_softmax, sigmoid_cross_entropy_with_logits
+from .noise import dropout, random_normal, random_uniform
 from .ordered import argsort, cumprod, nonzero, sort
 from .proposals import distribute_fpn_proposals
 from .reductions import reduce, reduce_as
@@ -19,8 +20,11 @@ __all__ = [
     "cross_entropy_with_softmax",
     "cumprod",
     "distribute_fpn_proposals",
+    "dropout",
     "expand_as",
     "nonzero",
+    "random_normal",
+    "random_uniform",
     "reduce",
     "reduce_as",
     "sigmoid_cross_entropy_with_logits",

@@ -1,9 +1,9 @@
-"""Random tensors: their bits, their distributions, and their seeds."""
+"""ONNX's random tensors: their bits, their distributions, and their seeds."""
 
 import numpy as np
 import pytest
 
-from dimfuse import compile
+from dimfuse import compile, ops
 from support.onnx_models import parse
 
 COUNT = 40000
@@ -14,19 +14,12 @@ def drawing(node, device="cpu"):
     return lambda x=None: model(x=np.zeros((COUNT // 100, 100), np.float32) if x is None else x)["y"]
 
 
-def splitmix(state):
-    state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-    state = (state ^ state >> 27) * 0x94D049BB133111EB % 2**64
-    return state ^ state >> 31
-
-
-def test_uniform_numbers_are_the_top_bits_of_splitmix(device):
-    golden = 0x9E3779B97F4A7C15
-    assert splitmix(golden) == 0xE220A8397B1DCDAF  # Its first number for the seed 0.
+def test_each_call_has_the_stream_of_its_key(device):
     draw = drawing("RandomUniformLike<seed = 3.0>", device)
-    for key in np.random.PCG64(int(np.float64(3).view(np.uint64))).random_raw(2).tolist():
-        expected = [(splitmix((key + 2 * k * golden) % 2**64) >> 40) / 2**24 for k in range(21)]
-        assert draw(np.zeros((3, 7), np.float32)).ravel().tolist() == expected
+    for key in np.random.PCG64(int(np.float64(3).view(np.uint64))).random_raw(2):
+        np.testing.assert_array_equal(
+            draw(np.zeros((3, 7), np.float32)), ops.random_uniform((3, 7), seed=key)
+        )
 
 
 def test_normal_numbers(device):
