@@ -13,7 +13,7 @@ from dimfuse.shapes.errors import TraceError
 from dimfuse.shapes.from_numpy import Tensor
 from dimfuse.shapes.from_numpy.promotion import lift, result_type
 from dimfuse.shapes.from_numpy.recording import user_location
-from dimfuse.shapes.from_numpy.scalars import is_weak
+from dimfuse.shapes.from_numpy.scalars import Verdict, is_weak
 from dimfuse.shapes.from_numpy.tracing import active_builder, adopt
 from dimfuse.shapes.graph import Source, Value
 
@@ -23,7 +23,9 @@ def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., An
 
     Both functions are traced, and one runs. Their results must agree in nesting, types and ranks.
     """
-    if not isinstance(predicate, Tensor):
+    if not (callable(if_true) and callable(if_false)):
+        raise TypeError("cond takes a function for each side; to choose between arrays, use np.where")
+    if not isinstance(predicate, Tensor | Verdict):
         return (if_true if predicate else if_false)(*operands)
     builder = predicate.builder
     with builder.at(Source("cond", location=user_location())) as source:
@@ -78,6 +80,8 @@ def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], stat
 
 
 def _condition(builder: GraphBuilder, predicate: Any) -> Condition:
+    if isinstance(predicate, Verdict):
+        return predicate.condition
     if not isinstance(predicate, Tensor):
         return dims.TRUE if predicate else dims.FALSE
     flag = idioms.cast(builder, adopt(builder, predicate), BOOL)

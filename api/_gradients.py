@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from dimfuse._nesting import LEAF, leaves_in
-from dimfuse._pullback import Backward
+from dimfuse._pullback import Backward, Primals
 from dimfuse._tape import Tape, has_gradient
 from dimfuse.function import Function, derived, is_input
 from dimfuse.runtime.device import Device
@@ -39,21 +39,22 @@ def value_and_grad(
 def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """``(result, pullback)`` of ``function(*primals)``, and with `has_aux` also the aux.
 
-    ``pullback(cotangent)`` gives a tuple with a gradient for each of `primals`. It reads them again, so they
-    must not be written to before it is called.
+    ``pullback(cotangent)`` gives a tuple with a gradient for each of `primals`. It reads them again, so those
+    that are not NumPy's, which are copied, must not be written to before it is called.
     """
+    _require_function("vjp", function)
     if active_builder() is not None:
         tape = _tape("vjp", function, primals, has_aux)
         return (tape.result, tape.pullback, tape.aux)[: 2 + has_aux]
     forward = derived(function, ("vjp", has_aux), functools.partial(_forward, function, has_aux))
     result, aux, backward, residuals = forward(*primals)
-    inputs = list(filter(is_input, leaves_in(primals)))
+    saved = Primals(primals)
     shapes = [x.shape for x in filter(is_input, leaves_in(result))]
 
     def pullback(cotangent: Any) -> Any:
         if active_builder() is not None:
-            return _tape("vjp", function, primals, has_aux).pullback(cotangent)
-        return backward(inputs, residuals, shapes, cotangent)
+            return _tape("vjp", function, saved.nested(), has_aux).pullback(cotangent)
+        return backward(saved.inputs(), residuals, shapes, cotangent)
 
     return (result, pullback, aux)[: 2 + has_aux]
 
@@ -68,8 +69,7 @@ class _Gradient(Function):
 def _gradient(
     name: str, function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool, *, with_value: bool
 ) -> Function:
-    if not callable(function):
-        raise TypeError(f"{name} takes a function, got {type(function).__name__}")
+    _require_function(name, function)
     is_single = not isinstance(argnums, Sequence)
     numbers = tuple(argnums) if isinstance(argnums, Sequence) else (argnums,)
     if not all(type(number) is int for number in numbers):
@@ -100,6 +100,11 @@ def _gradient(
         return (found, tape.aux) if has_aux else found
 
     return derived(function, (name, numbers, is_single, has_aux), functools.partial(_Gradient, gradient))
+
+
+def _require_function(name: str, function: object) -> None:
+    if not callable(function):
+        raise TypeError(f"{name} takes a function, got {type(function).__name__}")
 
 
 def _places(name: str, numbers: Sequence[int], count: int) -> list[int]:

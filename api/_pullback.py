@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from dimfuse._nesting import flatten
 from dimfuse._tape import Tape
+from dimfuse.function import is_input
 from dimfuse.lowering.gradients import is_differentiable, split
 from dimfuse.runtime.device import Device
 from dimfuse.runtime.dispatch import Dispatcher
@@ -15,6 +17,34 @@ from dimfuse.shapes.builder import GraphBuilder
 from dimfuse.shapes.context import ShapeContext
 from dimfuse.shapes.errors import InputError
 from dimfuse.shapes.graph import Value
+
+
+class Primals:
+    """NumPy's arrays are copied. A copy on a GPU would cost a pass, so torch's are watched instead."""
+
+    def __init__(self, primals: tuple[Any, ...]) -> None:
+        leaves: list[Any] = []
+        self._skeleton = flatten(primals, is_input, leaves)
+        self._leaves = [x.copy("K") if isinstance(x, np.ndarray) else x for x in leaves]
+        self._versions = list(map(_version, leaves))
+
+    def inputs(self) -> list[Any]:
+        for position, (x, version) in enumerate(zip(self._leaves, self._versions, strict=True)):
+            if _version(x) != version:
+                path = list(self._skeleton.paths("primals"))[position]
+                raise InputError(f"{path} was written to between vjp and its pullback; pass a clone to vjp")
+        return self._leaves
+
+    def nested(self) -> Any:
+        return self._skeleton.fill(iter(self.inputs()))
+
+
+def _version(x: Any) -> int | None:
+    """torch counts the writes to a tensor, unless that was made in inference mode."""
+    try:
+        return getattr(x, "_version", None)
+    except RuntimeError:
+        return None
 
 
 class Backward:

@@ -65,7 +65,8 @@ def log_softmax(g: Any, y: Any, x: Any, *, axes: Axes) -> Any:
 
 @gradient("logsumexp", wide=True)
 def logsumexp(g: Any, y: Any, x: Any, *, axes: Axes, keepdims: bool) -> Any:
-    return kept(g, x, axes) * np.exp(x - x.apply("logsumexp", axes=axes, keepdims=True))
+    """Not ``exp(x - y)``, which would turn the rounding of a large `y` into a relative error."""
+    return kept(g, x, axes) * x.apply("softmax", axes=axes)
 
 
 def _normalized(x: Any, axes: Axes, epsilon: float) -> tuple[Any, Any]:

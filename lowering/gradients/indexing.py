@@ -9,6 +9,7 @@ from ...shapes import dims
 from ...shapes.dtypes import INT64, widened
 from ...shapes.from_numpy import Tensor
 from .registry import gradient
+from .scans import previous
 from .views import padded, positions, reshaped
 
 
@@ -124,11 +125,21 @@ def _shared_by_ties(places: _Places, g: Any, x: Any, updates: Any, combine: str)
 def _other_factors(places: _Places, x: Any, updates: Any) -> Any:
     """For each update, the product of the others of its element.
 
-    Zeros cannot be divided by, so they are counted. They also stay in the formula, for the second derivative.
+    Zeros cannot be divided by, so they are multiplied apart. Higher derivatives need them in the formula.
     """
     is_zero = updates == 0
-    divisors, zeros = np.where(is_zero, 1, updates), np.where(is_zero, updates, 0)
-    count = places.totals(x, is_zero.astype(x.dtype), "add")
-    beside_zero = np.where(count == 1, 1, np.where(count == 2, places.totals(x, zeros, "add") - zeros, 0))
-    of_zeros = np.where(is_zero, beside_zero, places.totals(x, np.where(is_zero, updates, 1), "mul"))
-    return places.totals(x, divisors, "mul") / divisors * of_zeros
+    divisors, zeros = np.where(is_zero, 1, updates), np.where(is_zero, updates, 1)
+    leading, rest = x.value.shape[: places.rank], x.value.shape[places.rank :]
+    keys = places.read(reshaped(positions(x, dims.mul(*leading), 0, 1), leading) + 1).ravel()
+    order = np.argsort(keys, stable=True)
+    rows, keys = reshaped(zeros, (*keys.value.shape, dims.mul(*rest)))[order], keys[order][:, None]
+    others = _before_in_run(rows, keys) * _before_in_run(rows[::-1], keys[::-1])[::-1]
+    unsorted = np.zeros_like(others).apply("scatter", others, order, distinct=True)
+    return places.totals(x, divisors, "mul") / divisors * reshaped(unsorted, updates.value.shape)
+
+
+def _before_in_run(rows: Any, keys: Any) -> Any:
+    """The product of the rows before each, as far back as its key goes. No key is negative."""
+    starts = np.broadcast_to(keys != previous(keys, 0, -1), rows.shape)
+    factors: Any = np.where(starts, 0, previous(rows, 0, 0))
+    return factors.apply("linear_scan", starts.astype(rows.dtype), axis=0)

@@ -9,14 +9,14 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from .. import dims
 from ..builder import GraphBuilder
 from ..dims import Condition, Dim
-from ..dtypes import COMPLEX128, FLOAT64, INT64, Array, DType
+from ..dtypes import BOOL, COMPLEX128, FLOAT64, INT64, Array, DType
 from ..graph import Value
 from .recording import attributed_to, record, warn_user
 
@@ -67,13 +67,16 @@ def _operators(python: Binary, ufunc: np.ufunc, formula: Binary | None = None) -
     return lambda self, x: combine(self.builder, self, x), lambda self, x: combine(self.builder, x, self)
 
 
-def _comparison(python: Binary, condition: Callable[[Dim, Dim], Condition]) -> Callable[[Any, Any], Any]:
+def _comparison(python: Binary, ufunc: np.ufunc, relation: Callable[[Dim, Dim], Condition]) -> Binary:
     def compare(self: Scalar, other: Any) -> Any:
         if not _is_number(other):
             return NotImplemented
         if is_size(self) and is_size(other):
-            with attributed_to(self.builder, "branch"):
-                return self.builder.context.decide(condition(plain_dims(self), plain_dims(other)))
+            builder, condition = self.builder, relation(plain_dims(self), plain_dims(other))
+            if dims.depends_on_data(condition) and builder.context.facts.proves(condition) is None:
+                return Verdict(builder, condition, lambda: record(builder, ufunc, self, other).value)
+            with attributed_to(builder, "branch"):
+                return builder.context.decide(condition)
         return python(concrete(self), concrete(other))
 
     return compare
@@ -140,12 +143,12 @@ class Scalar(Traced):
     __mod__, __rmod__ = _operators(operator.mod, np.remainder, dims.mod)
     __truediv__, __rtruediv__ = _operators(operator.truediv, np.divide)
     __pow__, __rpow__ = _operators(operator.pow, np.power)
-    __eq__ = _comparison(operator.eq, dims.eq)
-    __ne__ = _comparison(operator.ne, dims.ne)
-    __lt__ = _comparison(operator.lt, dims.lt)
-    __le__ = _comparison(operator.le, dims.le)
-    __gt__ = _comparison(operator.gt, dims.gt)
-    __ge__ = _comparison(operator.ge, dims.ge)
+    __eq__ = _comparison(operator.eq, np.equal, dims.eq)
+    __ne__ = _comparison(operator.ne, np.not_equal, dims.ne)
+    __lt__ = _comparison(operator.lt, np.less, dims.lt)
+    __le__ = _comparison(operator.le, np.less_equal, dims.le)
+    __gt__ = _comparison(operator.gt, np.greater, dims.gt)
+    __ge__ = _comparison(operator.ge, np.greater_equal, dims.ge)
 
     def __neg__(self) -> Any:
         return self * -1
@@ -221,6 +224,21 @@ class Size(Scalar):
 
     def __repr__(self) -> str:
         return dims.to_text(self.dim)
+
+
+class Verdict(Scalar):
+    """A comparison of sizes that depend on data. Python cannot branch on it, but `cond` can."""
+
+    def __init__(self, builder: GraphBuilder, condition: Condition, record: Callable[[], Value]) -> None:
+        super().__init__(builder, BOOL, record=record, compute=self._refuse, weak=False)
+        self.condition = condition
+
+    def _refuse(self) -> NoReturn:
+        with attributed_to(self.builder, "branch"):
+            raise self.builder.context.unsupported(
+                f"the result depends on whether {dims.to_text(self.condition)}, which only the data can "
+                "tell; traced code can use dimfuse.cond"
+            )
 
 
 def size_of(builder: GraphBuilder, dim: Dim) -> Size | int:

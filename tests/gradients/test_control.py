@@ -201,3 +201,30 @@ def _leaks_pullback(x):
 def test_errors(function, error, message):
     with pytest.raises(error, match=message):
         on_cpu(function)(X)
+
+
+def greatest_positive(x):
+    chosen = x[x > 0]
+    return cond(chosen.size > 0, lambda: chosen.max() * 2, lambda: x.sum())
+
+
+def until_few_are_positive(x):
+    return while_loop(lambda y: y[y > 0].size > 1, lambda y: y * 1.1 - 1, x).sum()
+
+
+def doubled_if_many(x):
+    return np.where(x[x > 0].size >= 2, x * 2, x).sum()
+
+
+@pytest.mark.parametrize("program", [greatest_positive, until_few_are_positive, doubled_if_many])
+def test_a_condition_may_compare_a_size_from_data(program):
+    compiled = dimfuse.value_and_grad(on_cpu(program))
+    for x in X, X - 5, W * 2.1:
+        value, gradient = compiled(x)
+        close(value, program(x))
+        close(gradient, [(program(x + step) - program(x)) / 1e-6 for step in np.eye(6) * 1e-6], atol=1e-6)
+
+
+def test_a_python_branch_on_a_size_from_data_points_to_cond():
+    with pytest.raises(dimfuse.UnsupportedError, match=r"test_control\.py:\d+.*dimfuse\.cond"):
+        on_cpu(lambda x: x if x[x > 0].size else -x)(X)

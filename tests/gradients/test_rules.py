@@ -169,6 +169,20 @@ def test_scatter(combine, drop):
     check(function, np.array([[0.5, 2], [1, -1], [3, 1], [2, 0]]), updates, ids, reference=reference)
 
 
+def test_scattered_products_of_zeros_are_right_in_every_order(device):
+    def reference(x, updates, ids):
+        return torch.stack([x[k] * math.prod(updates[ids == k]) for k in range(3)])
+
+    arrays = ROW[:3], np.array([0, 0, 2, 0, 0, 3, 0.0]), np.array([2, 0, 2, 0, 2, 1, 2])
+    orders = 3 if device == "cpu" else 1
+    check(op("scatter", combine="mul"), *arrays, reference=reference, orders=orders, device=device)
+
+
+def test_logsumexp_shares_its_gradient_between_large_elements():
+    gradient = dimfuse.grad(dimfuse.jit(ops.logsumexp, device="cpu"))
+    np.testing.assert_allclose(gradient(np.full(4, -1e9, np.float32)), 0.25)
+
+
 def _windows(x, kernel, stride, dilation, offset):
     """The attributes of a sliding op, with the number of windows as a formula."""
     counts = [

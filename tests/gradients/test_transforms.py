@@ -89,6 +89,29 @@ def test_a_pullback_runs_later_and_often(device):
     assert (aux, len(traces)) == ("aux", 1)
 
 
+def test_a_pullback_does_not_see_later_writes():
+    params = {"w": W.copy()}
+    result, pullback = vjp(lambda params: np.sin(params["w"]).cumprod(), params)
+    (expected,) = pullback(W)
+    params["w"] += 1
+    result += 1
+    params.clear()
+    for later in pullback, jit(pullback):
+        close(later(W)[0]["w"], expected["w"])
+
+
+def test_a_pullback_refuses_a_tensor_that_was_written_to():
+    torch = pytest.importorskip("torch")
+    w = torch.tensor(W)
+    _, pullback = vjp(lambda params: np.sin(params["w"]), {"w": w})
+    close(pullback(w)[0]["w"].numpy(), W * np.cos(W))
+    w[:1] += 1
+    with pytest.raises(InputError, match=r"primals\[0\]\['w'\] was written to"):
+        pullback(w)
+    with torch.inference_mode():
+        close(vjp(np.sin, torch.tensor(W))[1](W)[0].numpy(), W * np.cos(W))
+
+
 def test_a_pullback_can_be_compiled_and_differentiated():
     _, pullback = vjp(np.sin, W)
     close(jit(pullback)(W)[0], W * np.cos(W))
