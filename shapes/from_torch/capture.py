@@ -50,10 +50,11 @@ def _through_aot_autograd(
                 unwrapped.append(stitched.run)
         return _boxed(stitched.run)
 
+    training = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in example_inputs)
     wrapped: Callable[..., Any] = aot_autograd(
         fw_compiler=compile_any,
         inference_compiler=partial(compile_any, inference=True),
-        decompositions=decompositions(),
+        decompositions=decompositions(training),
         partition_fn=split_passes,
         keep_inference_input_mutations=False,
     )(module, example_inputs)

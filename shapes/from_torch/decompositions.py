@@ -35,10 +35,12 @@ _GRADIENTS = """
     native_layer_norm select sigmoid silu slice smooth_l1_loss softplus tanh threshold
     _prelu_kernel batch_norm soft_margin_loss
 """
+_IN_TRAINING = "_softmax"
+"""Whole, it would be saved even in float32. Inference keeps it whole, so that attention is recognised."""
 
 
-def decompositions() -> dict[Any, Callable[..., Any]]:
-    names = f"{_POINTWISE} {_LAYERS} {_REDUCTIONS} {_ARRANGEMENTS}".split()
+def decompositions(training: bool) -> dict[Any, Callable[..., Any]]:
+    names = f"{_POINTWISE} {_LAYERS} {_REDUCTIONS} {_ARRANGEMENTS} {_IN_TRAINING * training}".split()
     names += [name + suffix for name in _GRADIENTS.split() for suffix in ("_backward", "_backward_data")]
     aten = torch.ops.aten
     theirs = get_decompositions([getattr(aten, name) for name in names if hasattr(aten, name)])

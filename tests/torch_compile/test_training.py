@@ -51,9 +51,13 @@ def test_gradients(name, place, stitched):
     assert not stitched.left
 
 
-def test_cross_entropy_saves_no_matrix_of_its_own():
+@pytest.mark.parametrize(
+    "function",
+    [lambda x, labels: F.cross_entropy(x.float(), labels), lambda x, _: x.float().softmax(1).bfloat16()],
+)
+def test_no_float32_matrix_is_saved(function):
     logits, saved = torch.randn(6, 50).bfloat16().requires_grad_(), []
-    compiled = compile_afresh(lambda x, labels: F.cross_entropy(x.float(), labels))
+    compiled = compile_afresh(function)
     with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
         compiled(logits, torch.arange(6))
     assert [x.data_ptr() for x in saved if x.numel() > 6] == [logits.data_ptr()]
