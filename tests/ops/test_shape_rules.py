@@ -131,7 +131,7 @@ TESTED_SINGLY = """not where cast narrow argmax argmin matmul reshape transpose 
     concat gather constant weight from_dims iota reduce_as linear_scan
     scatter cumsum cumprod logcumsumexp argsort conv conv_transpose pool_max pool_sum
     complex real imag angle conj stop_gradient attention packed_conv depthwise_conv unfold
-    top_k recurrence reduce_as"""
+    top_k recurrence philox"""
 
 
 def test_every_core_op_is_tested():
