@@ -140,7 +140,8 @@ def _merged(kernel: Kernel, pairs: frozenset[Pair]) -> Merged:
     ]
     if kernel.family is Family.POINTWISE:
         nests = [Nest(axes, tuple(filter(_changes_memory, stores))) for axes, stores in nests]
-    return abstract(kernel.family, [nest for nest in nests if nest.stores], kernel.ops)
+    renamed, buffers, sizes = abstract(kernel.family, [nest for nest in nests if nest.stores], kernel.ops)
+    return replace(renamed, backwards=kernel.backwards), buffers, sizes
 
 
 def _changes_memory(store: Store) -> bool:

@@ -53,6 +53,8 @@ class Kernel:
     method: Method | None = None
     sizes: tuple[Dim, ...] = ()
     """Those of a routine, in its order."""
+    backwards: bool = False
+    """For a pointwise kernel: start at the end, which the step before it has left in the cache."""
 
     @cached_property
     def stores(self) -> tuple[Store, ...]:

@@ -43,6 +43,15 @@ def _rounded_once(store: Store) -> Store:
 
 def _cheaper(term: Apply) -> Apply:
     match term:
+        case Apply(op="add", operands=addends):
+            for one, other in map(bare, addends), map(bare, addends[::-1]):
+                if (
+                    isinstance(one, Constant)
+                    and one.value == 1
+                    and isinstance(other, Apply)
+                    and other.op == "erf"
+                ):
+                    return Apply(term.dtype, "one_plus_erf", other.operands)
         case Apply(op="div", operands=(numerator, Apply(op="add", operands=addends) as divisor)):
             has_one = any(isinstance(x, Constant) and x.value == 1 for x in map(bare, addends))
             if has_one and any(isinstance(x, Apply) and x.op == "fast_exp" for x in map(bare, addends)):

@@ -1,6 +1,7 @@
 """Turn groups of loops into the steps of the host program."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..shapes import dims
 from ..shapes.dims import Dim
@@ -28,9 +29,12 @@ class StepMaker:
             if node.op == "constant" or (node.inputs and self._constants.issuperset(node.inputs)):
                 self._constants.add(node.output)
         self._kernels: dict[Kernel, Kernel] = {}
+        self._latest_product: Buffer | None = None  # The result of the last step, if cuBLAS wrote it.
 
     def step(self, group: Group, not_fused: tuple[str, ...]) -> Step:
         first = group.members[0]
+        follows_product = self._latest_product in group.reads
+        self._latest_product = first.out if isinstance(first, Matmul) else None
         if isinstance(first, Matmul):
             return Multiply(product=first, origin=self._origin(first.nodes, not_fused))
         if isinstance(first, Routine):
@@ -43,7 +47,7 @@ class StepMaker:
         flat = [flatten(self._space, loop, [loop.axes]) for loop in loops]
         if groups := transposed_groups(first):
             return self._run(Family.TRANSPOSE, [flatten(self._space, first, groups), *flat], loops, not_fused)
-        return self._run(Family.POINTWISE, flat, loops, not_fused)
+        return self._run(Family.POINTWISE, flat, loops, not_fused, backwards=follows_product)
 
     def _reduction(self, loop: Loop, not_fused: tuple[str, ...]) -> Run:
         nest = flatten(self._space, loop, [loop.rows, loop.columns])
@@ -85,12 +89,24 @@ class StepMaker:
         )
 
     def _run(
-        self, family: Family, nests: list[Nest], loops: Sequence[Loop], not_fused: tuple[str, ...]
+        self,
+        family: Family,
+        nests: list[Nest],
+        loops: Sequence[Loop],
+        not_fused: tuple[str, ...],
+        backwards: bool = False,
     ) -> Run:
         nodes = frozenset().union(*(loop.nodes for loop in loops))
         origin = self._origin(nodes, not_fused)
-        call = abstract(family, list(map(with_cheaper_functions, nests)), _ops(origin))
-        return self._call(*call, {extent(loop.axes) for loop in loops}, nodes, origin)
+        kernel, buffers, sizes = abstract(family, list(map(with_cheaper_functions, nests)), _ops(origin))
+        return self._call(
+            replace(kernel, backwards=backwards),
+            buffers,
+            sizes,
+            {extent(loop.axes) for loop in loops},
+            nodes,
+            origin,
+        )
 
     def _routine(self, routine: Routine, not_fused: tuple[str, ...]) -> Run:
         origin = self._origin(routine.nodes, not_fused)

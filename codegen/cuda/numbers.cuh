@@ -168,6 +168,16 @@ DEVICE T shift_right(T a, T count) {
 
 DEVICE float fast_exp(float x) { return fast_exp2(mul_rn(x, 1.44269504f)); }
 
+// 1 + erf(x), to 1e-6 of the result or 2e-9. The polynomial is a fit of log2(erfc), and falls without end.
+DEVICE float one_plus_erf(float x) {
+  const float size = fabsf(x);
+  float power = fmaf(-1.9360281e-05f, size, 2.123222e-04f);
+  power = fmaf(fmaf(fmaf(power, size, -6.5518871e-04f), size, -2.2989086e-03f), size, 2.9762824e-02f);
+  power = fmaf(fmaf(fmaf(power, size, -0.14926988f), size, -0.91822382f), size, -1.6279243f);
+  const float tail = fast_exp2(mul_rn(power, size));
+  return x < 0 ? tail : 2.f - tail;
+}
+
 DEVICE float quick_tanh(float x) {
   const float size = fabsf(x), far = fmaf(-2.f, fast_reciprocal(fast_exp2(mul_rn(size, 2.88539008f)) + 1.f), 1.f);
   return size < 0.0625f ? mul_rn(x, fmaf(mul_rn(x, x), -1.f / 3, 1.f)) : copysignf(far, x);

@@ -39,7 +39,8 @@ def emit_pointwise(scope: Scope, schedule: PointwiseSchedule) -> list[str]:
                 return out.line(f"body = {number}; start = {starts[k]}; {passed}")
         return _emit_nest(scope, schedule, schedule.nests[k], schedule.vectorizations[k], starts[k])
 
-    out.line("const Index block = Index(blockIdx.x) * gridDim.y + blockIdx.y;")
+    order = "gridDim.x - 1 - blockIdx.x" if schedule.backwards else "blockIdx.x"
+    out.line(f"const Index block = Index({order}) * gridDim.y + blockIdx.y;")
     if shared:
         out.line(f"Index body = {len(shared)}, start = 0;")
     for number, (body, calls) in enumerate(shared):

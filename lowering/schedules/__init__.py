@@ -13,7 +13,7 @@ def scheduler_for(kernel: Kernel) -> Scheduler:
     """Analyses `kernel` once, for all its calls."""
     match kernel.family:
         case Family.POINTWISE:
-            return PointwiseScheduler(kernel.nests)
+            return PointwiseScheduler(kernel.nests, kernel.backwards)
         case Family.TRANSPOSE:
             return TileScheduler(*kernel.nests)
         case Family.ROWS:

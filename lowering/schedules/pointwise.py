@@ -22,19 +22,20 @@ class PointwiseSchedule:
     threads: int
     unroll: int
     """Vectors for each thread. All are loaded before the first is used."""
+    backwards: bool
 
     def describe(self) -> str:
         parts = f"{len(self.nests)} loops side by side, " if len(self.nests) > 1 else ""
         vectors = " or ".join(dict.fromkeys(v.describe() for v in self.vectorizations))
-        return f"pointwise, {parts}{self.unroll} x {vectors} for each thread"
+        return f"pointwise, {parts}{self.unroll} x {vectors} for each thread{', backwards' * self.backwards}"
 
     def terms(self) -> list[Term]:
         return [store for nest in self.nests for store in nest.stores]
 
 
 class PointwiseScheduler:
-    def __init__(self, nests: Sequence[Nest]) -> None:
-        self._nests = tuple(nests)
+    def __init__(self, nests: Sequence[Nest], backwards: bool = False) -> None:
+        self._nests, self._backwards = tuple(nests), backwards
         self._vectorizers = [Vectorizer(nest.axes[0], (), nest.stores) for nest in nests]
         # Enough vectors that a thread has 16 bytes in flight, however narrow the sources are.
         loaded = min(v.width * sum(source.dtype.itemsize for source in v.sources) for v in self._vectorizers)
@@ -60,7 +61,11 @@ class PointwiseScheduler:
         period = ceil_div(self._period(occasion), spans[0])
         period = maximum(period * (period <= occasion.limits.grid[1]), 1)
         schedule = PointwiseSchedule(
-            nests=self._nests, vectorizations=tuple(hows), threads=_THREADS, unroll=unroll
+            nests=self._nests,
+            vectorizations=tuple(hows),
+            threads=_THREADS,
+            unroll=unroll,
+            backwards=self._backwards,
         )
         grid = ceil_div(total, period), period
         return [Launch(schedule=schedule, grid=grid, block=(_THREADS, 1), scalars=tuple(starts))]

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dynamo import pgo, symbolic_convert
-from torch._dynamo.source import ChainedSource, NNModuleSource
+from torch._dynamo.source import CallMethodItemSource, ChainedSource, FloatTensorSource, NNModuleSource
 
 
 @contextmanager
@@ -45,7 +45,14 @@ def _steady_settings(translator: Any) -> Iterator[str]:
             value = pgo.FrameStateSizeEntry.make_scalar(tracked.fake.node.hint)
             seen = pgo.process_automatic_dynamic(translator, repr(tracked.source), value)
             if seen.scalar is not pgo.auto_dynamic:
+                tracked.source = _without_tensor(tracked.source)
                 yield str(tracked.fake.node._expr)
+
+
+def _without_tensor(source: Any) -> Any:
+    """The float itself. In every call, torch 2.11's guard would wrap it in a tensor and unwrap it."""
+    is_wrapped = isinstance(source, CallMethodItemSource) and isinstance(source.base, FloatTensorSource)
+    return source.base.base if is_wrapped else source
 
 
 def _is_of_module(source: Any) -> bool:

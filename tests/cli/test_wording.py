@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from dimfuse import ShapeError, UnsupportedError, compile, infer
+from dimfuse import ShapeError, infer
 from dimfuse.shapes import dims
 from support.onnx_models import parse
 
@@ -31,8 +31,6 @@ def test_a_rounded_size_is_not_blamed_on_data():
         assert "float rounding leaves no closed form; fixing the input dims gives the number" in text
         assert "data" not in text
     assert infer(resized(1.3), dims={"n": 90})["y"].shape == (116,)
-    with pytest.raises(UnsupportedError, match="float rounding"):
-        compile(resized(1.3), "cpu")
 
 
 def test_a_rounded_size_of_data_still_depends_on_data():

@@ -77,6 +77,12 @@ def test_a_bias_that_is_the_same_in_every_column(kernel_device):
     assert Checked(lambda x: x @ w + b, kernel_device)(sample((5, 8))) == ["1 x [5, 8] @ [8, 16] + bias"]
 
 
+@pytest.mark.parametrize("rows", [1, 37, 300])
+def test_the_reader_of_a_product_starts_at_its_end(kernel_device, rows):
+    x, w, b, _ = operands(1, rows, 8, 21, np.float32)
+    assert "backwards" in Checked(lambda x, w, b: np.tanh(x @ w + b), kernel_device)(x, w, b)[1]
+
+
 def test_a_bias_stays_with_the_kernel_that_follows_anyway():
     arguments = dense(5, 7), dense(7, 9), dense(9)
     product, _ = Planned(lambda x, w, b: np.tanh(x @ w + b), *arguments).plan(*arguments).steps

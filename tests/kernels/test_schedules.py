@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dimfuse import InputError, jit, ops
-from dimfuse.codegen import recorder
+from dimfuse.codegen import variants
 from dimfuse.lowering import op_formulas
 from dimfuse.shapes.dtypes import BFLOAT16
 from support.kernels import Checked, Planned, dense, limited, sample
@@ -390,6 +390,6 @@ WIDE = {
 
 @pytest.mark.parametrize(("function", "shape"), WIDE.values(), ids=WIDE)
 def test_64_bit_indices(kernel_device, monkeypatch, function, shape):
-    monkeypatch.setattr(recorder, "_WIDE", 0)
+    monkeypatch.setattr(variants, "_WIDE", 0)
     run = Checked(function, limited(kernel_device, multiprocessors=2, blocks_per_cluster=1))
     assert all("64-bit" in schedule for schedule in run(sample(shape, skip=1)))
