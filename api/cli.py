@@ -132,7 +132,7 @@ def check(
         typer.Option("--inputs", metavar="IN.npz", help="Values for some or all inputs.", readable=False),
     ] = None,
 ) -> None:
-    """Compare every formula and constraint of an ONNX model with runs in onnxruntime."""
+    """Compare every formula and constraint with runs in onnxruntime, or in Paddle."""
     from dimfuse._check import run_check
     from dimfuse.files import read_arrays
     from dimfuse.report import infer

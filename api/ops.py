@@ -131,7 +131,7 @@ def sigmoid(x: Any) -> Any:
     return _core_op("sigmoid", x)
 
 
-def gelu(x: Any, *, approximate: bool = False) -> Any:
+def gelu(x: Any, approximate: bool = False) -> Any:
     """``x * P(N(0, 1) <= x)``, or with `approximate` its tanh form."""
     return _core_op("gelu", x, approximate=bool(approximate))
 
@@ -146,9 +146,9 @@ def log_softmax(x: Any, axis: _Axis = -1) -> Any:
     return _core_op("log_softmax", x, axes=_axes(x, axis))
 
 
-def logsumexp(x: Any, axis: _Axis = -1, *, keepdims: bool = False) -> Any:
+def logsumexp(x: Any, axis: _Axis = -1, keepdim: bool = False, *, keepdims: bool = False) -> Any:
     """``log(sum(exp(x)))``, without its overflow."""
-    return _core_op("logsumexp", x, axes=_axes(x, axis), keepdims=keepdims)
+    return _core_op("logsumexp", x, axes=_axes(x, axis), keepdims=keepdim or keepdims)
 
 
 def layer_norm(x: Any, axis: _Axis = -1, *, epsilon: float = 1e-5) -> Any:
@@ -198,6 +198,8 @@ def expand_as(x: Any, y: Any) -> Any:
 
 def reduce_as(x: Any, target: Any) -> Any:
     """`x` summed down to the shape of `target`, which must broadcast to that of `x`."""
+    if isinstance(target, tuple):
+        raise TypeError(f"reduce_as takes an array and not a shape; pass zeros({target})")
     return _layer(layers.reduce_as, {"x": x, "target": target})
 
 
@@ -206,44 +208,62 @@ def channel_shuffle(x: Any, groups: int, data_format: str = "NCHW") -> Any:
     return _layer(layers.channel_shuffle, {"x": x}, groups=groups, data_format=data_format)
 
 
-def sum(x: Any, axis: _Axes = None, dtype: DTypeLike | None = None, keepdim: bool = False) -> Any:
+def sum(
+    x: Any,
+    axis: _Axes = None,
+    dtype: DTypeLike | None = None,
+    keepdim: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
     """The sum over `axis`; with none, over all axes. Bool and int32 are counted in int64."""
-    return _reduce("sum", x, axis, keepdim, dtype)
+    return _reduce("sum", x, axis, keepdim or keepdims, dtype)
 
 
-def prod(x: Any, axis: _Axes = None, keepdim: bool = False, dtype: DTypeLike | None = None) -> Any:
+def prod(
+    x: Any,
+    axis: _Axes = None,
+    keepdim: bool = False,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+) -> Any:
     """The product over `axis`; with none, over all axes."""
-    return _reduce("prod", x, axis, keepdim, dtype)
+    return _reduce("prod", x, axis, keepdim or keepdims, dtype)
 
 
-def mean(x: Any, axis: _Axes = None, keepdim: bool = False) -> Any:
+def mean(x: Any, axis: _Axes = None, keepdim: bool = False, *, keepdims: bool = False) -> Any:
     """The mean along `axis`; with none, along all axes."""
-    return _reduce("mean", x, axis, keepdim)
+    return _reduce("mean", x, axis, keepdim or keepdims)
 
 
-def max(x: Any, axis: _Axes = None, keepdim: bool = False) -> Any:
+def max(x: Any, axis: _Axes = None, keepdim: bool = False, *, keepdims: bool = False) -> Any:
     """The greatest element along `axis`; with none, along all axes."""
-    return _reduce("max", x, axis, keepdim)
+    return _reduce("max", x, axis, keepdim or keepdims)
 
 
-def min(x: Any, axis: _Axes = None, keepdim: bool = False) -> Any:
+def min(x: Any, axis: _Axes = None, keepdim: bool = False, *, keepdims: bool = False) -> Any:
     """The least element along `axis`; with none, along all axes."""
-    return _reduce("min", x, axis, keepdim)
+    return _reduce("min", x, axis, keepdim or keepdims)
 
 
-def all(x: Any, axis: _Axes = None, keepdim: bool = False) -> Any:
+def all(x: Any, axis: _Axes = None, keepdim: bool = False, *, keepdims: bool = False) -> Any:
     """Whether no element is 0 along `axis`; with none, along all axes."""
-    return _reduce("all", x, axis, keepdim)
+    return _reduce("all", x, axis, keepdim or keepdims)
 
 
-def any(x: Any, axis: _Axes = None, keepdim: bool = False) -> Any:
+def any(x: Any, axis: _Axes = None, keepdim: bool = False, *, keepdims: bool = False) -> Any:
     """Whether some element is not 0 along `axis`; with none, along all axes."""
-    return _reduce("any", x, axis, keepdim)
+    return _reduce("any", x, axis, keepdim or keepdims)
 
 
-def cumprod(x: Any, dim: int | None = None) -> Any:
-    """Running products along `dim`; with none, of all elements as one vector."""
-    return _layer(layers.cumprod, {"x": x}, dim=dim)
+def cumprod(
+    x: Any, dim: int | None = None, dtype: DTypeLike | None = None, *, axis: int | None = None
+) -> Any:
+    """Running products along `dim`, or `axis`; with neither, of all elements as one vector."""
+    if dim is not None and axis is not None:
+        raise TypeError("cumprod takes dim or axis, not both")
+    return _layer(layers.cumprod, {"x": x}, dim=axis if dim is None else dim, dtype=dtype)
 
 
 def sort(x: Any, axis: int = -1, descending: bool = False, stable: bool = True) -> Any:
@@ -270,7 +290,7 @@ def cross_entropy_with_softmax(
     ignore_index: int = -100,
     axis: int = -1,
 ) -> tuple[Any, Any]:
-    """The softmax, and the loss. The loss and hard labels have size 1 on `axis`."""
+    """The softmax, and the loss. The loss has size 1 on `axis`, and so do hard labels that have it."""
     options = {
         "soft_label": soft_label,
         "use_softmax": use_softmax,
@@ -325,6 +345,8 @@ def _reduce(op: str, x: Any, axis: _Axes, keepdim: bool, dtype: DTypeLike | None
 def _layer(formula: Callable[..., Any], arrays: dict[str, Any], **options: Any) -> Any:
     """Record a formula on tensors. If nothing is traced, compile it for the CPU and run it."""
     given = {name: x for name, x in arrays.items() if x is not None}
+    if (first := next(iter(arrays))) not in given:
+        raise TypeError(f"{first} must be an array, got None")
     builder = builder_of([*given.values(), *options.values()])
     if builder is None:
         return _on_cpu(formula)(**{name: np.asarray(x) for name, x in given.items()}, **options)
@@ -342,8 +364,10 @@ def _on_cpu(formula: Callable[..., Any]) -> Function:
 
 
 def _axes(x: Any, axis: _Axis) -> tuple[int, ...]:
+    """A 0-d array accepts the axis 0 or -1."""
     rank = np.ndim(x)
-    return tuple(range(rank)) if axis is None else tuple(sorted(normalize_axis_tuple(axis, rank)))
+    axes = range(rank) if axis is None else sorted(normalize_axis_tuple(axis, rank or 1))
+    return tuple(axes) if rank else ()
 
 
 def _core_op(op: str, x: Any, **attributes: Any) -> Any:

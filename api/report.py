@@ -200,13 +200,17 @@ def _declared(name: str, new: int | str) -> int | str:
 
 
 def model_of(report: Report) -> ModelFile:
-    """For dimfuse's own commands, as is `translation_of`. Neither is part of the public interface."""
+    """For dimfuse's own commands, as are the two below. None is part of the public interface."""
     if not isinstance(report._program, OnnxProgram):
         raise UnsupportedError(
-            "only an ONNX model can be written with its shapes, or checked in onnxruntime. "
-            "For a Paddle program, `dimfuse infer --json` has the shapes, and `dimfuse run` the outputs"
+            "only an ONNX model can be written with its shapes; "
+            "for a Paddle program, use `dimfuse infer --json`"
         )
     return report._program.file
+
+
+def program_of(report: Report) -> Program:
+    return report._program
 
 
 def translation_of(report: Report) -> Translation:

@@ -1,4 +1,4 @@
-"""`dimfuse check`: runs a model in onnxruntime, and compares every formula and constraint with the runs."""
+"""`dimfuse check`: compares every formula and constraint with runs in onnxruntime or in Paddle."""
 
 from .command import run_check
 

@@ -43,11 +43,11 @@ class Comparison:
                 self._faults.setdefault(name, fault)
         self._order = list(shapes)
 
-    def differences(self) -> Iterator[str]:
+    def differences(self, oracle: str) -> Iterator[str]:
         """In execution order, so that the first one is the likely cause of the others."""
         report = self._report
         for name in filter(self._faults.__contains__, self._order):
-            yield f"{name!r} is inferred as {report[name]}, but onnxruntime has {self._faults[name]}"
+            yield f"{name!r} is inferred as {report[name]}, but {oracle} has {self._faults[name]}"
         for size in report.data_sizes.values():
             if any(map(self.refutes, size.bounds)):
                 yield f"the run breaks {size}, from {size.source}"
@@ -56,7 +56,14 @@ class Comparison:
                 yield f"the run breaks {constraint}"
 
     def refutes(self, condition: Condition) -> bool:
-        return dims.substitute(dims.substitute(condition, self._sizes), self._learnt) is dims.FALSE
+        return self._in_this_run(condition) is dims.FALSE
+
+    def leaves_open(self, condition: Condition) -> bool:
+        """Whether it is about a number that no shape shows."""
+        return bool(dims.symbols_of(self._in_this_run(condition)))
+
+    def _in_this_run(self, condition: Condition) -> Condition:
+        return dims.substitute(dims.substitute(condition, self._sizes), self._learnt)
 
     def _compare(self, name: str, real: Any, real_type: str) -> None:
         x = self._report[name]

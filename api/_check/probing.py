@@ -1,15 +1,15 @@
 """A copy of a model that shows the shape of each of its results, with random weights for those it lacks."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from math import prod
 from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
-from dimfuse.shapes.dtypes import FLOATS
+from dimfuse.shapes.dtypes import FLOATS, Array
 from dimfuse.shapes.from_onnx import MissingDataError, ModelFile
 from dimfuse.shapes.from_onnx.tensors import (
     ALIGNMENT,
@@ -22,17 +22,36 @@ from dimfuse.shapes.from_onnx.tensors import (
 )
 from dimfuse.shapes.from_onnx.walking import graphs_of
 
+from .subject import Oracle, random_weight
+
 _INLINE_BYTES = 1024
 """onnxruntime cannot load a model whose shape constants lie in another file."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Probed:
+    oracle: ClassVar[Oracle] = Oracle("onnxruntime", "onnxruntime", "dimfuse[check]")
+
     serialized: bytes
     folder: Path  # Where its external data lies.
     probes: dict[str, str]  # For each tensor, the output that holds its shape.
     containers: tuple[str, ...]  # Sequences and optionals, which are fetched whole.
     random_weights: int
+
+    @property
+    def results(self) -> Sequence[str]:
+        return [*self.probes, *self.containers]
+
+    def load_arguments(self) -> tuple[object, ...]:
+        return self.serialized, str(self.folder)
+
+    def run_arguments(self, feeds: Mapping[str, Any]) -> tuple[object, ...]:
+        foreign: dict[str, Array] = {
+            name: x for name, x in feeds.items() if hasattr(x, "dtype") and x.dtype.isbuiltin == 2
+        }  # Such as bfloat16, which onnxruntime takes only as raw bits.
+        raw = {name: x.view(f"u{x.itemsize}") for name, x in foreign.items()}
+        types = {name: helper.np_dtype_to_tensor_dtype(x.dtype) for name, x in foreign.items()}
+        return {**feeds, **raw}, types, list(self.probes.values()), self.containers
 
 
 def probed(model: ModelFile, tensors: Collection[str], containers: Collection[str], scratch: Path) -> Probed:
@@ -96,10 +115,7 @@ def _gather_data(tensors: Sequence[TensorProto], model: Path | None, scratch: Pa
 
 
 def _random_bytes(tensor: TensorProto, random: np.random.Generator) -> bytes:
-    """Weights so small that sizes computed from results stay sane. Zeros are valid as indices too."""
     dtype = dtype_of(tensor.data_type, f"tensor {tensor.name!r}")
-    if dtype not in FLOATS:
+    if dtype not in FLOATS:  # Its elements may be packed.
         return bytes(byte_count(tensor))
-    weights = random.random(prod(tensor.dims), np.float32)
-    weights -= 0.5 if len(tensor.dims) > 1 else 0  # A vector may be a variance.
-    return (weights * 0.05).astype(dtype).tobytes()
+    return random_weight(dtype, tensor.dims, random).tobytes()

@@ -1,4 +1,4 @@
-"""onnxruntime, kept in a process of its own because it aborts on some inputs."""
+"""onnxruntime or Paddle, kept in a process of its own because it aborts on some inputs."""
 
 import pickle
 import re
@@ -11,44 +11,38 @@ from pathlib import Path
 from threading import Timer
 from typing import Any
 
-from onnx import helper
-
-from dimfuse.shapes.dtypes import Array
 from dimfuse.shapes.errors import DimfuseError
 
-from .probing import Probed
+from .subject import Subject
 
 _WORKER = Path(__file__).with_name("worker.py")
 _PATIENCE = 600  # Seconds. On made-up inputs, a Loop may never end.
 
 
 class RefusalError(Exception):
-    """onnxruntime raised an error, or died."""
+    """The oracle raised an error, or died."""
 
 
 class Runner:
     """Runs one model. Use it in `contextlib.closing`."""
 
-    def __init__(self, model: Probed) -> None:
-        if find_spec("onnxruntime") is None:
-            raise DimfuseError("`check` needs onnxruntime: pip install 'dimfuse[check]'")
-        self._model = model
+    def __init__(self, model: Subject) -> None:
+        self._model, oracle = model, model.oracle
+        if find_spec(oracle.module) is None:
+            raise DimfuseError(f"`check` needs {oracle.name}: pip install '{oracle.requirement}'")
+        self.name = oracle.name
         self._process: subprocess.Popen[bytes] | None = None
-        self.types = self._start()
-        """The type of every result, as in ``tensor(float)``."""
+        self.types: dict[str, str] = {}
+        """The type of every result of the last run, as in ``tensor(float)``."""
+        self._start()
 
     def shapes(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         """The shape of every result: a tuple, a list of them for a sequence, or None if it is absent."""
         if self._process is None:
             self._start()
-        foreign: dict[str, Array] = {
-            name: x for name, x in feeds.items() if hasattr(x, "dtype") and x.dtype.isbuiltin == 2
-        }  # Such as bfloat16, which onnxruntime takes only as raw bits.
-        raw = {name: x.view(f"u{x.itemsize}") for name, x in foreign.items()}
-        types = {name: helper.np_dtype_to_tensor_dtype(x.dtype) for name, x in foreign.items()}
-        probes, others = self._model.probes, self._model.containers
-        shapes = self._ask("run", {**feeds, **raw}, types, list(probes.values()), others)
-        return dict(zip([*probes, *others], shapes, strict=True))
+        shapes = self._ask("run", *self._model.run_arguments(feeds))
+        self.types = self._ask("types")
+        return {name: x for name, x in zip(self._model.results, shapes, strict=True) if name in self.types}
 
     def close(self) -> None:
         if self._process is not None:
@@ -56,18 +50,18 @@ class Runner:
                 process.kill()
             self._process = None
 
-    def _start(self) -> dict[str, str]:
+    def _start(self) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", _WORKER],
+            [sys.executable, "-P", _WORKER, self._model.oracle.module],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
         )
         try:
-            return dict(self._ask("load", self._model.serialized, str(self._model.folder)))
+            self._ask("load", *self._model.load_arguments())
         except RefusalError as error:
             self.close()
-            raise DimfuseError(f"onnxruntime cannot load the model: {error}") from None
+            raise DimfuseError(f"{self.name} cannot load the model: {error}") from None
 
     def _ask(self, method: str, *arguments: object) -> Any:
         process = self._process
@@ -94,6 +88,7 @@ class Runner:
 def _gist(message: str) -> str:
     """One short line, without the status codes and the C++ signatures."""
     message = " ".join(message.split())
+    message = re.sub(r"^In user code: | \(at \S+\.(?:cc|h):\d+\)", "", message)
     message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
     message = re.sub(
         r"Non-zero status code returned while running (\w+) node\. Name:('.*?') Status Message:",

@@ -20,6 +20,7 @@ from .weights import Weights
 
 @dataclass(frozen=True, slots=True)
 class PaddleProgram:
+    path: Path
     block: Block
     weights: Weights
     inputs: Mapping[str, TensorType | None]  # None for one that is no tensor of a known element type.
@@ -79,7 +80,7 @@ def load(path: Path) -> PaddleProgram:
     """The weights are looked for beside the program, when they are first needed."""
     main = read(path)
     weights = Weights(path.absolute().with_suffix(".pdiparams"), dict(_stored(main)))
-    return PaddleProgram(main, weights, input_types(main)).with_equal_dims_joined()
+    return PaddleProgram(path.absolute(), main, weights, input_types(main)).with_equal_dims_joined()
 
 
 def _stored(block: Block) -> Iterator[tuple[str, Declared | None]]:

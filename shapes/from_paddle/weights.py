@@ -29,10 +29,10 @@ class Weights:
     """The file is opened only when a tensor is asked for."""
 
     def __init__(self, path: Path, stored: Mapping[str, Declared | None]) -> None:
-        self._path, self._stored = path, stored
+        self._path, self.stored = path, stored
 
     def read(self, name: str, declared: Declared) -> Array:
-        if name not in self._stored:
+        if name not in self.stored:
             raise MissingDataError(f"the parameter {name!r} is not one that Paddle stores")
         offset, found = self._places[name]
         if found != declared:
@@ -52,7 +52,7 @@ class Weights:
             if file.read(len(LFS_POINTER)) == LFS_POINTER:
                 raise MissingDataError(f"{self._path} is a Git LFS pointer; fetch it with `git lfs pull`")
             size, offset = file.seek(0, 2), 0
-            for name, wanted in sorted(self._stored.items()):
+            for name, wanted in sorted(self.stored.items()):
                 file.seek(offset)
                 found = self._header(file, name)
                 if found != wanted:

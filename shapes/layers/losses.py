@@ -29,7 +29,7 @@ def cross_entropy_with_softmax(
 ) -> tuple[Tensor, Tensor]:
     """The softmax and the loss, whose `axis` has size 1. Without `use_softmax`, `logits` are probabilities.
 
-    Hard labels have the shape of the loss. One that is neither a class nor `ignore_index` is an error.
+    Hard labels have the shape of the loss, or lack `axis`. Each must be a class or `ignore_index`.
     """
     axis = logits.builder.context.normalize_axis(axis, logits.ndim)
     x, label = widen(logits), lift(logits.builder, label)
@@ -49,6 +49,7 @@ def _soft_loss(x: Any, label: Any, axis: int, use_softmax: bool) -> Any:
 def _hard_loss(x: Any, label: Any, axis: int, use_softmax: bool, ignore_index: int) -> Any:
     builder, classes = x.builder, x.value.shape[axis]
     builder.context.common_dtype(label.value.type, among=INTEGERS)
+    label = np.expand_dims(label, axis) if label.ndim == x.ndim - 1 else label
     _require_shape(label, x.value.type.with_dim(axis, 1).shape)
     counted = label != ignore_index
     # The gather only checks the labels. A comparison picks the class, since its gradient needs no scatter.

@@ -25,8 +25,11 @@ def sort(x: Tensor, axis: int = -1, descending: bool = False) -> Tensor:
     return take_along_axis(line, argsort(line, axis, descending), axis).reshape(x.shape)
 
 
-def cumprod(x: Tensor, dim: int | None = None, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
-    """Running products in the type of `x`. Without `dim`, those of all elements as one vector."""
+def cumprod(
+    x: Tensor, dim: int | None = None, dtype: Any = None, *, exclusive: bool = False, reverse: bool = False
+) -> Tensor:
+    """Running products in `dtype`, or that of `x`. Without `dim`, those of all elements as one vector."""
+    x = x if dtype is None else x.astype(dtype)
     x, dim = (x.ravel(), 0) if dim is None else (x, dim)
     line, axis = _line(x, dim)
     line = np.flip(line, axis) if reverse else line

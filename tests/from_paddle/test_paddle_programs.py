@@ -167,6 +167,11 @@ def test_the_commands_take_a_program(tmp_path, capsys):
     assert json.loads(_command(capsys, "memory", path, "--json")[1])["peak_bytes"] > 0
     assert _command(capsys, "emit", path, "-o", tmp_path / "kernels")[0] == 0
     assert list((tmp_path / "kernels").glob("*.cu"))
-    for arguments in ["check"], ["infer", "-o", tmp_path / "out.onnx"]:
-        status, text = _command(capsys, *arguments, path)
-        assert (status, "only an ONNX model" in text) == (1, True)
+    status, text = _command(capsys, "infer", "-o", tmp_path / "out.onnx", path)
+    assert (status, "only an ONNX model" in text) == (1, True)
+
+
+def test_check_names_the_package_that_it_lacks(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("dimfuse._check.runner.find_spec", lambda module: None)
+    status, text = _command(capsys, "check", perceptron(tmp_path)[0])
+    assert (status, "pip install 'paddlepaddle" in text) == (1, True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from dimfuse import infer
 from support.devices import imitation_device
 from support.paddle_recordings import ARCHIVE, check_shapes, check_values, unpacked
 
@@ -41,3 +42,9 @@ def test_values_on_a_gpu_are_paddles(folder, name):
 
 def test_values_of_imitated_kernels_are_paddles(folder):
     check_values(folder / "while_with_writes.json", imitation_device())
+
+
+@pytest.mark.parametrize("name", ["baddbmm", "bilinear", "masked_softmax"])
+def test_a_batch_that_paddle_does_not_broadcast_is_shared(folder, name):
+    inputs = infer(folder / f"{name}.json").inputs
+    assert inputs["x0"].shape[0] == inputs["x1"].shape[0]

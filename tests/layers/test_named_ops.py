@@ -265,7 +265,11 @@ def test_a_label_that_is_no_class_is_an_error(device, label):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x: ops.cross_entropy_with_softmax(x, [0, 1]), "labels must have the shape"),
+        (lambda x: ops.cross_entropy_with_softmax(x, 0), "labels must have the shape"),
+        (
+            lambda x: ops.distribute_fpn_proposals(x[:, [0, 1, 2, 2]], 2, 5, 4, 224, rois_num=[1]),
+            "rois_num adds up",
+        ),
         (lambda x: ops.cross_entropy_with_softmax(x, x[:, :1]), "float64 are not accepted"),
         (lambda x: ops.bce_loss(x, x[:, :1]), "axis 1 of the labels"),
         (lambda x: ops.channel_shuffle(x[..., None, None], 2), "2 equal groups"),
@@ -279,3 +283,24 @@ def test_a_label_that_is_no_class_is_an_error(device, label):
 def test_operands_that_do_not_fit_are_refused(call, message):
     with pytest.raises(dimfuse.DimfuseError, match=message):
         call(np.ones((2, 3)))
+
+
+def test_the_spellings_of_numpy_and_of_paddle_agree():
+    x, label = np.arange(6.0).reshape(2, 3), np.array([2, 0])
+    for reduce in ops.sum, ops.prod, ops.mean, ops.max, ops.min, ops.all, ops.any, ops.logsumexp:
+        assert reduce(x, 1, keepdims=True).shape == reduce(x, 1, keepdim=True).shape == (2, 1)
+    same(ops.cumprod(x, axis=1, dtype="float32"), x.cumprod(1, np.float32))
+    same(ops.cross_entropy_with_softmax(x, label)[1], ops.cross_entropy_with_softmax(x, label[:, None])[1])
+
+
+def test_softmax_and_logsumexp_take_a_0d_array(device):
+    def both(x):
+        return ops.softmax(x), ops.logsumexp(x)
+
+    assert both(np.array(3.0)) == jit(both, device=device)(np.array(3.0)) == (1, 3)
+
+
+@pytest.mark.parametrize("call", [lambda: ops.sum(None), lambda: ops.reduce_as(np.ones((2, 2)), (1, 2))])
+def test_what_is_no_array_is_refused(call):
+    with pytest.raises(TypeError, match="an array"):
+        call()

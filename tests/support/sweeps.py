@@ -10,6 +10,7 @@ from dimfuse._check.comparison import Comparison
 from dimfuse._check.feeding import made_up_inputs
 from dimfuse._check.probing import probed
 from dimfuse._check.runner import RefusalError, Runner
+from dimfuse._check.worker import _OnnxServer
 from dimfuse.report import model_of
 from dimfuse.shapes import dims
 
@@ -18,8 +19,9 @@ class _Nearby(Runner):
     """onnxruntime in this process, which saves half a second where no input makes it abort."""
 
     def _start(self):
-        self._server = pytest.importorskip("dimfuse._check.worker")._Server()
-        return self._server.load(self._model.serialized, str(self._model.folder))
+        self._server = _OnnxServer()
+        self._server.load(*self._model.load_arguments())
+        self.types = self._server.types()
 
     def shapes(self, feeds):
         probes, others = self._model.probes, self._model.containers
@@ -57,9 +59,8 @@ def disagreements(report, trials):
                     continue
                 ran += 1
                 if holds(report.constraints, sizes):
-                    found += [
-                        f"{trial}: {x}" for x in Comparison(report, sizes, shapes, runner.types).differences()
-                    ]
+                    comparison = Comparison(report, sizes, shapes, runner.types)
+                    found += [f"{trial}: {x}" for x in comparison.differences(runner.name)]
                 else:
                     found.append(f"{trial}: only onnxruntime accepts")
     return found, ran, refused

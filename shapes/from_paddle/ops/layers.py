@@ -14,6 +14,8 @@ def softmax(node: Call, x: Value, *, axis: int = -1) -> Value:
 
 @translates("fused_softmax_mask")
 def softmax_with_mask(node: Call, x: Value, mask: Value) -> Value:
+    batch, _, queries, keys = node.require_rank(x, "the scores", 4)
+    node.require_shape(mask, "the mask", [batch, None, queries, keys])
     scores = node.onto("add", node.widen(x), node.widen(mask))
     return node.narrow(node.emit("softmax", scores, axes=[-1]), x.dtype)
 

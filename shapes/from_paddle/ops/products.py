@@ -47,12 +47,19 @@ def linear(node: Call, x: Value, weight: Value, bias: Value, *, transpose_weight
 
 @translates("addmm", "baddbmm")
 def addmm(node: Call, addend: Value, x: Value, y: Value, *, beta: float = 1, alpha: float = 1) -> Value:
+    if node.op == "baddbmm":
+        node.require_shape(
+            y, "the right operand", [node.require_rank(x, "the left operand", 3)[0], None, None]
+        )
     product = matmul(node, x, y, alpha=alpha)
     return node.onto("add", product, addend if beta == 1 else node.emit("mul", addend, beta))
 
 
 @translates("bilinear")
 def bilinear(node: Call, x: Value, y: Value, weight: Value, bias: Value | None) -> Value:
+    _, left, right = node.require_rank(weight, "the weight", 3)
+    node.require_shape(x, "the left operand", [None, left])
+    node.require_shape(y, "the right operand", [x.shape[0], right])
     product = einsum(node, [x, weight, y], equation="bi,oij,bj->bo")
     return product if bias is None else node.onto("add", product, bias)
 
