@@ -1,7 +1,7 @@
 """Finds sizes at which some conditions hold."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import count
+from itertools import count, islice
 
 from sympy import Symbol
 
@@ -25,10 +25,13 @@ def find_sizes(
     if dims.FALSE in left:
         return None
     free, sizes, dead_ends = list(near), dict(given), count()
+    coupled = {symbol for x in left if len(own := dims.symbols_of(x)) > 1 for symbol in own}
     stack: list[Iterator[tuple[int, list[Condition]]]] = []
     while len(stack) < len(free):
         symbol = free[len(stack)]
-        stack.append(_choices(left, symbol, near[symbol]))
+        choices = _choices(left, symbol, near[symbol])
+        # Another size for a symbol that shares no condition cannot help the others.
+        stack.append(choices if symbol in coupled else islice(choices, 1))
         while (choice := next(stack[-1], None)) is None:
             stack.pop()
             if not stack or next(dead_ends) > _DEAD_ENDS:

@@ -16,7 +16,7 @@ from dimfuse._check.probing import probed
 from dimfuse._check.runner import RefusalError, Runner
 from dimfuse._conditions import parse_condition
 from dimfuse._encoder import encoder, encoder_inputs
-from dimfuse.shapes import dims
+from dimfuse.shapes import dims, search
 from dimfuse.shapes.from_onnx import load
 from dimfuse.shapes.search import find_sizes
 from support.onnx_models import parse
@@ -180,3 +180,11 @@ def test_the_search_for_sizes_meets_every_condition(divisor, least, wanted):
     a, b, c = sizes.values()
     assert (a % divisor, a >= least, c, b != a) == (0, True, a + 2 * b, True)
     assert abs(a - max(least, wanted)) < divisor
+
+
+def test_a_search_does_not_vary_a_dim_that_cannot_help(monkeypatch):
+    batch, side = dims.symbol("batch"), dims.symbol("side")
+    tried, choices = [], search._choices
+    monkeypatch.setattr(search, "_choices", lambda *given: tried.append(given[1]) or choices(*given))
+    assert find_sizes([dims.ge(side, 1), dims.eq(side, 0)], {}, {batch: 2, side: 3}) is None
+    assert tried == [batch, side]
