@@ -23,12 +23,12 @@ _NOT_CAPTURING = driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE
 
 
 def is_launch_bound(plan: Plan, arguments: Sequence[Argument], cache_bytes: int) -> bool:
-    """A GPU moves as many bytes as its L2 cache holds in the time of about three launches."""
+    """A GPU moves twice the bytes of its L2 cache in the time of about six launches."""
     if len(plan.steps) < SHORTEST_GRAPH or plan.arena_bytes > _LARGEST_ARENA:
         return False
     sizes = [_nbytes(slot, arguments) for slot in plan.slots]
     traffic = sum(sizes[slot] for step in plan.steps for slot in step.slots)
-    return traffic <= cache_bytes * len(plan.steps)
+    return traffic <= 2 * cache_bytes * len(plan.steps)
 
 
 def _nbytes(slot: Slot, arguments: Sequence[Argument]) -> int:

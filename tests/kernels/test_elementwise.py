@@ -36,6 +36,7 @@ BINARY = {
 }
 UNARY = {op for op in op_names() if op_named(op).elementwise} - BINARY - {"cast", "narrow", "where", "gelu"}
 UNARY -= {"complex", "real", "imag", "angle", "conj"}  # See test_complex.py.
+UNARY -= {"philox"}  # See tests/randoms.
 CORRECTLY_ROUNDED = {
     *("add", "sub", "mul", "sqrt", "neg", "abs", "sign", "floor", "ceil", "trunc", "round", "where"),
     *("floordiv", "mod", "truncdiv", "fmod", "maximum", "minimum", "cast"),

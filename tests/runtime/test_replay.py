@@ -158,7 +158,7 @@ def test_plans_that_move_much_memory_are_not_replayed(simulated):
 
     model = Model(simulated)
     arguments = [*map(describe, model.arguments)]
-    assert [is_launch_bound(LAYERS.plan(32), arguments, cache) for cache in (200, 400)] == [False, True]
+    assert [is_launch_bound(LAYERS.plan(32), arguments, cache) for cache in (100, 200)] == [False, True]
 
 
 @pytest.mark.parametrize("bound", [{"most": 2}, {"most_bytes": 300_000}])
