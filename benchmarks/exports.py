@@ -104,7 +104,8 @@ ARCHITECTURES = {
         image(96, 128),
     ),
     "efficientnet": Architecture(
-        {"width_coefficient": 0.25, "depth_coefficient": 0.3, "hidden_dim": 320}, image()
+        {"width_coefficient": 0.25, "depth_coefficient": 0.3, "hidden_dim": 320, "initializer_range": 0.5},
+        image(),
     ),
     "gemma2": Architecture({**DECODER, "head_dim": 16, "sliding_window": 6}, SENTENCES),
     "mixtral": Architecture(
