@@ -67,12 +67,13 @@ class Model:
     def __call__(self, /, *args: Any, **inputs: Any) -> dict[str, Any]:
         if args:
             raise InputError(f"pass the inputs by name: {list(self.inputs)}")
-        _, results = self._dispatcher(self._arrays(inputs))
+        self._require_weights()
+        _, results = self._dispatcher(self._in_order(inputs))
         return dict(zip(self.outputs, results, strict=True))
 
     def map(self, batches: Iterable[Mapping[str, Any]], /) -> Iterator[dict[str, Any]]:
         """The outputs for each dict of inputs, lazily and in order. Copies overlap with the GPU's work."""
-        with closing(overlapped(self._dispatcher.runner, map(self._arrays, batches))) as finished:
+        with closing(overlapped(self._dispatcher.runner, map(self._of_batch, batches))) as finished:
             for results in finished:
                 yield dict(zip(self.outputs, results, strict=True))
 
@@ -150,7 +151,7 @@ class Model:
         for reason in self._absent.values():
             raise ModelError(f"the model cannot run without its weights: {reason}")
 
-    def _arrays(self, inputs: Mapping[str, Any]) -> list[Any]:
+    def _of_batch(self, inputs: Mapping[str, Any]) -> list[Any]:
         self._require_weights()
         if not isinstance(inputs, Mapping):
             raise InputError(f"a batch must be a dict of {list(self.inputs)}, not a {type(inputs).__name__}")

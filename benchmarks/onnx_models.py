@@ -9,7 +9,6 @@ import copy
 import io
 import random
 import statistics
-import time
 import warnings
 from collections.abc import Callable
 from typing import NamedTuple
@@ -19,7 +18,7 @@ import torch
 import torchvision
 import transformers
 from report import options_parser, print_row, save
-from timing import DEVICE, start
+from timing import DEVICE, start, wall_us
 
 import dimfuse
 
@@ -77,11 +76,7 @@ def exported(module, subject):
 
 
 def wall_ms(call):
-    torch.cuda.synchronize()
-    begin = time.perf_counter()
-    call()
-    torch.cuda.synchronize()
-    return 1e3 * (time.perf_counter() - begin)
+    return wall_us(call, calls=1, rounds=1) / 1e3
 
 
 def median_ms(call, calls=20):

@@ -45,12 +45,22 @@ def copy_ms(nbytes):
 
 def host_us(call, calls=500, rounds=15):
     """The median time until `call` returns. Its kernels must be too short to fill the GPU's queue."""
+    return _median_us(call, calls, rounds, finish=lambda: None)
+
+
+def wall_us(call, calls=10, rounds=3):
+    """The median time for each of `calls` in a row, until the GPU has finished them."""
+    return _median_us(call, calls, rounds, finish=torch.cuda.synchronize)
+
+
+def _median_us(call, calls, rounds, finish):
     times = []
     for _ in range(rounds):
         torch.cuda.synchronize()
         begin = time.perf_counter()
         for _ in range(calls):
             call()
+        finish()
         times.append((time.perf_counter() - begin) / calls)
     return 1e6 * statistics.median(times)
 

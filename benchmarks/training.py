@@ -7,7 +7,6 @@ cache flushed. *Wall* time is that of steps run back to back, so it is the host'
 
 import multiprocessing
 import statistics
-import time
 
 import timing
 import torch
@@ -50,18 +49,6 @@ def device_us(call, rounds=9):
     return 1e3 * statistics.median(times)
 
 
-def wall_us(call, calls=10, rounds=3):
-    times = []
-    for _ in range(rounds):
-        torch.cuda.synchronize()
-        begin = time.perf_counter()
-        for _ in range(calls):
-            call()
-        torch.cuda.synchronize()
-        times.append((time.perf_counter() - begin) / calls)
-    return 1e6 * statistics.median(times)
-
-
 def cases_of(name):
     """For each size: its step on each of `COLUMNS`, as a function of the arguments; and those."""
     function, make, shapes = PROGRAMS[name]
@@ -88,7 +75,7 @@ def measure(name):
         oracle, case = timing.Oracle(steps[0], arguments), {"function": name, "shape": shape}
         for column, step in zip(COLUMNS, steps, strict=True):
             oracle.check(f"{column}: {name} at {shape}", step(*arguments))
-        for kind, timer in ("device", device_us), ("wall", wall_us):
+        for kind, timer in ("device", device_us), ("wall", timing.wall_us):
             case[kind] = {
                 c: timer(lambda s=s, xs=arguments: s(*xs)) for c, s in zip(COLUMNS, steps, strict=True)
             }

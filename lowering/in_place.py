@@ -140,8 +140,8 @@ def _merged(kernel: Kernel, pairs: frozenset[Pair]) -> Merged:
     ]
     if kernel.family is Family.POINTWISE:
         nests = [Nest(axes, tuple(filter(_changes_memory, stores))) for axes, stores in nests]
-    renamed, buffers, sizes = abstract(kernel.family, [nest for nest in nests if nest.stores], kernel.ops)
-    return replace(renamed, backwards=kernel.backwards), buffers, sizes
+    kept = [nest for nest in nests if nest.stores]
+    return abstract(kernel.family, kept, kernel.ops, backwards=kernel.backwards)
 
 
 def _changes_memory(store: Store) -> bool:

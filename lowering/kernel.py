@@ -77,6 +77,7 @@ def abstract(
     ops: tuple[str, ...],
     method: Method | None = None,
     method_sizes: Sequence[Dim] = (),
+    backwards: bool = False,
 ) -> tuple[Kernel, tuple[Buffer, ...], tuple[Dim, ...]]:
     """The kernel of `nests`, and the buffers and sizes to call it with."""
     buffers: dict[Buffer, Buffer] = {}
@@ -112,5 +113,7 @@ def abstract(
 
     general = tuple(Nest(tuple(map(renamed, axes)), tuple(rewrite(stores, rule))) for axes, stores in nests)
     named = tuple(map(parameter, method_sizes))
-    kernel = Kernel(family, general, tuple(buffers.values()), tuple(sizes.values()), ops, method, named)
+    kernel = Kernel(
+        family, general, tuple(buffers.values()), tuple(sizes.values()), ops, method, named, backwards
+    )
     return kernel, tuple(buffers), tuple(sizes)

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..shapes import dims
-from ..shapes.dims import Dim
 from ..shapes.dtypes import Array
 from ..shapes.graph import Graph, Node, Value
-from ..shapes.liveness import without_dead_nodes
+from ..shapes.liveness import formulas_of, without_dead_nodes
 from ..shapes.registry import map_dims, op_named
 
 SMALL = 4096
@@ -66,15 +65,12 @@ def _can_fold(node: Node, constants: dict[Value, Array]) -> bool:
         return False
     if not all(value in constants for value in node.inputs):
         return False
-    symbols: set[object] = set()
+    return is_fixed(node) and int(node.output.type.size) <= SMALL
 
-    def note(dim: Dim) -> Dim:
-        symbols.update(dims.symbols_of(dim))
-        return dim
 
-    map_dims(node.attributes, note)
-    size = node.output.type.size
-    return not symbols and bool(size.is_Integer) and int(size) <= SMALL
+def is_fixed(node: Node) -> bool:
+    """Whether its shapes and attributes are the same at every size."""
+    return not any(map(dims.symbols_of, formulas_of(node)))
 
 
 def _key(attribute: Any) -> Hashable:

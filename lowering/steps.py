@@ -1,7 +1,6 @@
 """Turn groups of loops into the steps of the host program."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ..shapes import dims
 from ..shapes.dims import Dim
@@ -98,15 +97,8 @@ class StepMaker:
     ) -> Run:
         nodes = frozenset().union(*(loop.nodes for loop in loops))
         origin = self._origin(nodes, not_fused)
-        kernel, buffers, sizes = abstract(family, list(map(with_cheaper_functions, nests)), _ops(origin))
-        return self._call(
-            replace(kernel, backwards=backwards),
-            buffers,
-            sizes,
-            {extent(loop.axes) for loop in loops},
-            nodes,
-            origin,
-        )
+        call = abstract(family, list(map(with_cheaper_functions, nests)), _ops(origin), backwards=backwards)
+        return self._call(*call, {extent(loop.axes) for loop in loops}, nodes, origin)
 
     def _routine(self, routine: Routine, not_fused: tuple[str, ...]) -> Run:
         origin = self._origin(routine.nodes, not_fused)

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..shapes import dims
-from ..shapes.dims import Dim
 from ..shapes.dtypes import FLOAT32, HALVES, Array
 from ..shapes.graph import Graph, Node, Value
 from ..shapes.registry import map_dims, op_named
+from .simplify import is_fixed
 
 _SLIGHT_BYTES = 2**20
 _SLIGHT_GROWTH = 8
@@ -19,7 +18,8 @@ def fold_weights(graph: Graph) -> Graph:
     """Replace what is computed from constants by a constant, unless it is free, or larger than they are."""
     makers: dict[Value, Node] = {}  # Of the values that no input affects.
     for node in graph.nodes:
-        if _is_fixed(node) and all(value in makers for value in node.inputs):
+        is_plain = len(node.outputs) == 1 and op_named(node.op).evaluates
+        if is_plain and all(value in makers for value in node.inputs) and is_fixed(node):
             makers[node.output] = node
     wanted = {*graph.outputs}
     nodes = []
@@ -31,13 +31,6 @@ def fold_weights(graph: Graph) -> Graph:
         wanted.update(node.inputs)
         nodes.append(node)
     return replace(graph, nodes=tuple(reversed(nodes)))
-
-
-def _is_fixed(node: Node) -> bool:
-    used: list[Dim] = [dim for value in node.outputs for dim in value.shape]
-    map_dims(node.attributes, used.append)
-    is_plain = len(node.outputs) == 1 and op_named(node.op).evaluates
-    return is_plain and not any(map(dims.symbols_of, used))
 
 
 def _cone(last: Node, makers: dict[Value, Node]) -> list[Node]:

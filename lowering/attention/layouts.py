@@ -1,21 +1,11 @@
 """Have attention store its result in the order in which it will be read, so that no copy follows."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
 from ...shapes.graph import Graph, Node, Value
 from ...shapes.ops.attention import Layout
-
-Readers = Mapping[Value, list[Node]]
-
-
-def readers_in(graph: Graph) -> Readers:
-    readers = defaultdict(list)
-    for node in graph.nodes:
-        for value in dict.fromkeys(node.inputs):
-            readers[value].append(node)
-    return readers
+from ..readers import Readers, readers_in
 
 
 def with_layouts(graph: Graph) -> Graph:

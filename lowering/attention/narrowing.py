@@ -12,8 +12,8 @@ from ...shapes.builder import GraphBuilder
 from ...shapes.dtypes import FLOAT32, HALVES, DType
 from ...shapes.graph import Graph, Node, Value
 from ...shapes.ops.attention import Step
+from ..readers import readers_in
 from ..simplify import prune
-from .layouts import readers_in
 
 _VIEWS = ("reshape", "transpose", "broadcast_to", "slice")
 

@@ -13,8 +13,8 @@ from ...shapes.graph import Graph, Node, Value
 from ...shapes.ops.attention import Zeros
 from ...shapes.registry import op_named
 from ...shapes.scoring import Scores, flipped
+from ..readers import readers_in
 from ..simplify import prune
-from .layouts import readers_in
 from .tiles import MOST_DEPTH
 
 _LONGEST_FORMULA = 32

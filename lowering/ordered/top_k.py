@@ -1,12 +1,12 @@
 """Where only one end of a sorted order is read, the rest need not be sorted."""
 
-from collections import defaultdict
 from dataclasses import replace
 
 from ...shapes import dims
 from ...shapes.builder import GraphBuilder
 from ...shapes.dims import Facts
 from ...shapes.graph import Graph, Node, Value
+from ..readers import Readers, readers_in
 
 
 def find_top_k(graph: Graph) -> Graph:
@@ -14,25 +14,23 @@ def find_top_k(graph: Graph) -> Graph:
     sorts = [node for node in graph.nodes if node.op == "argsort"]
     if not sorts:
         return graph
-    users: dict[Value, list[Node | None]] = defaultdict(list, {value: [None] for value in graph.outputs})
-    for node in graph.nodes:
-        for value in node.inputs:
-            users[value].append(node)
-    replaced: dict[Node | None, tuple[Node, ...]] = {}
-    for sort in sorts:
-        chains = [_slices(user, sort.attributes["axis"], users) for user in users[sort.output]]
+    readers, outputs = readers_in(graph), set(graph.outputs)
+    replaced: dict[Node, tuple[Node, ...]] = {}
+    for sort in (node for node in sorts if node.output not in outputs):
+        chains = [_slices(node, sort.attributes["axis"], readers, outputs) for node in readers[sort.output]]
         ends = {chain[-1]: _end(sort, chain, graph.facts) for chain in chains if chain}
         if all(chains) and all(ends.values()):
             replaced.update(ends.items())
     return replace(graph, nodes=tuple(new for old in graph.nodes for new in replaced.get(old, (old,))))
 
 
-def _slices(node: Node | None, axis: int, users: dict[Value, list[Node | None]]) -> list[Node]:
+def _slices(node: Node, axis: int, readers: Readers, outputs: set[Value]) -> list[Node]:
     """The slices along `axis` from `node` on, each the only user of the one before."""
-    if node is None or node.op != "slice" or node.attributes["axis"] != axis:
+    if node.op != "slice" or node.attributes["axis"] != axis:
         return []
-    following = users[node.output]
-    return [node, *(_slices(following[0], axis, users) if len(following) == 1 else [])]
+    following = readers[node.output]
+    is_private = len(following) == 1 and node.output not in outputs
+    return [node, *(_slices(following[0], axis, readers, outputs) if is_private else [])]
 
 
 def _end(sort: Node, slices: list[Node], facts: Facts) -> tuple[Node, ...]:
