@@ -18,13 +18,13 @@ from dimfuse.shapes.errors import (
 
 if TYPE_CHECKING:
     from dimfuse import ops
-    from dimfuse._control import cond, while_loop
-    from dimfuse._gradients import grad, value_and_grad, vjp
-    from dimfuse.explanation import explain
-    from dimfuse.function import Function, jit
-    from dimfuse.memory import MemoryReport
-    from dimfuse.model import Model, compile
-    from dimfuse.report import Report, infer
+    from dimfuse._explanation import explain
+    from dimfuse._jit.control import cond, while_loop
+    from dimfuse._jit.function import Function, jit
+    from dimfuse._jit.gradients import grad, value_and_grad, vjp
+    from dimfuse._memory.report import MemoryReport
+    from dimfuse._model.model import Model, compile
+    from dimfuse._report.report import Report, infer
     from dimfuse.runtime.cuda import synchronize
     from dimfuse.runtime.device_array import DeviceArray
     from dimfuse.runtime.selection import CpuFallbackWarning
@@ -59,20 +59,20 @@ __all__ = [
 _MODULES = {
     "CpuFallbackWarning": "runtime.selection",
     "DeviceArray": "runtime.device_array",
-    "Function": "function",
-    "MemoryReport": "memory",
-    "Model": "model",
-    "Report": "report",
-    "compile": "model",
-    "cond": "_control",
-    "explain": "explanation",
-    "grad": "_gradients",
-    "infer": "report",
-    "jit": "function",
+    "Function": "_jit.function",
+    "MemoryReport": "_memory.report",
+    "Model": "_model.model",
+    "Report": "_report.report",
+    "compile": "_model.model",
+    "cond": "_jit.control",
+    "explain": "_explanation",
+    "grad": "_jit.gradients",
+    "infer": "_report.report",
+    "jit": "_jit.function",
     "synchronize": "runtime.cuda",
-    "value_and_grad": "_gradients",
-    "vjp": "_gradients",
-    "while_loop": "_control",
+    "value_and_grad": "_jit.gradients",
+    "vjp": "_jit.gradients",
+    "while_loop": "_jit.control",
 }
 
 

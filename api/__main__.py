@@ -1,6 +1,6 @@
 """`python -m dimfuse`."""
 
-from dimfuse.cli import main
+from dimfuse._cli.app import main
 
 if __name__ == "__main__":
     main()

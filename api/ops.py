@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from dimfuse._control import cond, while_loop
-from dimfuse.function import Function
+from dimfuse._jit.control import cond, while_loop
+from dimfuse._jit.function import Function
 from dimfuse.shapes import idioms, layers
 from dimfuse.shapes.dtypes import INEXACT
 from dimfuse.shapes.from_numpy import Tensor, creation

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from dimfuse._errors import reporting_errors
+from dimfuse._cli.errors import reporting_errors
+from dimfuse._files import write_data, write_model
+from dimfuse._report.report import Report
 from dimfuse._text import counted
-from dimfuse.files import write_data, write_model
-from dimfuse.report import Report
 from dimfuse.shapes import dims
 from dimfuse.shapes.errors import DimfuseError
 from dimfuse.shapes.from_onnx import MissingDataError, ModelFile, OnnxProgram, input_dims, load

@@ -9,9 +9,9 @@ from typing import Any
 
 from sympy import Symbol
 
+from dimfuse._report.report import Report, model_of, program_of
 from dimfuse._sizes import named_sizes
 from dimfuse._text import counted, printable
-from dimfuse.report import Report, model_of, program_of
 from dimfuse.shapes import dims
 from dimfuse.shapes.dtypes import Array
 from dimfuse.shapes.errors import DimfuseError

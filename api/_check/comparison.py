@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from onnx import TensorProto, helper
 from sympy import Symbol
 
-from dimfuse.report import Report, translation_of
+from dimfuse._report.report import Report, translation_of
 from dimfuse.shapes import dims
 from dimfuse.shapes.dims import Condition, Dim
 from dimfuse.shapes.from_onnx.values import Absent, CommonShape, MapValue, OptionalValue, SequenceValue

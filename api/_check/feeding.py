@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sympy import Symbol
 
-from dimfuse.report import Report, translation_of
+from dimfuse._report.report import Report, translation_of
 from dimfuse.shapes import dims
 from dimfuse.shapes.dtypes import BOOL, INTEGERS, Array, DType
 from dimfuse.shapes.errors import InputError, UnsupportedError

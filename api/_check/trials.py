@@ -5,7 +5,7 @@ from itertools import cycle
 
 from sympy import Symbol
 
-from dimfuse.report import Report
+from dimfuse._report.report import Report
 from dimfuse.shapes import dims
 from dimfuse.shapes.search import find_sizes
 

@@ -2,8 +2,8 @@ import numpy as np
 import onnx
 import pytest
 
-from dimfuse._encoder import encoder, encoder_inputs
-from dimfuse.cli import main
+from dimfuse._cli.app import main
+from dimfuse._cli.encoder import encoder, encoder_inputs
 
 
 @pytest.fixture

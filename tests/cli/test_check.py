@@ -14,8 +14,8 @@ from dimfuse import DimfuseError, infer
 from dimfuse._check import run_check
 from dimfuse._check.probing import probed
 from dimfuse._check.runner import RefusalError, Runner
-from dimfuse._conditions import parse_condition
-from dimfuse._encoder import encoder, encoder_inputs
+from dimfuse._cli.encoder import encoder, encoder_inputs
+from dimfuse._report.conditions import parse_condition
 from dimfuse.shapes import dims, search
 from dimfuse.shapes.from_onnx import load
 from dimfuse.shapes.search import find_sizes

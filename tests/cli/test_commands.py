@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 import pytest
 
-from dimfuse._encoder import encoder, encoder_inputs
-from dimfuse.files import replacing
+from dimfuse._cli.encoder import encoder, encoder_inputs
+from dimfuse._files import replacing
 from dimfuse.shapes.dtypes import BFLOAT16
 from support.onnx_models import parse, session
 
@@ -147,7 +147,9 @@ def test_demo_checks_its_results(dimfuse):
 
 
 def test_demo_fails_on_a_wrong_result(dimfuse, monkeypatch):
-    monkeypatch.setattr("dimfuse.demo.ReferenceEvaluator.run", lambda self, _, x: [x["input_ids"][..., None]])
+    monkeypatch.setattr(
+        "dimfuse._cli.demo.ReferenceEvaluator.run", lambda self, _, x: [x["input_ids"][..., None]]
+    )
     status, _, err = dimfuse("demo --device cpu")
     assert (status, "differs from the reference" in err) == (1, True)
 

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
-from dimfuse._encoder import encoder, encoder_inputs
+from dimfuse._cli.encoder import encoder, encoder_inputs
 from dimfuse.symbolic_shape_infer import SymbolicShapeInference, _parser, main
 from support.onnx_models import parse, session
 

@@ -11,7 +11,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper, serialization
 
-from dimfuse._encoder import encoder, encoder_inputs
+from dimfuse._cli.encoder import encoder, encoder_inputs
 from dimfuse.shapes.from_onnx.tensors import store_at
 from support.onnx_models import parse
 
@@ -212,9 +212,9 @@ def test_a_model_of_8_gb_is_inferred_and_written_without_reading_its_weights(dim
         file.seek(2**33)
         file.write(np.array([-1, 64]).tobytes())
     script = """if True:
-        import atexit, dimfuse.cli
+        import atexit, dimfuse._cli.app
         atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
-        dimfuse.cli.main("infer large.onnx -o out.onnx".split())
+        dimfuse._cli.app.main("infer large.onnx -o out.onnx".split())
     """
     out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "float32[16*n, 64]" in out

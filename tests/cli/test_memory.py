@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from dimfuse import InputError, compile
-from dimfuse._encoder import encoder
+from dimfuse._cli.encoder import encoder
 from dimfuse.codegen.plan import WORKSPACE_BYTES
 from support.onnx_models import parse
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import dimfuse
-from dimfuse.cli import main
+from dimfuse._cli.app import main
 from dimfuse.shapes.discovery import import_all
 from dimfuse.shapes.from_paddle import ops
 from dimfuse.shapes.from_paddle.registry import translated_ops

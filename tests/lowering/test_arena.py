@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import dimfuse
-from dimfuse._encoder import encoder
+from dimfuse._cli.encoder import encoder
 from dimfuse.codegen.plan import ScratchSlot
 from dimfuse.lowering.limits import H100
 from dimfuse.lowering.schedules.rows import RowScheduler

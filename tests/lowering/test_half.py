@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from onnx import numpy_helper
 
 from dimfuse import InputError, compile
-from dimfuse._encoder import encoder, encoder_inputs
+from dimfuse._cli.encoder import encoder, encoder_inputs
 from support.kernels import sample
 from support.onnx_models import parse, session
 

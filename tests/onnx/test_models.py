@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dimfuse import InputError, compile, infer
-from dimfuse._encoder import POSITIONS, encoder, encoder_inputs
+from dimfuse._cli.encoder import POSITIONS, encoder, encoder_inputs
 from support.corpus import SHARED, needs_corpus
 from support.corpus_models import with_weights
 from support.onnx_models import session

@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from dimfuse import InputError, ModelError, ShapeError, UnsupportedError, compile, infer
-from dimfuse._encoder import encoder, encoder_inputs
+from dimfuse._cli.encoder import encoder, encoder_inputs
 from support.onnx_models import parse, session
 
 PARTIAL = """(float[n, 4] x) => (float[] known, float[] lost) {

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dimfuse import InputError, ShapeError, infer
-from dimfuse._conditions import parse_condition
-from dimfuse._encoder import encoder
+from dimfuse._cli.encoder import encoder
+from dimfuse._report.conditions import parse_condition
 from dimfuse.shapes import dims
 from support.onnx_models import parse
 

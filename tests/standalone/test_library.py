@@ -12,7 +12,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from dimfuse import InputError, UnsupportedError, compile
-from dimfuse._encoder import encoder, encoder_inputs
+from dimfuse._cli.encoder import encoder, encoder_inputs
 from dimfuse.codegen.planner import Planner
 from dimfuse.codegen.ranges.region import Region
 from dimfuse.codegen.ranges.space import dense_arguments, input_dims

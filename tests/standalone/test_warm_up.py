@@ -14,8 +14,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from dimfuse import DeviceError, InputError, compile
-from dimfuse._encoder import encoder, encoder_inputs
-from dimfuse.cli import main
+from dimfuse._cli.app import main
+from dimfuse._cli.encoder import encoder, encoder_inputs
 from dimfuse.codegen import planner as planner_module
 from dimfuse.codegen.compiler import NoCompiler
 from dimfuse.codegen.plan import KernelStep
@@ -52,7 +52,7 @@ class Texts:
 def compiler(monkeypatch, tmp_path):
     monkeypatch.setenv("DIMFUSE_CACHE_DIR", str(tmp_path / "cache"))
     texts = Texts()
-    monkeypatch.setattr("dimfuse._warm_up.find_compiler", lambda: texts)
+    monkeypatch.setattr("dimfuse._model.warm_up.find_compiler", lambda: texts)
     return texts
 
 
@@ -145,7 +145,7 @@ def test_bad_ranges_are_refused(ranges, gpu, error, words):
 
 
 def test_with_no_gpu_and_no_compiler_only_the_command_fails(monkeypatch, tmp_path, capsys):
-    monkeypatch.setattr("dimfuse._warm_up.find_compiler", lambda: NoCompiler("none"))
+    monkeypatch.setattr("dimfuse._model.warm_up.find_compiler", lambda: NoCompiler("none"))
     onnx.save(parse(SOFTMAXES), path := tmp_path / "model.onnx")
     assert compile(path, "cpu").warm_up(M=4, N=4) == 0
     with pytest.raises(SystemExit) as exit:

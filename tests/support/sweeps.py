@@ -11,7 +11,7 @@ from dimfuse._check.feeding import made_up_inputs
 from dimfuse._check.probing import probed
 from dimfuse._check.runner import RefusalError, Runner
 from dimfuse._check.worker import _OnnxServer
-from dimfuse.report import model_of
+from dimfuse._report.report import model_of
 from dimfuse.shapes import dims
 
 

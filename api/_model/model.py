@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from dimfuse._loading import ModelLike, load
-from dimfuse._metering import Meter
-from dimfuse._precision import EitherPrecision, half_type
+from dimfuse._memory.metering import Meter
+from dimfuse._memory.report import MemoryReport
+from dimfuse._model.precision import EitherPrecision, half_type
 from dimfuse._preview import Preview
 from dimfuse._sizes import complete_sizes
 from dimfuse.codegen.cuda.prelude import translation_unit
 from dimfuse.codegen.explain import Explanation
 from dimfuse.lowering.half import in_half
 from dimfuse.lowering.simplify import prune
-from dimfuse.memory import MemoryReport
 from dimfuse.runtime.arrays import describe, is_array
 from dimfuse.runtime.device import Device
 from dimfuse.runtime.dispatch import Dispatcher
@@ -112,7 +112,7 @@ class Model:
 
         With `gpu`, such as "a100", it only fills the cache for that GPU. It returns the number of kernels.
         """
-        from dimfuse._warm_up import warm_up
+        from dimfuse._model.warm_up import warm_up
 
         self._require_weights()
         return warm_up(self._dispatcher, self._graph, {**(ranges or {}), **more}, gpu)
@@ -126,7 +126,7 @@ class Model:
         gpu: str | None = None,
     ) -> int:
         """Write a C library that runs the model at any size. It returns the number of kernels."""
-        from dimfuse._standalone import write_library
+        from dimfuse._model.standalone import write_library
 
         self._require_weights()
         names = self.inputs, self.outputs

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from dimfuse._nesting import Skeleton, flatten
+from dimfuse._jit.nesting import Skeleton, flatten
 from dimfuse.runtime.arrays import is_array
 from dimfuse.shapes.builder import GraphBuilder
 from dimfuse.shapes.from_numpy import Tensor, Traced

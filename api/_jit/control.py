@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from dimfuse._nesting import flatten
-from dimfuse._traced_nests import filled, flattened, is_value
+from dimfuse._jit.nesting import flatten
+from dimfuse._jit.traced_nests import filled, flattened, is_value
 from dimfuse.shapes import control, dims, idioms, scopes
 from dimfuse.shapes.builder import GraphBuilder, Scope
 from dimfuse.shapes.dims import Condition

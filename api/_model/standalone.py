@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from dimfuse._files import replacing
 from dimfuse._sizes import named_ranges
 from dimfuse.codegen.standalone.folder import library
 from dimfuse.codegen.standalone.tables import Signature
-from dimfuse.files import replacing
 from dimfuse.lowering.gpus import gpu_named
 from dimfuse.runtime.dispatch import Dispatcher
 from dimfuse.shapes.errors import DimfuseError, InputError, UnsupportedError

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
-from dimfuse._nesting import Skeleton, flatten
+from dimfuse._jit.nesting import Skeleton, flatten
 from dimfuse.runtime.arrays import is_array
 from dimfuse.runtime.device import Device
 from dimfuse.runtime.dispatch import Dispatcher

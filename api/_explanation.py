@@ -4,8 +4,8 @@ import sys
 import types
 from typing import Any
 
-from dimfuse._nesting import flatten
-from dimfuse.function import Function
+from dimfuse._jit.function import Function
+from dimfuse._jit.nesting import flatten
 
 
 def explain(program: Any, /, *args: Any, **kwargs: Any) -> Any:

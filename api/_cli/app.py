@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 import typer
 
-from dimfuse._deployment import GpuName, RangeOptions, gpu_to_fill_for, parsed_ranges
-from dimfuse._errors import reporting_errors
+from dimfuse._cli.deployment import GpuName, RangeOptions, gpu_to_fill_for, parsed_ranges
+from dimfuse._cli.errors import reporting_errors
 from dimfuse._text import columns, counted, printable
 from dimfuse.shapes.errors import DimfuseError
 
@@ -104,8 +104,8 @@ def infer(
     ] = None,
 ) -> None:
     """Show a model's shapes, and the input sizes that it accepts."""
-    from dimfuse.files import write_model
-    from dimfuse.report import infer
+    from dimfuse._files import write_model
+    from dimfuse._report.report import infer
     from dimfuse.shapes.from_onnx import ModelFile
 
     if why is not None and (as_json or every):
@@ -134,8 +134,8 @@ def check(
 ) -> None:
     """Compare every formula and constraint with runs in onnxruntime, or in Paddle."""
     from dimfuse._check import run_check
-    from dimfuse.files import read_arrays
-    from dimfuse.report import infer
+    from dimfuse._files import read_arrays
+    from dimfuse._report.report import infer
 
     given = _parsed_dims(dim or [])
     run_check(infer(model), given, {} if inputs is None else read_arrays(inputs))
@@ -161,8 +161,8 @@ def emit(
     ] = None,
 ) -> None:
     """Write a model's kernels as .cu files, or a C library. It needs no GPU."""
-    from dimfuse.files import write_bytes
-    from dimfuse.model import compile
+    from dimfuse._files import write_bytes
+    from dimfuse._model.model import compile
 
     given = _parsed_dims(dim or [])
     if standalone:
@@ -196,7 +196,7 @@ def warm_up(
     ] = None,
 ) -> None:
     """Compile every kernel that some ranges of sizes need, into the cache. It needs no GPU."""
-    from dimfuse.model import compile
+    from dimfuse._model.model import compile
 
     wanted = parsed_ranges(ranges or [], {})
     count = compile(model, dtype=dtype, cache_dir=cache_dir).warm_up(wanted, gpu=gpu_to_fill_for(gpu))
@@ -206,7 +206,7 @@ def warm_up(
 @app.command()
 def explain(model: ModelPath, dim: Dims = None, dtype: Precision = None) -> None:
     """Show a model's kernels: their ops, traffic and schedules. It needs no GPU."""
-    from dimfuse.model import compile
+    from dimfuse._model.model import compile
 
     given = _parsed_dims(dim or [])
     compiled = compile(model, "cpu", dtype=dtype)
@@ -232,8 +232,8 @@ def memory(
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures and formulas as JSON.")] = False,
 ) -> None:
     """Predict a call's peak memory and FLOPs. It needs no GPU and no weights."""
-    from dimfuse._memory_command import memory_json, memory_text
-    from dimfuse.model import compile, meter_of
+    from dimfuse._cli.memory import memory_json, memory_text
+    from dimfuse._model.model import compile, meter_of
 
     given, budget = _parsed_dims(dim or []), _parsed_budget(fit, vary)
     meter = meter_of(compile(model, "cpu", dtype=dtype))
@@ -255,8 +255,8 @@ def run(
     dtype: Precision = None,
 ) -> None:
     """Run a model."""
-    from dimfuse.files import read_arrays, write_arrays
-    from dimfuse.model import compile
+    from dimfuse._files import read_arrays, write_arrays
+    from dimfuse._model.model import compile
 
     results = compile(model, device, dtype=dtype)(**read_arrays(inputs))
     write_arrays(output, results)
@@ -266,7 +266,7 @@ def run(
 @app.command()
 def demo(device: DeviceName = None) -> None:
     """Infer, compile, run and check a small transformer encoder."""
-    from dimfuse.demo import run_demo
+    from dimfuse._cli.demo import run_demo
 
     run_demo(device)
 
@@ -285,7 +285,7 @@ def _parsed_dims(options: Sequence[str]) -> dict[str, int]:
 
 
 def _parsed_budget(fit: str | None, vary: str | None) -> int | None:
-    from dimfuse._fitting import as_bytes
+    from dimfuse._memory.fitting import as_bytes
 
     if fit is None and vary is not None:
         raise typer.BadParameter("it needs --fit", param_hint="--vary")

@@ -3,10 +3,10 @@
 import numpy as np
 from onnx.reference import ReferenceEvaluator
 
-from dimfuse._encoder import POSITIONS, encoder, encoder_inputs
+from dimfuse._cli.encoder import POSITIONS, encoder, encoder_inputs
+from dimfuse._model.model import Model, compile
+from dimfuse._report.report import infer
 from dimfuse._text import columns, section
-from dimfuse.model import Model, compile
-from dimfuse.report import infer
 from dimfuse.runtime.cuda import open_gpu
 from dimfuse.shapes.errors import DeviceError, DimfuseError, InputError
 

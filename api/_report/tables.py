@@ -11,7 +11,7 @@ from dimfuse.shapes.dtypes import DType
 from dimfuse.shapes.graph import Constraint, DataSize
 
 if TYPE_CHECKING:
-    from dimfuse.report import Report, TensorReport
+    from dimfuse._report.report import Report, TensorReport
 
 _ROWS_SHOWN = 5  # Of the lists that can grow with the model.
 

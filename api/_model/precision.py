@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dimfuse.function import jit
+from dimfuse._jit.function import jit
 from dimfuse.runtime.device import Device
 from dimfuse.shapes.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType
 from dimfuse.shapes.errors import InputError

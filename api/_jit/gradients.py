@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dimfuse._nesting import LEAF, leaves_in
-from dimfuse._pullback import Backward, Primals
-from dimfuse._tape import Tape, has_gradient
-from dimfuse.function import Function, derived, is_input
+from dimfuse._jit.function import Function, derived, is_input
+from dimfuse._jit.nesting import LEAF, leaves_in
+from dimfuse._jit.pullback import Backward, Primals
+from dimfuse._jit.tape import Tape, has_gradient
 from dimfuse.runtime.device import Device
 from dimfuse.shapes.builder import GraphBuilder
 from dimfuse.shapes.dtypes import FLOATS

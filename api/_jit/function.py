@@ -5,9 +5,9 @@ import types
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, overload
 
-from dimfuse._nesting import LEAF, Skeleton, flatten
+from dimfuse._jit.nesting import LEAF, Skeleton, flatten
+from dimfuse._jit.variant import FloatNeededError, Variant
 from dimfuse._preview import Preview
-from dimfuse._variant import FloatNeededError, Variant
 from dimfuse.codegen.cuda.prelude import translation_unit
 from dimfuse.codegen.explain import Explanation
 from dimfuse.runtime.arrays import describe, is_array

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from dimfuse._nesting import Skeleton, flatten
-from dimfuse._traced_nests import filled, flattened, is_value
+from dimfuse._jit.nesting import Skeleton, flatten
+from dimfuse._jit.traced_nests import filled, flattened, is_value
 from dimfuse.lowering.gradients import is_differentiable, variable, vector_jacobian_product
 from dimfuse.shapes import idioms
 from dimfuse.shapes.builder import GraphBuilder

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dimfuse._nesting import flatten
-from dimfuse._tape import Tape
-from dimfuse.function import is_input
+from dimfuse._jit.function import is_input
+from dimfuse._jit.nesting import flatten
+from dimfuse._jit.tape import Tape
 from dimfuse.lowering.gradients import is_differentiable, split
 from dimfuse.runtime.device import Device
 from dimfuse.runtime.dispatch import Dispatcher

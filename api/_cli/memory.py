@@ -2,10 +2,10 @@
 
 import json
 
-from dimfuse._fitting import Fit
+from dimfuse._memory.fitting import Fit
+from dimfuse._memory.report import MemoryReport
 from dimfuse._text import printable
 from dimfuse.codegen.explain import bytes_text
-from dimfuse.memory import MemoryReport
 
 
 def memory_json(report: MemoryReport, fit: Fit | None) -> str:

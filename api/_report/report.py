@@ -10,11 +10,11 @@ from typing import Any
 from onnx import ModelProto, TypeProto
 from sympy import Symbol
 
-from dimfuse._conditions import parse_condition
-from dimfuse._lineage import Lineage
 from dimfuse._loading import ModelLike, load
+from dimfuse._report.conditions import parse_condition
+from dimfuse._report.lineage import Lineage
+from dimfuse._report.tables import as_json, as_table, dtype_name
 from dimfuse._sizes import as_size, named_sizes, require_dims
-from dimfuse._tables import as_json, as_table, dtype_name
 from dimfuse._text import columns, printable, section
 from dimfuse.shapes import dims
 from dimfuse.shapes.dims import Condition, Dim

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from sympy import Symbol
 
-from dimfuse._data_bounds import DataBounds
-from dimfuse._fitting import Fit, as_bytes, largest_fit
-from dimfuse._peak_formula import peak_formula
+from dimfuse._memory.data_bounds import DataBounds
+from dimfuse._memory.fitting import Fit, as_bytes, largest_fit
+from dimfuse._memory.peak_formula import peak_formula
+from dimfuse._memory.report import MemoryReport, Moment
 from dimfuse._sizes import as_size, complete_sizes, named_sizes, require_dims
 from dimfuse.codegen.footprint import Footprint, footprint
 from dimfuse.lowering.arena_size import arena_heights, spelled_out
 from dimfuse.lowering.flops import Flops, count_flops
 from dimfuse.lowering.flow import Visit
-from dimfuse.memory import MemoryReport, Moment
 from dimfuse.runtime.dispatch import Dispatcher
 from dimfuse.shapes import dims
 from dimfuse.shapes.dims import Condition, Dim

@@ -1,0 +1,1 @@
+"""`jit`, with its control flow and its gradients."""

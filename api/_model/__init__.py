@@ -1,0 +1,1 @@
+"""`compile`, and what a compiled model can do."""

@@ -1,0 +1,1 @@
+"""`infer`, and the forms that its report takes."""
