@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from dimfuse import ops
 from dimfuse.lowering.limits import H100
+from dimfuse.runtime.imitation.device import check_launch
 from dimfuse.shapes.dtypes import BFLOAT16, FLOAT32, FLOAT64
-from support.imitation.device import check_launch
 from support.kernels import Planned, dense
 
 SMALL = replace(H100, multiprocessors=40, shared_bytes_per_block=64 * 1024, blocks_per_cluster=1)

@@ -11,8 +11,8 @@ from dimfuse._cli.encoder import encoder
 from dimfuse.codegen.plan import ScratchSlot
 from dimfuse.lowering.limits import H100
 from dimfuse.lowering.schedules.rows import RowScheduler
+from dimfuse.runtime.imitation.memory import check_arena
 from support.corpus import SHARED, needs_corpus
-from support.imitation.memory import check_arena
 from support.kernels import Planned, dense
 
 

@@ -71,12 +71,12 @@ def test_nvcc_takes_a_translation_unit_as_it_is(tmp_path):
     assert b"by_hand" in (tmp_path / "kernel.cubin").read_bytes()
 
 
-def test_the_imitation_has_every_intrinsic(request):
+def test_the_imitation_has_every_intrinsic():
     names = re.findall(
         r"^DEVICE .*?(\w+)\(", (files("dimfuse.codegen.cuda") / "intrinsics.cuh").read_text(), re.M
     )
-    folder = request.path.parents[1] / "support" / "imitation"
-    imitated = "".join(path.read_text() for path in folder.glob("*.h"))
+    headers = [path for path in files("dimfuse.runtime.imitation").iterdir() if path.name.endswith(".h")]
+    imitated = "".join(path.read_text() for path in headers)
     assert len(names) > 10
     assert [name for name in names if f" {name}(" not in imitated] == []
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from dimfuse.lowering.limits import H100
+from dimfuse.runtime.imitation import KernelError
 from support.devices import imitation_device
-from support.imitation import KernelError
 from support.plans import one_kernel, output
 
 SHARED = "float* s = reinterpret_cast<float*>(shared_memory());"

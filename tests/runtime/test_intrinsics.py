@@ -7,9 +7,9 @@ import pytest
 from dimfuse.codegen.cache import KernelCache
 from dimfuse.codegen.compiler import Nvrtc, compile_kernels
 from dimfuse.runtime.cuda import open_gpu
+from dimfuse.runtime.imitation import KernelError
 from dimfuse.shapes.errors import DeviceError
 from support.devices import imitation_device
-from support.imitation import KernelError
 from support.plans import one_kernel, output
 
 INT32 = np.dtype(np.int32)

@@ -6,7 +6,7 @@ from importlib.resources import files
 from dimfuse import compile
 from dimfuse.codegen.cuda.prelude import translation_unit
 from dimfuse.codegen.plan import KernelSource
-from support.imitation.build import HERE
+from dimfuse.runtime.imitation.build import HERE
 from support.mock_cuda import needs_compiler
 from support.onnx_models import parse
 

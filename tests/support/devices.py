@@ -1,10 +1,13 @@
 """Fixtures for the devices that programs are tested on."""
 
+import getpass
 import os
+import tempfile
 
 import pytest
 
 from dimfuse.runtime.cuda import open_gpu
+from dimfuse.runtime.imitation import ImitationDevice, missing_tools
 from dimfuse.shapes.errors import DeviceError
 
 _CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
@@ -12,8 +15,6 @@ _CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 
 def imitation_device(*args, **kwargs):
     """An `ImitationDevice`, or a skip where it cannot run."""
-    from support.imitation import ImitationDevice, missing_tools
-
     if reason := missing_tools():
         pytest.skip(reason)
     return ImitationDevice(*args, **kwargs)
@@ -35,8 +36,10 @@ def kernel_device(request):
 def _private_kernel_cache(tmp_path_factory):
     """Keeps tests, and the programs that they start, out of the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
-        folder = os.environ.get("DIMFUSE_TEST_CACHE") or tmp_path_factory.mktemp("kernels")
-        patch.setenv("DIMFUSE_CACHE_DIR", str(folder))
+        folder = os.environ.get("DIMFUSE_TEST_CACHE")
+        lasting = f"{tempfile.gettempdir()}/dimfuse-tests-{getpass.getuser()}"  # Later runs reuse it.
+        patch.setenv("DIMFUSE_CACHE_DIR", folder or str(tmp_path_factory.mktemp("kernels")))
+        patch.setenv("DIMFUSE_IMITATION_CACHE", folder or lasting)
         yield
 
 

@@ -1,7 +1,6 @@
-"""Compiles the worker and kernels with g++, into a folder that later test runs reuse."""
+"""Compiles the worker and kernels with g++, into a folder that later runs reuse."""
 
 import functools
-import getpass
 import hashlib
 import os
 import re
@@ -9,15 +8,16 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from dimfuse.codegen.cuda.prelude import translation_unit
+from ...codegen.cache import KernelCache
+from ...codegen.cuda.prelude import translation_unit
+from ...codegen.plan import KernelSource
+from .errors import KernelError
 
 HERE = Path(__file__).parent
-CACHE = Path(
-    os.environ.get("DIMFUSE_TEST_CACHE") or f"{tempfile.gettempdir()}/dimfuse-tests-{getpass.getuser()}"
-)
 
 WORKER_FLAGS = ("-std=c++17", "-O2", "-g1", "-fno-omit-frame-pointer", "-fcf-protection=none", "-rdynamic")
 WORKER_LIBRARIES = ("-Wl,--no-as-needed", "-lasan", "-lubsan", "-lm", "-ldl")
@@ -32,12 +32,8 @@ KERNEL_FLAGS = (
 )
 
 
-class KernelError(AssertionError):
-    """A kernel does not compile, or did something that a GPU would not forgive."""
-
-
 @functools.cache
-def missing_tools():
+def missing_tools() -> str | None:
     """Why the imitation cannot run here, or None."""
     if sys.platform != "linux" or not shutil.which("g++"):
         return "the imitation of CUDA needs g++ on Linux"
@@ -47,30 +43,31 @@ def missing_tools():
 
 
 @functools.cache
-def worker_program():
+def worker_program() -> Path:
     text = re.sub(r'#include "(.+)"', lambda match: _read(match[1]), _read("worker.cpp"))
     return _build(text, WORKER_FLAGS, WORKER_LIBRARIES)
 
 
 @functools.cache
-def kernel_library(source):
+def kernel_library(source: KernelSource) -> Path:
     unit = translation_unit([source], intrinsics=_read("machine.h") + _read("intrinsics.h"))
     entry = f'extern "C" void imitation_entry(Parameters given) {{ imitation::call({source.name}, given); }}'
     return _build(f"{unit}\n{entry}\n", KERNEL_FLAGS)
 
 
-def build_all(sources):
+def build_all(sources: Iterable[KernelSource]) -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(kernel_library, set(sources)))
 
 
-def _build(text, flags, libraries=()):
+def _build(text: str, flags: Sequence[str], libraries: Sequence[str] = ()) -> Path:
     digest = hashlib.sha256(repr((_ask("--version"), flags, libraries, text)).encode()).hexdigest()[:24]
-    CACHE.mkdir(mode=0o700, parents=True, exist_ok=True)
-    source, binary = CACHE / f"{digest}.cpp", CACHE / f"{digest}.bin"
+    cache = Path(os.environ.get("DIMFUSE_IMITATION_CACHE") or KernelCache().folder / "imitation")
+    cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    source, binary = cache / f"{digest}.cpp", cache / f"{digest}.bin"
     if binary.exists():
         return binary
-    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+    with tempfile.TemporaryDirectory(dir=cache) as folder:
         draft = Path(folder) / "draft"
         draft.write_text(text)
         draft.replace(source)  # It stays, since reports point into it.
@@ -84,9 +81,9 @@ def _build(text, flags, libraries=()):
 
 
 @functools.cache
-def _ask(option):
+def _ask(option: str) -> str:
     return subprocess.run(["g++", option], capture_output=True, text=True, check=True).stdout.strip()
 
 
-def _read(name):
+def _read(name: str) -> str:
     return (HERE / name).read_text()

@@ -8,11 +8,14 @@ import struct
 import subprocess
 import tempfile
 import threading
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from dimfuse.runtime.parameters import pack_scalars
-
-from .build import KernelError, kernel_library, worker_program
+from ...codegen.plan import KernelStep
+from ..parameters import pack_scalars
+from .build import kernel_library, worker_program
+from .errors import KernelError
+from .memory import Memory
 
 SANITIZER_OPTIONS = "detect_leaks=0:redzone=512:quarantine_size_mb=16:malloc_context_size=0:print_legend=0"
 
@@ -27,21 +30,19 @@ class Schedule(NamedTuple):
 class Worker:
     """Started when first needed, and again after a kernel has brought it down."""
 
-    def __init__(self):
-        self._process = None
+    def __init__(self) -> None:
+        self._process: Any = None
         self._lock = threading.Lock()
 
-    def launch(self, step, memory, schedule):
-        """Run a `KernelStep` on `memory`, which has a `Buffer`, or the bytes of a value, for each slot."""
+    def launch(self, step: KernelStep, memory: Memory, schedule: Schedule) -> None:
         library = os.fsencode(kernel_library(step.source))
-        buffers = {slot: memory[slot] for slot in step.slots if not isinstance(memory[slot], bytes)}
+        buffers = {slot: memory[slot] for slot in step.slots if slot in memory}
         pointers = [
             _words(position, list(buffers).index(slot), buffers[slot].origin)
             for position, slot in enumerate(step.slots)
             if slot in buffers
         ]
-        parameters = b"".join(bytes(8) if slot in buffers else memory[slot] for slot in step.slots)
-        parameters += pack_scalars(step)
+        parameters = b"".join(memory.by_value.get(slot, bytes(8)) for slot in step.slots) + pack_scalars(step)
         launch = (
             *step.grid,
             *step.block,
@@ -50,7 +51,7 @@ class Worker:
             schedule.poison,
             schedule.reversed,
         )
-        message = [
+        message: list[Any] = [
             _words(*launch, len(library), len(parameters), len(buffers), len(pointers)),
             library,
             parameters,
@@ -66,7 +67,7 @@ class Worker:
                 self.stop()
                 raise
 
-    def stop(self):
+    def stop(self) -> str:
         """End the process, and return what it reported."""
         process, self._process = self._process, None
         if process is None:
@@ -77,7 +78,7 @@ class Worker:
             report = log.read().decode(errors="replace")
         return report.partition("Shadow bytes around")[0]
 
-    def _exchange(self, message, replies):
+    def _exchange(self, message: Sequence[Any], replies: Sequence[Any]) -> None:
         if self._process is None:
             self._start()
         self._process.stdin.writelines(message)
@@ -86,7 +87,7 @@ class Worker:
             if self._process.stdout.readinto(reply) != len(reply):
                 raise EOFError
 
-    def _start(self):
+    def _start(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [worker_program()],
@@ -98,15 +99,15 @@ class Worker:
 
 
 @functools.cache
-def shared_worker():
+def shared_worker() -> Worker:
     worker = Worker()
     atexit.register(worker.stop)
     return worker
 
 
-def _words(*values):
+def _words(*values: int) -> bytes:
     return struct.pack(f"{len(values)}Q", *values)
 
 
-def _describe(step):
+def _describe(step: KernelStep) -> str:
     return f"grid {step.grid}, block {step.block}, cluster {step.cluster}, scalars {step.scalars}"

@@ -5,7 +5,8 @@ barriers and shuffles that some thread skips, and results that depend on the ord
 that was never written. With DIMFUSE_TEST_NVRTC=1, NVRTC must accept each kernel too.
 """
 
-from .build import CACHE, KernelError, missing_tools
-from .device import SCHEDULES, ImitationDevice
+from .build import missing_tools
+from .device import ImitationDevice
+from .errors import KernelError
 
-__all__ = ["CACHE", "SCHEDULES", "ImitationDevice", "KernelError", "missing_tools"]
+__all__ = ["ImitationDevice", "KernelError", "missing_tools"]
