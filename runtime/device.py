@@ -50,7 +50,9 @@ class Call:
     cache_dir: Path | None = None  # For compiled kernels, in place of the default.
 
 
-class Device(Protocol):
+class Executor(Protocol):
+    """Runs whole graphs on one device."""
+
     @property
     def limits(self) -> DeviceLimits | None:
         """What kernels are scheduled for, if the device runs any."""
@@ -60,3 +62,8 @@ class Device(Protocol):
 
     def prepare(self, call: Call) -> Runner:
         """Do all the work that calls of this signature share. Raises `InputError` if they do not fit."""
+
+
+Device = Executor
+DeviceLike: TypeAlias = str | Executor | None
+"""What `device=` takes."""
