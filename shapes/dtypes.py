@@ -10,6 +10,8 @@ DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = NDArray[Any]
 
 BOOL: DType = np.dtype(np.bool_)
+INT8: DType = np.dtype(np.int8)
+UINT8: DType = np.dtype(np.uint8)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 UINT64: DType = np.dtype(np.uint64)
@@ -27,6 +29,7 @@ FLOATS = HALVES | {FLOAT32, FLOAT64}
 INTEGERS: frozenset[DType] = frozenset(
     np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)
 )
+BYTES = frozenset({INT8, UINT8})
 NUMBERS = FLOATS | INTEGERS
 ORDERED = NUMBERS | {BOOL}
 COMPLEX = frozenset({COMPLEX64, COMPLEX128})
