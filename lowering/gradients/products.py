@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ...shapes import dims
+from ...shapes import dims, idioms
 from ...shapes.builder import GraphBuilder
 from ...shapes.dims import Dim
 from ...shapes.dtypes import widened
+from ...shapes.errors import UnsupportedError
 from ...shapes.from_numpy import Tensor
 from ...shapes.from_numpy.scalars import size_of
 from ...shapes.graph import Node
 from ...shapes.ops.attention import Step, Zeros, scores_of
-from .registry import Cotangents, gradient, node_gradient
+from .registry import Cotangents, gradient, no_gradient, node_gradient
 from .sweep import pull_back, variable
 from .views import positions, reshaped
 
@@ -24,6 +25,18 @@ def matmul(g: Any, y: Any, a: Any, b: Any) -> Any:
         return g @ b.mT, a.mT @ g
     # One product adds up the batch, where a batched one would store a matrix for each of its members.
     return g @ b.mT, _as_matrix(a).mT @ _as_matrix(g)
+
+
+@node_gradient("int4_matmul")
+def int4_matmul(builder: GraphBuilder, node: Node, given: Cotangents, wanted: Sequence[bool]) -> Cotangents:
+    if any(wanted[1:]):
+        raise UnsupportedError(f"{node.source} has no gradient with respect to its 4-bit weights")
+    assert given[0] is not None
+    weights = builder.add("int4_weights", *node.inputs[1:], **node.attributes)
+    return [idioms.matmul(builder, given[0], weights), *[None] * len(node.inputs[1:])]
+
+
+no_gradient("int4_weights", because="its weights have 4 bits")
 
 
 def _as_matrix(x: Any) -> Any:

@@ -30,14 +30,18 @@ def _method(function: Callable[..., Any]) -> Callable[..., Tensor]:
 
 def _arithmetic(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:
     """An operator, its reflection, and its in-place form."""
-    forward = _method(ufunc)
+
+    def forward(self: Tensor, other: Any) -> Any:
+        # By NumPy's protocol, such an operand wants its own reflected operator to be called.
+        declines = getattr(type(other), "__array_ufunc__", ...) is None
+        return NotImplemented if declines else record(self.builder, ufunc, self, other)
 
     def reflected(self: Tensor, other: Any) -> Tensor:
         result: Tensor = record(self.builder, ufunc, other, self)
         return result
 
     def in_place(self: Tensor, other: Any) -> Tensor:
-        return forward(self, other, out=(self,))
+        return _method(ufunc)(self, other, out=(self,))
 
     return forward, reflected, in_place
 

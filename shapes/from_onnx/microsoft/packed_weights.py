@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ... import dims, idioms
+from ... import dims, idioms, int4
 from ...dtypes import FLOATS
 from ...graph import Value
 from ..call import Call
@@ -41,7 +41,13 @@ def matmul_blocks(
         wide = node.emit("broadcast_to", columns, shape=(n, blocks, block_size))
         return _first(node, node.emit("reshape", wide, shape=(n, blocks * block_size)), k)
 
-    scales = node.widen(node.emit("reshape", scales, shape=(n, blocks)))
+    scales = node.emit("reshape", scales, shape=(n, blocks))
+    if bits == 4 and int4.suits_tiles(a.dtype, n, k, block_size) and (zeros is None or zeros.dtype == _BYTE):
+        rows = node.emit("reshape", packed, shape=(n, blocks * block_size // 2))
+        zeros = zeros and _unpacked(node, zeros, n, blocks, bits)
+        product = int4.product(node.builder, a, rows, scales, zeros, k=k, group=block_size)
+        return product if bias is None else node.onto("add", product, bias)
+    scales = node.widen(scales)
     levels = node.cast(_unpacked(node, packed, n, blocks * block_size, bits), scales.dtype)
     zero: Value | float = 1 << (bits - 1)
     if zeros is not None:
