@@ -16,16 +16,17 @@ from dimfuse.shapes import dims
 from dimfuse.shapes.builder import GraphBuilder
 from dimfuse.shapes.context import ShapeContext
 from dimfuse.shapes.errors import InputError
+from dimfuse.shapes.from_numpy import Traced
 from dimfuse.shapes.graph import Value
 
 
 class Primals:
-    """NumPy's arrays are copied. A copy on a GPU would cost a pass, so torch's are watched instead."""
+    """A copy on a GPU costs a pass, so torch's tensors, which count their writes, are watched instead."""
 
     def __init__(self, primals: tuple[Any, ...]) -> None:
         leaves: list[Any] = []
         self._skeleton = flatten(primals, is_input, leaves)
-        self._leaves = [x.copy("K") if isinstance(x, np.ndarray) else x for x in leaves]
+        self._leaves = list(map(_snapshot, leaves))
         self._versions = list(map(_version, leaves))
 
     def inputs(self) -> list[Any]:
@@ -37,6 +38,12 @@ class Primals:
 
     def nested(self) -> Any:
         return self._skeleton.fill(iter(self.inputs()))
+
+
+def _snapshot(x: Any) -> Any:
+    if isinstance(x, np.ndarray):
+        return x.copy("K")
+    return x.copy() if hasattr(x, "copy") and not isinstance(x, Traced) else x  # CuPy's and PyCUDA's.
 
 
 def _version(x: Any) -> int | None:

@@ -100,6 +100,15 @@ def test_a_pullback_does_not_see_later_writes():
         close(later(W)[0]["w"], expected["w"])
 
 
+@pytest.mark.gpu
+def test_a_pullback_keeps_its_own_copy_of_a_cupy_array():
+    cupy = pytest.importorskip("cupy")
+    w = cupy.asarray(W)
+    _, pullback = vjp(np.sin, w)
+    w += 1
+    close(pullback(cupy.asarray(W))[0].get(), W * np.cos(W))
+
+
 def test_a_pullback_refuses_a_tensor_that_was_written_to():
     torch = pytest.importorskip("torch")
     w = torch.tensor(W)
