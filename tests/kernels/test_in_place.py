@@ -10,10 +10,10 @@ from dimfuse.codegen.plan import KernelStep
 from dimfuse.lowering.ir import Store, loads_in
 from dimfuse.lowering.limits import H100
 from dimfuse.shapes.dtypes import FLOATS
+from dimfuse.testing import programs
 from support.devices import imitation_device
 from support.kernels import Checked, Planned, assert_agrees, dense, limited, sample
 from support.onnx_models import parse
-from support.random_programs import RandomProgram, random_programs
 
 
 def updates(function, *arrays):
@@ -164,22 +164,19 @@ def test_layers_share_an_arena_whichever_tensor_is_larger(checked_layers, length
     checked_layers(sample((length, width)) / 4, sample((width, width), seed=1) / 16)
 
 
-class OnTemporaries(RandomProgram):
+def on_temporaries(function):
     """Its float arguments first pass through a product with 1, so that its kernels may overwrite them."""
 
-    def compiled(self, device):
-        program = super().compiled("cpu").__wrapped__
+    def copied(x):
+        return (x.reshape(-1, 1) @ np.ones((1, 1), x.dtype)).reshape(x.shape) if x.dtype in FLOATS else x
 
-        def copied(x):
-            return (x.reshape(-1, 1) @ np.ones((1, 1), x.dtype)).reshape(x.shape) if x.dtype in FLOATS else x
-
-        return jit(lambda *arrays: program(*map(copied, arrays)), device=device)
+    return jit(lambda *arrays: function(*map(copied, arrays)), device=imitation_device())
 
 
 @settings(max_examples=8)
-@given(program=random_programs())
+@given(program=programs())
 def test_random_programs_may_overwrite_their_operands(program):
-    OnTemporaries(program.values, program.outputs, program.calls).check(imitation_device())
+    program.check(compile=on_temporaries)
 
 
 def test_a_scatter_into_an_operand_that_dies_copies_nothing(kernel_device):

@@ -4,7 +4,6 @@ import copy
 import itertools
 from dataclasses import replace
 
-import ml_dtypes
 import numpy as np
 
 from dimfuse import jit
@@ -14,7 +13,10 @@ from dimfuse.lowering.limits import H100
 from dimfuse.runtime.cuda import open_gpu
 from dimfuse.shapes.dtypes import FLOATS
 from dimfuse.shapes.from_numpy import trace
-from dimfuse.shapes.signature import ALIGNMENT, Argument
+from dimfuse.shapes.signature import Argument
+from dimfuse.testing import assert_agrees
+from dimfuse.testing import placed as placed
+from dimfuse.testing import sample as sample
 
 
 def limited(device, **limits):
@@ -24,46 +26,10 @@ def limited(device, **limits):
     return smaller
 
 
-def sample(shape, dtype=np.float32, seed=0, skip=0):
-    """Random values that start `skip` elements past an aligned address. Their sums are exact in float32."""
-    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
-    if dtype in FLOATS:
-        values = rng.integers(-32, 33, shape) / 8
-    else:
-        values = rng.integers(*{"b": (0, 2), "u": (0, 100), "i": (-50, 50)}[dtype.kind], shape)
-    return placed(np.asarray(values).astype(dtype), skip)
-
-
-def placed(array, skip=0):
-    """A row-major copy that starts `skip` elements past an aligned address."""
-    memory = np.zeros(array.nbytes + ALIGNMENT + skip * array.itemsize, np.uint8)
-    start = -memory.ctypes.data % ALIGNMENT + skip * array.itemsize
-    moved = np.ndarray(array.shape, array.dtype, memory, start)
-    moved[...] = array
-    return moved
-
-
 def in_float64(function, *arrays):
     wide = [x.astype(np.float64) if isinstance(x, np.ndarray) and x.dtype in FLOATS else x for x in arrays]
     with np.errstate(all="ignore"):
         return function(*wide)
-
-
-def assert_agrees(got, want):
-    """Floats are within 1e-5 of `want`, or of its typical size, and one rounding. All else is equal."""
-    if isinstance(want, tuple | list):
-        for part, wanted in zip(got, want, strict=True):
-            assert_agrees(part, wanted)
-        return
-    got, want = np.asarray(got), np.asarray(want)
-    assert got.shape == want.shape
-    if got.dtype not in FLOATS:
-        np.testing.assert_array_equal(got, want)
-        return
-    want, limits = want.astype(np.float64), ml_dtypes.finfo(got.dtype)
-    error, finite = 1e-12 if got.dtype == np.float64 else 1e-5, np.abs(want[np.isfinite(want)])
-    floor = error * (finite.mean() if finite.size else 0) + float(limits.smallest_subnormal)
-    np.testing.assert_allclose(got.astype(np.float64), want, rtol=error + float(limits.eps) / 2, atol=floor)
 
 
 class Checked:

@@ -1,0 +1,1 @@
+"""Random NumPy programs, each with calls of several sizes and layouts, and an oracle for their results."""
