@@ -15,6 +15,7 @@ from .half import fits
 from .indexing import extent
 from .ir import Apply, Buffer, Constant, Expr, Index, Load
 from .loops import Loop, Matmul, Memory, Work
+from .options import may_fuse
 
 
 def with_epilogues(space: Workspace, work: list[Work], aligned: Collection[Buffer]) -> list[Work]:
@@ -28,7 +29,12 @@ def with_epilogues(space: Workspace, work: list[Work], aligned: Collection[Buffe
         if isinstance(loop, Loop) and not loop.reduced and len(loop.stores) == 1:
             for buffer in sorted(loop.reads & products.keys(), key=lambda buffer: -buffer.number):
                 both = _absorbing(space, products[buffer], loop)
-                if both and both.bias not in unfit and _is_fused_by_cublas(space.case, both):
+                if (
+                    both
+                    and may_fuse(both.nodes)
+                    and both.bias not in unfit
+                    and _is_fused_by_cublas(space.case, both)
+                ):
                     replaced |= {products[buffer]: None, loop: both}
                     break
     return [new for task in work if (new := replaced.get(task, task))]

@@ -34,11 +34,11 @@ def flops_of(*ops: str) -> Callable[[Rule], Rule]:
 
 
 def count_flops(graph: Graph) -> Flops:
-    """As the program is written, whatever its kernels compute twice or skip."""
+    """As the program is written, whatever its kernels compute twice or skip. Integer products count too."""
     counts = [
         _RULES.get(node.op, _elementwise)(node)
         for node in decompose(graph).nodes
-        if any(value.dtype in FLOATS for value in node.inputs)
+        if node.op in ("matmul", "conv") or any(value.dtype in FLOATS for value in node.inputs)
     ]
     return Flops(
         products=graph.facts.simplify(dims.add(*(count.products for count in counts))),
@@ -70,7 +70,7 @@ def _pool(node: Node) -> Flops:
     return Flops(others=dims.mul(node.output.type.size, *node.attributes["kernel"]))
 
 
-@flops_of("matmul")
+@flops_of("int4_matmul", "matmul")
 def _matmul(node: Node) -> Flops:
     return Flops(dims.mul(2, node.output.type.size, node.inputs[0].shape[-1]))
 

@@ -17,6 +17,7 @@ from .simplify import SMALL, prune
 
 _ALL = slice(None)
 _HEAVY = {"matmul": _ALL, "conv": _ALL, "conv_transpose": _ALL, "attention": slice(3)}
+_HEAVY["int4_matmul"] = slice(2)
 _MOVING = {"concat": _ALL, "gather": slice(1), "scatter": slice(2)}
 _MOVING |= dict.fromkeys(("reshape", "transpose", "slice", "broadcast_to", "unfold", "pool_max"), _ALL)
 """For each op, the operands that have the type of its result."""
@@ -82,7 +83,8 @@ def _moves(node: Node) -> bool:
 
 
 def _is_large(value: Value) -> bool:
-    return value.dtype == FLOAT32 and bool(value.type.size > SMALL)
+    """No vector is: its bytes hardly count, and the scales of quantised weights would underflow."""
+    return value.dtype == FLOAT32 and bool(value.type.size > max((SMALL, *value.shape)))
 
 
 class _Conversion:

@@ -24,6 +24,7 @@ _LOADS_WORTH_STORING = 3
 _WIDEST_TABLE = 4
 
 _SLOW = frozenset({"sin", "cos", "tan", "pow", "erf", "tanh", "exp", "log"})
+_PRODUCTS = ("matmul", "byte_matmul")
 _VIEWS = ("reshape", "transpose", "slice", "concat", "broadcast_to")
 
 
@@ -32,7 +33,7 @@ class Storing:
         self._space = space
         self.users = Counter(value for node in graph.nodes for value in node.inputs) + Counter(graph.outputs)
         self._outputs = dict(zip(graph.outputs, graph.output_orders, strict=True))
-        self._row_major = _read_by(graph, ("matmul",), through=("reshape",), also=graph.outputs)
+        self._row_major = _read_by(graph, _PRODUCTS, through=("reshape",), also=graph.outputs)
         self._images = _read_by(graph, ("packed_conv", "depthwise_conv", "unfold"), through=_VIEWS)
         self._stretched = _read_by(graph, ("broadcast_to",), through=_VIEWS)
         self._parts = {

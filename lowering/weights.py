@@ -12,6 +12,10 @@ from .simplify import is_fixed
 _SLIGHT_BYTES = 2**20
 _SLIGHT_GROWTH = 8
 """A result of up to `_SLIGHT_BYTES` may be so much larger than its weights, as padded filters are."""
+_PADDING = 1 / 8
+"""The share by which a result of any size may be larger."""
+_READING_PACKED = ("byte_matmul", "packed_conv")
+"""They would need a copy of any other view at each call."""
 
 
 def fold_weights(graph: Graph) -> Graph:
@@ -22,12 +26,15 @@ def fold_weights(graph: Graph) -> Graph:
         if is_plain and all(value in makers for value in node.inputs) and is_fixed(node):
             makers[node.output] = node
     wanted = {*graph.outputs}
+    packed = {x for node in graph.nodes if node.op in _READING_PACKED for x in node.inputs}
     nodes = []
     for node in reversed(graph.nodes):
         if wanted.isdisjoint(node.outputs):
             continue
-        if node.inputs and node.outputs[0] in makers and _pays(cone := _cone(node, makers)):
-            node = replace(node, op="constant", inputs=(), attributes={"value": _evaluate(cone)})
+        if node.inputs and node.outputs[0] in makers:
+            cone = _cone(node, makers)
+            if _pays(cone) or (node.output in packed and not all(map(_keeps_order, cone))):
+                node = replace(node, op="constant", inputs=(), attributes={"value": _evaluate(cone)})
         wanted.update(node.inputs)
         nodes.append(node)
     return replace(graph, nodes=tuple(reversed(nodes)))
@@ -50,7 +57,7 @@ def _pays(cone: list[Node]) -> bool:
         return False
     before = sum(_bytes(node.output) for node in cone if node.op == "constant")
     after = _bytes(cone[-1].output)
-    return after <= before or after <= min(_SLIGHT_BYTES, before * _SLIGHT_GROWTH)
+    return after <= before * (1 + _PADDING) or after <= min(_SLIGHT_BYTES, before * _SLIGHT_GROWTH)
 
 
 def _is_free(node: Node) -> bool:
@@ -58,6 +65,10 @@ def _is_free(node: Node) -> bool:
     if node.op == "cast":
         return node.inputs[0].dtype in HALVES and node.output.dtype == FLOAT32
     return node.op in ("constant", "reshape", "slice") or (node.op == "transpose" and node.output.rank == 2)
+
+
+def _keeps_order(node: Node) -> bool:
+    return node.op in ("constant", "reshape")
 
 
 def _bytes(value: Value) -> int:

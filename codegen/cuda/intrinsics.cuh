@@ -73,6 +73,34 @@ DEVICE float min_nan(float a, float b) {
 #endif
 }
 
+// The differences of two pairs of halves, or of bfloats.
+DEVICE unsigned subtract_half2(unsigned a, unsigned b) {
+  unsigned result;
+  asm("sub.f16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  return result;
+}
+
+DEVICE unsigned subtract_bfloat2(unsigned a, unsigned b) {
+#if __CUDA_ARCH__ >= 800
+  unsigned result;
+  asm("fma.rn.bf16x2 %0, %2, %3, %1;" : "=r"(result) : "r"(a), "r"(b), "r"(0xbf80bf80u));
+  return result;
+#else
+  return pack_bfloat2(__uint_as_float(a << 16) - __uint_as_float(b << 16),
+                      __uint_as_float(a & 0xffff0000u) - __uint_as_float(b & 0xffff0000u));
+#endif
+}
+
+// `bits & mask | others`. From two constants, the compiler would make two instructions.
+DEVICE unsigned and_or(unsigned bits, unsigned mask, unsigned others) {
+  unsigned result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(bits), "r"(mask), "r"(others));
+  return result;
+}
+
+// Digit k of `choice`, from 0 to 7, says which byte of `high:low` becomes byte k.
+DEVICE unsigned choose_bytes(unsigned low, unsigned high, unsigned choice) { return __byte_perm(low, high, choice); }
+
 // Within 2 ulp; a subnormal result becomes 0.
 DEVICE float fast_exp2(float x) {
   float result;
@@ -193,6 +221,22 @@ DEVICE Chunk<Bytes> load_chunk(const void* address) {
   } else {
     return {{*static_cast<const unsigned char*>(address)}};
   }
+}
+
+// The same for 16 bytes that will not be read again soon, and so are the first that the caches give up.
+DEVICE Chunk<16> load_chunk_once(const void* address) {
+#if STREAM == 1
+  const uint4 w = __ldcs(static_cast<const uint4*>(address));
+#elif STREAM == 0
+  const uint4 w = *static_cast<const uint4*>(address);
+#else
+  uint4 w;
+  unsigned long long policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile("ld.global.nc.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+               : "=r"(w.x), "=r"(w.y), "=r"(w.z), "=r"(w.w) : "l"(address), "l"(policy));
+#endif
+  return {{w.x, w.y, w.z, w.w}};
 }
 
 // One aligned store, to global or shared memory.
@@ -352,6 +396,32 @@ DEVICE void mma_tf32(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigne
 }
 #endif
 
+// Calls `product` with the names of the types of a and b, which are bytes with or without a sign.
+#define BY_SIGNS(product)                                     \
+  if constexpr (A(-1) < 0 && B(-1) < 0) { product("s8.s8") }  \
+  else if constexpr (A(-1) < 0) { product("s8.u8") }          \
+  else if constexpr (B(-1) < 0) { product("u8.s8") }          \
+  else { product("u8.u8") }
+
+// As `mma_half`, for 32 bytes of each row and column. The sums are exact, and wrap around.
+template <class A, class B>
+DEVICE void mma_bytes(int (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+#if __CUDA_ARCH__ >= 800
+#define MMA(types)                                                                        \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." types ".s32 "                              \
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                   \
+      : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])                                    \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#else
+#define MMA(types)                                                                        \
+  _Pragma("unroll") for (int k = 0; k < 4; ++k)                                           \
+    asm("mma.sync.aligned.m8n8k16.row.col.s32." types ".s32 {%0, %1}, {%2}, {%3}, {%0, %1};" \
+        : "+r"(c[k % 2 * 2]), "+r"(c[k % 2 * 2 + 1]) : "r"(a[k]), "r"(k < 2 ? b0 : b1));
+#endif
+  BY_SIGNS(MMA)
+#undef MMA
+}
+
 // c[0], c[1] += a * b for 8 by 8 doubles, as above. a and b are element t of row g, and of column g.
 #if __CUDA_ARCH__ >= 800
 constexpr bool HAS_DOUBLE_MMA = true;
@@ -429,6 +499,25 @@ DEVICE void group_mma_tf32(float (&c)[8][4], const unsigned (&a)[4], GroupOperan
             : EIGHT(0) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.descriptor()), "r"(int(adds)));
 }
 
+#undef FOUR
+#define FOUR(n) "+r"(c[n][0]), "+r"(c[n][1]), "+r"(c[n][2]), "+r"(c[n][3])
+#define GROUP_MMA_BYTES(types)                                                                                   \
+  if constexpr (Count == 8)                                                                                      \
+    GROUP_PTX("{ .reg .pred p; setp.eq.b32 p, 0, 0; wgmma.mma_async.sync.aligned.m64n64k32.s32." types " {"      \
+              SUMS_64 "}, %32, %33, p; }" : EIGHT(0) : "l"(a.descriptor()), "l"(b.descriptor()));                \
+  else                                                                                                           \
+    GROUP_PTX("{ .reg .pred p; setp.eq.b32 p, 0, 0; wgmma.mma_async.sync.aligned.m64n128k32.s32." types " {"     \
+              SUMS_128 "}, %64, %65, p; }" : EIGHT(0), EIGHT(8) : "l"(a.descriptor()), "l"(b.descriptor()));
+
+// Starts c += a * b, with both in shared memory, for 32 bytes of each row and column.
+template <class A, class B, int Count>
+DEVICE void group_mma_bytes(int (&c)[Count][4], GroupOperand a, GroupOperand b) {
+  static_assert(Count == 8 || Count == 16, "there are 64 or 128 columns");
+  BY_SIGNS(GROUP_MMA_BYTES)
+}
+
+#undef GROUP_MMA_BYTES
+#undef BY_SIGNS
 #undef GROUP_MMA
 #undef EIGHT
 #undef FOUR
@@ -437,6 +526,7 @@ DEVICE void group_mma_tf32(float (&c)[8][4], const unsigned (&a)[4], GroupOperan
 
 // Keeps the compiler from moving a use of a register across this point.
 DEVICE void pin(float& x) { asm volatile("" : "+f"(x) : : "memory"); }
+DEVICE void pin(int& x) { asm volatile("" : "+r"(x) : : "memory"); }
 DEVICE void pin(unsigned& x) { asm volatile("" : "+r"(x) : : "memory"); }
 
 // A run of `group_mma` lies between the first two, and its results are there after the third.

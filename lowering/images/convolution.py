@@ -25,7 +25,7 @@ def convolve(builder: GraphBuilder, x: Value, weight: Value, *, groups: int, **w
             return _in_strips(builder, x, weight, window)
         return _by_taps(builder, x, weight, groups, window)
     if _suits_tensor_cores(weight, window):
-        return _packed(builder, x, weight, groups, window)
+        return packed(builder, x, weight, groups, window)
     return _as_product(builder, x, weight, groups, window)
 
 
@@ -74,7 +74,9 @@ def _by_taps(builder: GraphBuilder, x: Value, weight: Value, groups: int, window
     return _channels_first(builder, total, [x.shape[0], *window["shape"], filters])
 
 
-def _packed(builder: GraphBuilder, x: Value, weight: Value, groups: int, window: dict[str, Any]) -> Value:
+def packed(
+    builder: GraphBuilder, x: Value, weight: Value, groups: int, window: dict[str, Any], *padding: Value
+) -> Value:
     """For our own kernel, which moves the channels of a group in whole vectors."""
     weight, groups = _with_wider_groups(builder, weight, groups)
     (batch, _, *image), channels = x.shape, int(weight.shape[1])
@@ -85,7 +87,7 @@ def _packed(builder: GraphBuilder, x: Value, weight: Value, groups: int, window:
             "reshape", zero_extended(builder, x, 2, padded), shape=[batch, groups * padded, *image]
         )
     weight = idioms.transpose(builder, zero_extended(builder, weight, 1, padded), [0, *range(2, x.rank), 1])
-    return builder.add("packed_conv", x, weight, groups=groups, **window)
+    return builder.add("packed_conv", x, weight, *padding, groups=groups, **window)
 
 
 def _with_wider_groups(builder: GraphBuilder, weight: Value, groups: int) -> tuple[Value, int]:

@@ -11,7 +11,7 @@ from ...shapes.dims import Dim
 from ...shapes.graph import Node
 from ..formula import Formula, Workspace
 from ..indexing import axes_of, dense_strides, linearize
-from ..ir import Axis, Branch, Constant, Expr, Given, Index, Load, Store, loads_in
+from ..ir import Axis, Branch, Buffer, Constant, Expr, Given, Index, Load, Store, loads_in
 from ..kernel import Method, Nest
 from ..routines import Routine
 
@@ -36,14 +36,29 @@ def run_routine(
     sizes: tuple[Dim, ...] = (),
 ) -> Formula:
     """The result of `node`, which the kernel stores channels-last through a nest over (pixel, channel)."""
-    shape, dtype = node.output.shape, node.output.dtype
-    out = space.memory.allocate(dtype, dims.mul(*shape))
-    axes = axes_of([dims.mul(shape[0], *shape[2:]), shape[1]])
+    shape = node.output.shape
+    matrix = dims.mul(shape[0], *shape[2:]), shape[1]
+    out = stored_by_routine(space, node, method, operands, nodes, matrix, sizes)
+    return Formula.of_buffer(out, shape, dense_strides(shape, _with_innermost(1, len(shape))))
+
+
+def stored_by_routine(
+    space: Workspace,
+    node: Node,
+    method: Method,
+    operands: Sequence[Nest],
+    nodes: frozenset[Node],
+    matrix: tuple[Dim, Dim],
+    sizes: tuple[Dim, ...] = (),
+) -> Buffer:
+    """The elements of the result of `node`, as a row-major `matrix`."""
+    dtype, axes = node.output.dtype, axes_of(matrix)
+    out = space.memory.allocate(dtype, dims.mul(*matrix))
     nests = *operands, Nest(axes, (Store(out, linearize(axes), Given(dtype, 0, frozenset(axes))),))
     space.work.append(
         Routine(method=method, nests=nests, sizes=sizes, nodes=nodes | {node}, takes_readers=True)
     )
-    return Formula.of_buffer(out, shape, dense_strides(shape, _with_innermost(1, len(shape))))
+    return out
 
 
 def _with_innermost(axis: int, rank: int) -> list[int]:

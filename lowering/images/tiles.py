@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
-from ...shapes.dtypes import BFLOAT16, FLOAT32, DType
+from ...shapes.dtypes import BFLOAT16, BYTES, FLOAT32, DType
 from ...shapes.signature import ALIGNMENT
 from ..ir import Axis, Store, Term, loads_in
 from ..kernel import Kernel
 from ..limits import PORTABLE_CLUSTER, DeviceLimits
 from ..schedules.launch import WARP, Launch, Occasion, ceil_div, clamp, power_of_two_within, round_up
+from ..schedules.symbolic import maximum, minimum
 from ..schedules.vectors import Vectorization, Vectorizer
 
 _STEP_BYTES = 128
@@ -20,7 +21,7 @@ _LARGE_SHARE = 16
 _SMALL_SHARE = 4
 """The fewest steps for each block of a cluster, by the size of its tile."""
 _SHALLOW = 2
-"""Up to so many steps in half precision, the stores take the time, and small blocks overlap them best."""
+"""Up to so many steps of halves or bytes, the stores take the time, and small blocks overlap them best."""
 
 
 class Units(Enum):
@@ -49,6 +50,20 @@ class Tile(NamedTuple):
         return self.warps_down % 4 == 0 and self.filters // self.warps_across % 64 == 0
 
 
+@dataclass(frozen=True)
+class Tiled:
+    """Its nests: the windows over (group, pixel, depth), the filters over (group, filter, depth), and the
+    stores over (pixel, group * filter). Its fields are the words that describe it.
+    """
+
+    name: str = "convolution"
+    rows: str = "pixels"
+    columns: str = "filters"
+
+    def scheduler(self, kernel: Kernel) -> "TileScheduler":
+        return TileScheduler(kernel)
+
+
 class _Tiles(NamedTuple):
     """Each list is from the most filters to the fewest."""
 
@@ -57,13 +72,24 @@ class _Tiles(NamedTuple):
     small: tuple[Tile, ...]
 
 
-_FOR_HALVES = _Tiles(
+_FOR_NARROW = _Tiles(
     large=(Tile(128, 128, 4, 1, 3, 2), Tile(128, 64, 4, 1, 3, 3), Tile(128, 32, 4, 1, 3, 3)),
     small=(Tile(64, 64, 4, 1, 4, 3), Tile(64, 32, 4, 1, 4, 4)),
 )
 _FOR_FLOATS = _Tiles(
     large=(Tile(64, 64, 4, 1, 3, 3), Tile(128, 32, 4, 1, 3, 3)), small=(Tile(32, 32, 2, 2, 6, 4),)
 )
+
+
+class _Layer(NamedTuple):
+    pixels: int
+    groups: int
+    filters: int
+    """In each group."""
+    steps: int
+
+    def count(self, tile: Tile) -> int:
+        return ceil_div(self.pixels, tile.pixels) * self.groups * ceil_div(self.filters, tile.filters)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -77,8 +103,10 @@ class ConvolutionSchedule:
 
     def describe(self) -> str:
         stores = self.vectorization.describe() + " along the pixels" * self.along_pixels
-        tile = f"{self.tile.pixels} pixels x {self.tile.filters} filters"
-        return f"convolution on {self.units.value}, {tile}, stores {stores}"
+        method = self.kernel.method
+        assert isinstance(method, Tiled)
+        tile = f"{self.tile.pixels} {method.rows} x {self.tile.filters} {method.columns}"
+        return f"{method.name} on {self.units.value}, {tile}, stores {stores}"
 
     def terms(self) -> list[Term]:
         return list(self.kernel.stores)
@@ -86,76 +114,79 @@ class ConvolutionSchedule:
 
 class TileScheduler:
     def __init__(self, kernel: Kernel) -> None:
-        _, weights, results = kernel.nests
-        self._kernel, self._dtype = kernel, loads_in(weights.terms)[0].dtype
-        self._groups, self._filters, depth = (int(axis.size) for axis in weights.axes)
-        self._steps = ceil_div(depth * self._dtype.itemsize, _STEP_BYTES)
+        _, self._weights, results = kernel.nests
+        self._kernel, self._dtype = kernel, loads_in(self._weights.terms)[0].dtype
         self._pixels, filters = results.axes
         self._along_pixels = not any(_runs_along(filters, store) for store in results.stores)
         stored = max(store.buffer.dtype.itemsize for store in results.stores)
         along = self._pixels if self._along_pixels else filters
-        widest = Vectorizer(along, (), results.stores).resized(ALIGNMENT // stored)  # Whatever a bias is.
-        self._vectorizer = next(
-            narrower
-            for narrower in widest.narrowings()
-            if self._along_pixels or self._groups == 1 or self._filters % narrower.width == 0
-        )
+        self._widest = Vectorizer(along, (), results.stores).resized(
+            ALIGNMENT // stored
+        )  # Whatever a bias is.
 
     def launches(self, occasion: Occasion) -> list[Launch]:
-        limits, pixels = occasion.limits, occasion.value(self._pixels.size)
-        tile, parts = self._choose(pixels, limits)
+        groups, filters, depth = (occasion.value(axis.size) for axis in self._weights.axes)
+        steps = ceil_div(depth * self._dtype.itemsize, _STEP_BYTES)
+        limits, layer = occasion.limits, _Layer(occasion.value(self._pixels.size), groups, filters, steps)
+        tile, parts = self._choose(layer, limits)
         schedule = ConvolutionSchedule(
             kernel=self._kernel,
             tile=tile,
             units=_units(self._dtype, tile, limits),
             along_pixels=self._along_pixels,
-            vectorization=self._vectorizer.choose(occasion),
+            vectorization=self._vectorizer(layer).choose(occasion),
         )
         launch = Launch(
             schedule=schedule,
-            grid=(self._count(tile, pixels) * parts, 1),
+            grid=(layer.count(tile) * parts, 1),
             block=(tile.threads, 1),
             cluster=parts,
-            shared_bytes=self._shared_bytes(tile, limits),
+            shared_bytes=self._shared_bytes(tile, steps, limits),
             scalars=(parts,),
         )
         return [launch]
 
-    def _choose(self, pixels: int, limits: DeviceLimits) -> tuple[Tile, int]:
+    def _vectorizer(self, layer: _Layer) -> Vectorizer:
+        """The widest whose vectors stay within a group."""
+        return next(
+            narrower
+            for narrower in self._widest.narrowings()
+            if self._along_pixels or layer.groups == 1 or layer.filters % narrower.width == 0
+        )
+
+    def _choose(self, layer: _Layer, limits: DeviceLimits) -> tuple[Tile, int]:
         """The tile, and how many blocks share each."""
-        tiles = _FOR_FLOATS if self._dtype == FLOAT32 else _FOR_HALVES
-        if self._dtype == FLOAT32 or self._steps > _SHALLOW:
-            tile = self._fitting(tiles.large, limits)
-            parts = self._parts(self._count(tile, pixels), _LARGE_SHARE, limits)
-            if self._count(tile, pixels) * parts >= limits.multiprocessors:
+        tiles = _FOR_FLOATS if self._dtype == FLOAT32 else _FOR_NARROW
+        has_few_rows = self._dtype in BYTES and layer.pixels <= tiles.small[0].pixels
+        if self._dtype == FLOAT32 or (layer.steps > _SHALLOW and not has_few_rows):
+            tile = self._fitting(tiles.large, layer, limits)
+            parts = _parts(tile, layer, _LARGE_SHARE, limits)
+            if layer.count(tile) * parts >= limits.multiprocessors:
                 return tile, parts
-        tile = self._fitting(tiles.small, limits)
-        return tile, self._parts(self._count(tile, pixels), _SMALL_SHARE, limits)
+        tile = self._fitting(tiles.small, layer, limits)
+        return tile, _parts(tile, layer, _SMALL_SHARE, limits)
 
-    def _parts(self, tiles: int, fewest_steps: int, limits: DeviceLimits) -> int:
-        """As many as make two blocks for each multiprocessor."""
-        most = clamp(1, self._steps // fewest_steps, min(PORTABLE_CLUSTER, limits.blocks_per_cluster))
-        return power_of_two_within(clamp(1, 2 * limits.multiprocessors // tiles, most))
-
-    def _fitting(self, tiles: tuple[Tile, ...], limits: DeviceLimits) -> Tile:
+    def _fitting(self, tiles: tuple[Tile, ...], layer: _Layer, limits: DeviceLimits) -> Tile:
         """The widest tile that wastes at most a quarter of its filters."""
         staged = (tile._replace(stages=stages) for tile in tiles for stages in range(tile.stages, 1, -1))
-        fitting = [
-            tile for tile in staged if self._shared_bytes(tile, limits) <= limits.shared_bytes_per_block
-        ]
-        useful = (tile for tile in fitting if 3 * round_up(self._filters, tile.filters) <= 4 * self._filters)
+        most = limits.shared_bytes_per_block
+        fitting = [tile for tile in staged if self._shared_bytes(tile, layer.steps, limits) <= most]
+        useful = (tile for tile in fitting if 3 * round_up(layer.filters, tile.filters) <= 4 * layer.filters)
         return next(useful, min(fitting, key=lambda tile: tile.filters))
 
-    def _shared_bytes(self, tile: Tile, limits: DeviceLimits) -> int:
+    def _shared_bytes(self, tile: Tile, steps: int, limits: DeviceLimits) -> int:
         """Its operands, and later its sums in the same place."""
-        rows = min(tile.stages, self._steps) * (tile.pixels + tile.filters)
+        rows = minimum(tile.stages, steps) * (tile.pixels + tile.filters)
         if self._dtype == FLOAT32 and _units(self._dtype, tile, limits) is Units.GROUP:
             rows += 2 * tile.filters  # Their low parts, for two steps.
         sums = tile.pixels * tile.filters + _SUM_PADDING * max(tile.pixels, tile.filters)
-        return max(rows * _STEP_BYTES + _STAGE_ALIGNMENT, sums * FLOAT32.itemsize)
+        return maximum(rows * _STEP_BYTES + _STAGE_ALIGNMENT, sums * FLOAT32.itemsize)
 
-    def _count(self, tile: Tile, pixels: int) -> int:
-        return ceil_div(pixels, tile.pixels) * self._groups * ceil_div(self._filters, tile.filters)
+
+def _parts(tile: Tile, layer: _Layer, fewest_steps: int, limits: DeviceLimits) -> int:
+    """As many as make two blocks for each multiprocessor."""
+    most = clamp(1, layer.steps // fewest_steps, min(PORTABLE_CLUSTER, limits.blocks_per_cluster))
+    return power_of_two_within(clamp(1, 2 * limits.multiprocessors // layer.count(tile), most))
 
 
 def _runs_along(axis: Axis, store: Store) -> bool:

@@ -70,6 +70,10 @@ inline double mul_rn(double a, double b) { return a * b; }
 inline float max_nan(float a, float b) { return a != a || b != b ? a + b : a > b || (a == b && signbit(b)) ? a : b; }
 inline float min_nan(float a, float b) { return -max_nan(-a, -b); }
 inline float fast_exp2(float x) { return imitation::flushed(exp2f(x)); }
+inline float fast_log2(float x) { return log2f(imitation::flushed(x)); }
+inline float fast_sqrt(float x) { return sqrtf(imitation::flushed(x)); }
+inline float fast_sin(float x) { return sinf(x); }
+inline float fast_cos(float x) { return cosf(x); }
 inline float fast_divide(float a, float b) { return a / b; }
 inline float fast_reciprocal(float x) { return imitation::flushed(1 / imitation::flushed(x)); }
 
@@ -79,6 +83,23 @@ inline unsigned long long mul_high(unsigned long long a, unsigned long long b) {
 }
 inline unsigned funnel_right(unsigned low, unsigned high, unsigned bits) {
   return (static_cast<unsigned long long>(high) << 32 | low) >> bits % 32;
+}
+
+inline unsigned subtract_half2(unsigned a, unsigned b) {
+  return pack_half2(half_to_float(a) - half_to_float(b), half_to_float(a >> 16) - half_to_float(b >> 16));
+}
+
+inline unsigned subtract_bfloat2(unsigned a, unsigned b) {
+  const auto upper = [](unsigned bits) { return bit_cast<float>(bits & 0xffff0000u); };
+  return pack_bfloat2(upper(a << 16) - upper(b << 16), upper(a) - upper(b));
+}
+
+inline unsigned and_or(unsigned bits, unsigned mask, unsigned others) { return (bits & mask) | others; }
+
+inline unsigned choose_bytes(unsigned low, unsigned high, unsigned choice) {
+  unsigned result = 0;
+  for (int k = 0; k < 4; ++k) result |= ((choice >> 4 * k & 4 ? high : low) >> (choice >> 4 * k & 3) * 8 & 255) << 8 * k;
+  return result;
 }
 
 inline int count_bits(unsigned bits) { return __builtin_popcount(bits); }
@@ -103,6 +124,8 @@ Chunk<Bytes> load_chunk(const void* address) {
   machine_load(&chunk, address, Bytes);
   return chunk;
 }
+
+inline Chunk<16> load_chunk_once(const void* address) { return load_chunk<16>(address); }
 
 template <int Bytes>
 void store_chunk(void* address, Chunk<Bytes> chunk) {
@@ -167,6 +190,19 @@ inline void mma_tf32(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigne
   imitation::mma(c, a, b0, b1, 1, imitation::from_tf32);
 }
 
+// Half of the bytes at a time. Floats hold their sums exactly.
+template <class A, class B>
+__attribute__((no_sanitize("address", "undefined"))) void mma_bytes(int (&c)[4], const unsigned (&a)[4], unsigned b0,
+                                                                    unsigned b1) {
+  float sums[4] = {}, left[8], right[4];
+  for (int shift = 0; shift < 32; shift += 16) {
+    for (int i = 0; i < 8; ++i) left[i] = A(a[i / 2] >> (shift + i % 2 * 8));
+    for (int i = 0; i < 4; ++i) right[i] = B((i < 2 ? b0 : b1) >> (shift + i % 2 * 8));
+    machine_mma(sums, left, right, 2);
+  }
+  for (int i = 0; i < 4; ++i) c[i] = unsigned(c[i]) + int(sums[i]);
+}
+
 constexpr bool HAS_DOUBLE_MMA = true, HAS_GROUP_MMA = true;
 
 // A group's products are done at once here, so a missing wait shows only on a GPU.
@@ -206,6 +242,16 @@ inline void group_mma_tf32(float (&c)[8][4], const unsigned (&a)[4], GroupOperan
     load_matrices<false>(right, b.at(8 * n + threadIdx.x % 8, threadIdx.x / 8 % 2));
     if (!adds) c[n][0] = c[n][1] = c[n][2] = c[n][3] = 0;
     mma_tf32(c[n], a, right[0], right[1]);
+  }
+}
+
+template <class A, class B, int Count>
+void group_mma_bytes(int (&c)[Count][4], GroupOperand a, GroupOperand b) {
+  unsigned left[4], right[2];
+  load_matrices<false>(left, a.at(threadIdx.x / 32 % 4 * 16 + threadIdx.x % 16, threadIdx.x % 32 / 16));
+  for (int n = 0; n < Count; ++n) {
+    load_matrices<false>(right, b.at(8 * n + threadIdx.x % 8, threadIdx.x / 8 % 2));
+    mma_bytes<A, B>(c[n], left, right[0], right[1]);
   }
 }
 

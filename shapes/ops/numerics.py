@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import COMPLEX, COMPLEX128, FLOAT64, FLOATS, Array, DType, widened
+from ..dtypes import COMPLEX, COMPLEX128, FLOAT32, FLOAT64, FLOATS, INT64, INTEGERS, Array, DType, widened
 
 _ERF_NODES_PER_UNIT = 64
 _ERF_LIMIT = 6  # From here on, erf is 1 in float64.
@@ -30,6 +30,16 @@ def widening(function: Callable[..., Any]) -> Callable[..., Array]:
         return np.asarray(function(*map(widen, operands), **attributes)).astype(operands[0].dtype, copy=False)
 
     return evaluate
+
+
+def matrix_product(a: Array, b: Array) -> Array:
+    """``a @ b``. BLAS is far faster than NumPy's loops, so it gets the integers that floats can hold."""
+    if a.dtype in INTEGERS and a.size and b.size:
+        largest = a.shape[-1] * math.prod(max(-int(x.min()), int(x.max()), 1) for x in (a, b))
+        for exact in (FLOAT32, FLOAT64):
+            if largest <= 2 ** (np.finfo(exact).nmant + 1):
+                return np.asarray(a.astype(exact) @ b.astype(exact)).astype(INT64).astype(a.dtype)
+    return np.asarray(a @ b)
 
 
 def erf(x: Array) -> Array:

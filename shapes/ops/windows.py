@@ -12,10 +12,10 @@ import numpy as np
 
 from .. import dims
 from ..context import ShapeContext
-from ..dtypes import FLOATS, NUMBERS, Array, DType
+from ..dtypes import BYTES, FLOATS, INT32, NUMBERS, Array, DType
 from ..registry import evaluation, infer_symbolic_shape
 from ..tensor import Shape, TensorType
-from .numerics import widening
+from .numerics import matrix_product, widening
 
 Ints: TypeAlias = tuple[int, ...]
 _Key: TypeAlias = tuple[slice, ...]
@@ -44,9 +44,15 @@ def conv(
 
 @infer_symbolic_shape("packed_conv")
 def packed_conv(
-    ctx: ShapeContext, x: TensorType, weight: TensorType, *, groups: int = 1, **window: Any
+    ctx: ShapeContext, x: TensorType, weight: TensorType, *padding: TensorType, groups: int = 1, **window: Any
 ) -> TensorType:
-    """`conv` with the weight ``[M, KH, KW, C/groups]``, as tensor cores read it. Only lowering makes one."""
+    """`conv` with the weight ``[M, KH, KW, C/groups]``, as tensor cores read it. Only lowering makes one.
+
+    Bytes of either sign give int32. Taps outside the image read the scalar `padding`, if there is one.
+    """
+    ctx.common_dtype(x, *padding, among=NUMBERS)
+    if {x.dtype, weight.dtype} <= BYTES:
+        x, weight = (TensorType(INT32, operand.shape) for operand in (x, weight))
     filters, *kernel, channels = weight.shape
     return conv(ctx, x, weight.with_shape((filters, channels, *kernel)), groups=groups, **window)
 
@@ -149,7 +155,7 @@ def _mixed(matrices: Array, x: Array) -> Array:
     groups, filters, channels = matrices.shape
     batch, _, *image = x.shape
     columns = x.reshape(batch, groups, channels, int(np.prod(image)))
-    return np.asarray(np.matmul(matrices, columns)).reshape(batch, groups * filters, *image)
+    return matrix_product(matrices, columns).reshape(batch, groups * filters, *image)
 
 
 def _grouped(weight: Array, tap: Ints, groups: int) -> Array:
@@ -167,8 +173,14 @@ def _conv(x: Array, weight: Array, *, shape: Ints, groups: int, **window: Ints) 
 
 
 @evaluation("packed_conv")
-def _packed_conv(x: Array, weight: Array, **window: Any) -> Array:
-    return _conv(x, np.moveaxis(weight, -1, 1), **window)
+def _packed_conv(x: Array, weight: Array, padding: Array | None = None, **window: Any) -> Array:
+    if x.dtype in BYTES:
+        x, weight = x.astype(INT32), weight.astype(INT32)
+    weight = np.moveaxis(weight, -1, 1)
+    if padding is None:
+        return _conv(x, weight, **window)
+    sums = weight.sum(tuple(range(1, weight.ndim)), weight.dtype, keepdims=True)[:, 0]
+    return np.asarray(_conv(x - padding, weight, **window) + padding * sums)
 
 
 @evaluation("depthwise_conv")

@@ -131,11 +131,12 @@ TESTED_SINGLY = """not where cast narrow argmax argmin matmul reshape transpose 
     concat gather constant weight from_dims iota reduce_as linear_scan
     scatter cumsum cumprod logcumsumexp argsort conv conv_transpose pool_max pool_sum
     complex real imag angle conj stop_gradient attention packed_conv depthwise_conv unfold
-    top_k recurrence philox"""
+    top_k recurrence philox byte_matmul"""
+TESTED_ELSEWHERE = "opaque int4_matmul int4_weights custom custom_kernel custom_gradient reshard reshard_like"
 
 
 def test_every_core_op_is_tested():
-    assert {name for name in op_names() if name != "opaque" and not op_named(name).on_host} == {
+    assert {name for name in op_names() - {*TESTED_ELSEWHERE.split()} if not op_named(name).on_host} == {
         *UNARY,
         *BINARY,
         *BITWISE,
@@ -189,6 +190,12 @@ def test_position_of_extreme(x, axis, keepdims, op):
 @given(arrays(1, 4), arrays(1, 3))
 def test_matmul(a, b):
     check(idioms.matmul, np.matmul, a, b)
+
+
+@given(sizes, sizes, sizes, sizes)
+def test_byte_matmul(count, m, n, k):
+    a, b = np.full((count, m, k), 200, np.uint8), np.arange(count * n * k, dtype=np.int8).reshape(count, n, k)
+    check(node("byte_matmul"), partial(np.einsum, "bmk,bnk->bmn", dtype=np.int32), a, -b)
 
 
 @given(arrays(), arrays(), st.booleans())

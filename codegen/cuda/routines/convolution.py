@@ -23,10 +23,10 @@ def _convolution(schedule: ConvolutionSchedule, scope: Scope) -> Body:
     lines, along = results.axes[::-1] if schedule.along_pixels else results.axes
     unroll = max(min(_HELD_SUMS, tile.pixels * tile.filters // tile.threads) // max(how.width, 4), 1)
     _define_finish(scope, results.stores, lines, along, how, unroll)
-    layer = _listed(_element(filters), *(axis.size for axis in filters.axes))
+    types = _listed(_element(windows), _element(filters), "Index")
     shape = _listed(tile.pixels, tile.filters, tile.warps_down, tile.warps_across, int(schedule.along_pixels))
-    pixels = scope.size(results.axes[0].size)
-    out.line(f"const ConvolutionTile<Layer<{layer}>, Index, {shape}> tile({pixels}, parts);")
+    layer = _listed(*(scope.size(axis.size) for axis in (results.axes[0], *filters.axes)))
+    out.line(f"const ConvolutionTile<{types}, {shape}> tile({{{layer}}}, parts);")
     out.line(f"tile.multiply<{tile.stages}, Units::{schedule.units.name.lower()}>(window, filter);")
     out.line(f"tile.store<{how.width}, {unroll}>(finish);")
     bounds = _listed(tile.threads, tile.blocks)
@@ -88,7 +88,7 @@ def _define_finish(
     scope: Scope, stores: tuple[Store, ...], lines: Axis, along: Axis, how: Vectorization, unroll: int
 ) -> None:
     """A lambda that takes the sums of one vector `along` each of several `lines`, and runs `stores`."""
-    parameters = f"const float (*sums)[{how.width}], Index vector, const Index* lines, const bool* wanted"
+    parameters = f"const auto (*sums)[{how.width}], Index vector, const Index* lines, const bool* wanted"
 
     def store(count: int, line: str) -> None:
         sums: dict[Term, str] = {term: f"sums[{line}][l]" for term in walk(stores) if isinstance(term, Given)}

@@ -5,16 +5,22 @@ DEVICE unsigned swizzled(unsigned row, unsigned vector) { return row * 128 + (ve
 
 enum class Units { scalar, warp, group };  // Multiply-adds; or tensor cores, driven by one warp or by four.
 
+template <class T> struct Summing { using Type = float; };
+template <> struct Summing<int8> { using Type = int32; };
+template <> struct Summing<uint8> { using Type = int32; };
+template <class T> using SumOf = typename Summing<T>::Type;
+
 // A warp's sums, as tensor cores hold them: `Down` by `Across` matrices of 16 pixels by 8 filters.
-// Those of a column start `Apart` pixels apart.
-template <class T, int Down, int Across, int Apart, Units By>
+// Those of a column start `Apart` pixels apart. The filters' type `W` differs from `T` at most in its sign.
+template <class T, class W, int Down, int Across, int Apart, Units By>
 struct WarpSums {
+  using Sum = SumOf<T>;
   static constexpr bool Split = By != Units::scalar && same<T, float>, Grouped = By == Units::group && HAS_GROUP_MMA;
-  float sums[Down][Across][4] = {};
+  Sum sums[Down][Across][4] = {};
   float corrections[Split ? Down : 1][Across][4] = {};
 
   // An infinite operand has NaN for its low part, which must not spoil an infinite sum.
-  DEVICE float total(int i, int j, int k) const {
+  DEVICE Sum total(int i, int j, int k) const {
     if constexpr (Split) return isinf(sums[i][j][k]) ? sums[i][j][k] : sums[i][j][k] + corrections[i][j][k];
     else return sums[i][j][k];
   }
@@ -40,8 +46,11 @@ struct WarpSums {
       windows -= threadIdx.x / 32 % 4 * 16 * 128;  // To those of the group's first warp.
       EACH(i, Down) pin_all(sums[i]);
       begin_group_mma();
-      EACH(pair, 4) EACH(i, Down)
-        group_mma<same<T, BFloat>>(sums[i], {windows, i * Apart * 128u + pair * 32u}, {filters, pair * 32u}, true);
+      EACH(pair, 4) EACH(i, Down) {
+        const GroupOperand a(windows, i * Apart * 128u + pair * 32u), b(filters, pair * 32u);
+        if constexpr (sizeof(T) == 1) group_mma_bytes<T, W>(sums[i], a, b);
+        else group_mma<same<T, BFloat>>(sums[i], a, b, true);
+      }
       commit_group_mma();
       meanwhile();
       wait_group_mma();
@@ -54,7 +63,7 @@ struct WarpSums {
           load_matrices<false>(b[j], filters + j * 16 * 128 + swizzled(lane % 8 + lane / 16 * 8, 2 * pair + lane / 8 % 2));
         if (pair == 0) meanwhile();
         if constexpr (Split) multiply_floats(a, b);
-        else multiply_halves(a, b);
+        else multiply_narrow(a, b);
       }
     } else {
       meanwhile();
@@ -68,10 +77,11 @@ struct WarpSums {
     EACH(j, Count) EACH(l, 4) pin(matrices[j][l]);
   }
 
-  DEVICE void multiply_halves(const unsigned (&a)[Down][4], const unsigned (&b)[Across / 2][4]) {
+  DEVICE void multiply_narrow(const unsigned (&a)[Down][4], const unsigned (&b)[Across / 2][4]) {
     EACH(i, Down) EACH(j, Across) {
       const unsigned b0 = b[j / 2][j % 2 * 2], b1 = b[j / 2][j % 2 * 2 + 1];
-      if constexpr (same<T, Half>) mma_half(sums[i][j], a[i], b0, b1);
+      if constexpr (sizeof(T) == 1) mma_bytes<T, W>(sums[i][j], a[i], b0, b1);
+      else if constexpr (same<T, Half>) mma_half(sums[i][j], a[i], b0, b1);
       else mma_bfloat(sums[i][j], a[i], b0, b1);
     }
   }

@@ -9,6 +9,7 @@ from ..call import Call
 from ..ops.attention import split_heads, with_past
 from .contrib import Optional, contrib, number, require_among
 from .heads import attend, picked, side_by_side, unpacked
+from .quantized_products import matmul_to_float
 
 _NUMERICS = "do_rotary mask_filter_value rotary_embedding_dim scale unidirectional"
 
@@ -31,8 +32,12 @@ def attention(
     mask_filter_value: float = -10000.0,
     scale: float = 0.0,
     unidirectional: int = 0,
+    projection: Optional = None,
 ) -> list[Value]:
-    """``[B, S, D] -> [B, S, Dv]``, and a cache of ``[2, B, heads, past + S, head]``."""
+    """``[B, S, D] -> [B, S, Dv]``, and a cache of ``[2, B, heads, past + S, head]``.
+
+    `projection` is no attribute: `QAttention` passes its own ``x @ weights``.
+    """
     batch, length, width = node.require_rank(x, "the input", 3)
     hidden, value_hidden = projected_widths(node, width, weights, bias, num_heads, qkv_hidden_sizes)
     head = dims.floordiv(hidden, num_heads)
@@ -43,11 +48,11 @@ def attention(
     if mask is not None:
         _require_mask(node, mask, batch, length, total)
     require_attention_bias(node, attention_bias, [batch, num_heads, length, total])
-    is_plain = node.op == "Attention" and not (do_rotary or past_present_share_buffer)
+    is_plain = node.op != "DecoderMaskedSelfAttention" and not (do_rotary or past_present_share_buffer)
     cache = [2, batch, num_heads, capacity, head]
     if node.shapes_only or not is_plain or (mask is not None and mask.rank == 4):
         return [node.opaque(x.dtype, [batch, length, value_hidden]), node.opaque(x.dtype, cache)]
-    projected = node.emit("matmul", x, weights)
+    projected = node.emit("matmul", x, weights) if projection is None else projection
     parts = side_by_side(
         node, node.emit("add", projected, bias) if bias else projected, hidden, hidden, value_hidden
     )
@@ -61,7 +66,7 @@ def attention(
     return [y, node.emit("concat", *(idioms.unsqueeze(node.builder, half, [0]) for half in (k, v)), axis=0)]
 
 
-@contrib("QAttention", ignoring=_NUMERICS)
+@contrib("QAttention", ignoring="rotary_embedding_dim")
 def quantized_attention(
     node: Call,
     x: Value,
@@ -75,8 +80,20 @@ def quantized_attention(
     past: Optional = None,
     *,
     num_heads: int,
+    do_rotary: int = 0,
+    mask_filter_value: float = -10000.0,
+    scale: float = 0.0,
+    unidirectional: int = 0,
 ) -> list[Value]:
-    return attention(node, node.opaque(bias.dtype, x.shape), weights, bias, mask, past, num_heads=num_heads)
+    projection = None
+    if not node.shapes_only:
+        product = matmul_to_float(node, x, weights, x_scale, weight_scale, x_zero, weight_zero)
+        projection = node.narrow(product, bias.dtype)
+    return attention(
+        node, node.opaque(bias.dtype, x.shape), weights, bias, mask, past, num_heads=num_heads,
+        do_rotary=do_rotary, mask_filter_value=mask_filter_value, scale=scale, unidirectional=unidirectional,
+        projection=projection,
+    )  # fmt: skip
 
 
 @contrib(

@@ -6,7 +6,8 @@ from typing import Any
 from ... import dims
 from ...graph import Value
 from ..call import Call
-from .contrib import Optional, as_float, channels_back, channels_first, contrib, standard
+from .contrib import Optional, channels_back, channels_first, contrib, standard
+from .quantized import dequantized, quantized
 
 _BLOCKED = "com.microsoft.nchwc"
 """Its tensors keep the shape ``[N, C, H, W]``, with C rounded up to a block that depends on the CPU."""
@@ -64,9 +65,19 @@ def quantized_conv(node: Call, x: Value, *others: Optional, channels_last: int =
 
 @contrib("QLinearAveragePool", "QLinearGlobalAveragePool")
 def quantized_pool(
-    node: Call, x: Value, *quantization: Optional, channels_last: int = 0, **window: Any
+    node: Call,
+    x: Value,
+    x_scale: Value,
+    x_zero: Optional,
+    scale: Value,
+    zero: Optional = None,
+    *,
+    channels_last: int = 0,
+    **window: Any,
 ) -> Value:
-    return _pooled(node, node.op.removeprefix("QLinear"), x, channels_last, window)
+    image = dequantized(node, x, x_scale, x_zero)
+    pooled = _pooled(node, node.op.removeprefix("QLinear"), image, channels_last, window)
+    return quantized(node, pooled, scale, zero, x.dtype)
 
 
 @contrib("NhwcMaxPool")
@@ -76,7 +87,7 @@ def channels_last_max_pool(node: Call, x: Value, **window: Any) -> Value:
 
 @contrib("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool", domain=_BLOCKED)
 def blocked_pool(node: Call, x: Value, **window: Any) -> Value:
-    return _pooled(node, node.op, x, 0, window)
+    return node.like(_pooled(node, node.op, x, 0, window))
 
 
 @contrib("Upsample", domain=_BLOCKED, ignoring="coordinate_transformation_mode mode")
@@ -101,5 +112,5 @@ def out_of_blocks(node: Call, x: Value, *, channels: int, channels_last: int = 0
 
 
 def _pooled(node: Call, op: str, x: Value, channels_last: int, window: dict[str, Any]) -> Value:
-    result = standard(node, op, channels_first(node, as_float(node, x), channels_last), **window)
-    return node.opaque(x.dtype, channels_back(node, result, channels_last).shape)
+    result = standard(node, op, channels_first(node, x, channels_last), **window)
+    return channels_back(node, result, channels_last)

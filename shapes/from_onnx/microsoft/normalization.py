@@ -1,11 +1,14 @@
 """Normalisation, fused with the sum or the embeddings before it."""
 
+from typing import Any
+
 from ... import idioms
 from ...dtypes import FLOAT32, INT32
 from ...graph import Value
 from ..call import Call
-from .contrib import Optional, as_float, channels_back, channels_first, contrib, standard
+from .contrib import Optional, channels_back, channels_first, contrib, standard
 from .fused import with_bias
+from .quantized import dequantized
 
 
 @contrib("SkipLayerNormalization")
@@ -75,7 +78,7 @@ def embed_layer_norm(
     return [node.narrow(normal, words.dtype), counts, node.narrow(total, words.dtype)]
 
 
-@contrib("QEmbedLayerNormalization", ignoring="epsilon")
+@contrib("QEmbedLayerNormalization")
 def quantized_embed_layer_norm(
     node: Call,
     ids: Value,
@@ -87,10 +90,16 @@ def quantized_embed_layer_norm(
     shift: Value,
     mask: Optional,
     *quantization: Optional,
+    epsilon: float = 1e-12,
 ) -> list[Value]:
-    words, positions, scale, shift = (as_float(node, x) for x in (words, positions, scale, shift))
-    segments = segments and as_float(node, segments)
-    return embed_layer_norm(node, ids, segment_ids, words, positions, segments, scale, shift, mask)[:2]
+    """The five tensors are followed by their five scales, and then by their zero points."""
+    stored = words, positions, segments, scale, shift
+    if len(quantization) != 2 * len(stored):
+        raise node.ctx.error("each of its tables must have a scale and a zero point")
+    triples = zip(stored, quantization[: len(stored)], quantization[len(stored) :], strict=True)
+    floats = (x and step and dequantized(node, x, step, zero) for x, step, zero in triples)
+    operands: list[Any] = [ids, segment_ids, *floats, mask]
+    return embed_layer_norm(node, *operands, epsilon=epsilon)[:2]
 
 
 @contrib("GroupNorm", "SkipGroupNorm")

@@ -1,15 +1,25 @@
-"""Ops on quantized tensors. Each has the shapes of the standard op that it stands for."""
+"""Ops on quantized tensors. Most are a standard op between a DequantizeLinear and a QuantizeLinear."""
 
-import numpy as np
-
-from ... import dims
-from ...dims import Dim
-from ...dtypes import FLOAT32, INT32
+from ... import dims, idioms
+from ...dtypes import FLOAT32, INT64, UINT8, DType
 from ...graph import Value
 from ..call import Call
-from .contrib import Optional, as_float, contrib, require_among, standard
+from ..ops.quantization import by_blocks, centred, dequantize, nearest_levels, quantize, scaled
+from ..ops.small_types import bit_fields, carrier_of
+from .contrib import Optional, contrib, require_among, standard
 
-_UINT8 = np.dtype(np.uint8)
+_SOFTMAX_ON_ONE_AXIS = 13  # The opset from which Softmax leaves the later axes apart.
+
+
+def dequantized(node: Call, x: Value, scale: Value, zero: Optional) -> Value:
+    """As float32, with one scale for the whole tensor."""
+    steps = centred(node, x, zero and node.scalar(zero, "a zero point"))
+    return scaled(node, steps, node.scalar(scale, "a scale"))
+
+
+def quantized(node: Call, x: Value, scale: Value, zero: Optional, dtype: DType) -> Value:
+    steps = node.emit("div", x, node.cast(node.scalar(scale, "the result's scale"), FLOAT32))
+    return nearest_levels(node, steps, zero and node.scalar(zero, "the result's zero point"), dtype)
 
 
 @contrib("QuantizeLinear", "DequantizeLinear")
@@ -17,107 +27,93 @@ def linear(node: Call, x: Value, scale: Value, zero: Optional = None, *, axis: i
     if scale.rank:
         allowed = [x.shape[axis]] if -x.rank <= axis < x.rank else []
         require_among(node, scale.type.size, "the number of scales", 1, *allowed)
-    stored = _UINT8 if zero is None else zero.dtype
-    return node.opaque(stored if node.op == "QuantizeLinear" else scale.dtype, x.shape)
+        if not allowed:
+            scale = node.scalar(scale, "the scale")
+    return (quantize if node.op == "QuantizeLinear" else dequantize)(node, x, scale, zero, axis=axis)
 
 
-@contrib("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax", ignoring="alpha axis opset")
-@contrib("QOrderedGelu", "QOrderedLayerNormalization", ignoring="axis epsilon order_x order_y")
-def unary(node: Call, x: Value, *quantization: Optional) -> Value:
-    return node.like(x)
+@contrib("QLinearLeakyRelu", "QLinearSigmoid")
+def unary(
+    node: Call,
+    x: Value,
+    x_scale: Value,
+    x_zero: Optional,
+    scale: Value,
+    zero: Optional = None,
+    **given: float,
+) -> Value:
+    y = standard(node, node.op.removeprefix("QLinear"), dequantized(node, x, x_scale, x_zero), **given)
+    return quantized(node, y, scale, zero, x.dtype)
+
+
+@contrib("QLinearSoftmax")
+def softmax(
+    node: Call,
+    x: Value,
+    x_scale: Value,
+    x_zero: Optional,
+    scale: Value,
+    zero: Optional = None,
+    *,
+    opset: int,
+    axis: int | None = None,
+) -> Value:
+    if opset >= _SOFTMAX_ON_ONE_AXIS:
+        axes = [node.axis(-1 if axis is None else axis, x)]
+    else:
+        axes = [*range(node.axis(1 if axis is None else axis, x), x.rank)]
+    y = node.emit("softmax", dequantized(node, x, x_scale, x_zero), axes=axes)
+    return quantized(node, y, scale, zero, x.dtype)
 
 
 @contrib("QLinearAdd", "QLinearMul")
 def binary(
-    node: Call, a: Value, a_scale: Value, a_zero: Optional, b: Value, *quantization: Optional
+    node: Call,
+    a: Value,
+    a_scale: Value,
+    a_zero: Optional,
+    b: Value,
+    b_scale: Value,
+    b_zero: Optional,
+    scale: Value,
+    zero: Optional = None,
 ) -> Value:
-    return node.opaque(a.dtype, node.ctx.broadcast(a.shape, b.shape))
+    operands = dequantized(node, a, a_scale, a_zero), dequantized(node, b, b_scale, b_zero)
+    return quantized(node, standard(node, node.op.removeprefix("QLinear"), *operands), scale, zero, a.dtype)
 
 
 @contrib("QLinearWhere")
 def where(
-    node: Call, condition: Value, a: Value, a_scale: Value, a_zero: Value, b: Value, *quantization: Value
-) -> Value:
-    return node.opaque(a.dtype, node.ctx.broadcast(condition.shape, a.shape, b.shape))
-
-
-@contrib("QLinearConcat")
-def concat(node: Call, scale: Value, zero: Value, first: Value, *others: Value, axis: int) -> Value:
-    """Each part is followed by its scale and its zero point."""
-    parts = (as_float(node, part) for part in (first, *others)[::3])
-    return node.opaque(zero.dtype, standard(node, "Concat", *parts, axis=axis).shape)
-
-
-@contrib("QGemm", ignoring="alpha")
-def gemm(
     node: Call,
+    condition: Value,
     a: Value,
     a_scale: Value,
     a_zero: Value,
     b: Value,
     b_scale: Value,
     b_zero: Value,
-    c: Optional = None,
-    scale: Optional = None,
-    zero: Optional = None,
-    *,
-    trans_a: int = 0,
-    trans_b: int = 0,
+    scale: Value,
+    zero: Value,
 ) -> Value:
-    operands = (x and as_float(node, x) for x in (a, b, c))
-    product = standard(node, "Gemm", *operands, trans_a=trans_a, trans_b=trans_b)
-    return node.opaque(FLOAT32 if zero is None else zero.dtype, product.shape)
+    sides = dequantized(node, a, a_scale, a_zero), dequantized(node, b, b_scale, b_zero)
+    return quantized(node, node.emit("where", condition, *sides), scale, zero, a.dtype)
 
 
-@contrib("DynamicQuantizeMatMul")
-def dynamic_matmul(node: Call, a: Value, b: Value, scale: Value, *others: Optional) -> Value:
-    return node.opaque(scale.dtype, _product_shape(node, a, b))
+@contrib("QLinearConcat")
+def concat(node: Call, scale: Value, zero: Value, *triples: Value, axis: int) -> Value:
+    """Each part is quantised by itself, so that a convolution can read the parts where they lie."""
+    if not triples or len(triples) % 3:
+        raise node.ctx.error("each part must be followed by its scale and its zero point")
+    parts = (dequantized(node, *triples[k : k + 3]) for k in range(0, len(triples), 3))
+    return standard(node, "Concat", *(quantized(node, x, scale, zero, zero.dtype) for x in parts), axis=axis)
 
 
-@contrib("MatMulIntegerToFloat")
-def matmul_to_float(node: Call, a: Value, b: Value, scale: Value, *others: Optional) -> Value:
-    return node.opaque(scale.dtype, _product_shape(node, a, b))
+@contrib("QOrderedGelu", "QOrderedLayerNormalization", ignoring="axis epsilon order_x order_y")
+def ordered_unary(node: Call, x: Value, *quantization: Optional) -> Value:
+    return node.like(x)
 
 
-@contrib("QOrderedMatMul", ignoring="order_a order_b order_y")
-def ordered_matmul(node: Call, a: Value, scale: Value, b: Value, *others: Optional) -> Value:
-    return node.opaque(a.dtype, _product_shape(node, a, b))
-
-
-@contrib("MatMulInteger16")
-def matmul_16(node: Call, a: Value, b: Value) -> Value:
-    unsigned = a.dtype.kind == b.dtype.kind == "u"
-    return node.opaque(np.dtype(np.uint32) if unsigned else INT32, _product_shape(node, a, b))
-
-
-@contrib("MatMulBnb4", ignoring="block_size quant_type training_mode")
-def matmul_bnb4(
-    node: Call, a: Value, packed: Value, scales: Value, *, k: int, n: int, trans_b: int = 1
-) -> Value:
-    inner, outer = (k, n) if trans_b else (n, k)
-    node.ctx.require_equal(a.shape[node.axis(-1, a)], inner, what="the last axis of the input and K")
-    node.ctx.require(dims.ge(outer, 0), "N must not be negative")
-    return node.opaque(a.dtype, [*a.shape[:-1], outer])
-
-
-@contrib("MatMulBlockQuantizedFp4Weight", "MatMulBlockQuantizedFp8Weight", ignoring="block_size")
-def matmul_small_floats(node: Call, a: Value, weights: Value, *quantization: Optional) -> Value:
-    """The weights are ``[n, k]``, with two of 4 bits in each byte."""
-    n, stored = node.require_rank(weights, "the weights", 2)
-    k = dims.mul(stored, 2 if "Fp4" in node.op else 1)
-    node.ctx.require_equal(a.shape[node.axis(-1, a)], k, what="the widths of the input and the weights")
-    return node.opaque(a.dtype, [*a.shape[:-1], n])
-
-
-@contrib("GemmFloat8", ignoring="activation alpha beta")
-def gemm_float8(
-    node: Call, a: Value, b: Value, *others: Optional, dtype: int = 1, trans_a: int = 0, trans_b: int = 0
-) -> Value:
-    product = standard(node, "Gemm", as_float(node, a), as_float(node, b), trans_a=trans_a, trans_b=trans_b)
-    return node.opaque(node.dtype(dtype), product.shape)
-
-
-@contrib("GatherBlockQuantized", ignoring="block_size quantize_axis")
+@contrib("GatherBlockQuantized")
 def gather_blocks(
     node: Call,
     table: Value,
@@ -126,14 +122,37 @@ def gather_blocks(
     zeros: Optional = None,
     *,
     gather_axis: int = 0,
+    quantize_axis: int = 1,
+    block_size: int = 128,
     bits: int = 4,
 ) -> Value:
     """An index that is out of range gives zeros. Bytes hold several elements, along the last axis."""
-    axis, shape = node.axis(gather_axis, table), list(table.shape)
-    if table.dtype == _UINT8:
+    axis, is_packed, shape = node.axis(gather_axis, table), table.dtype == UINT8, list(table.shape)
+    if is_packed:
         shape[-1] = dims.mul(shape[-1], node.divided(8, bits, "the bits of a byte"))
-    return node.opaque(scales.dtype, [*shape[:axis], *indices.shape, *shape[axis + 1 :]])
+    if node.shapes_only or (is_packed and axis == table.rank - 1):
+        return node.opaque(scales.dtype, [*shape[:axis], *indices.shape, *shape[axis + 1 :]])
+    node.ctx.require(dims.ge(block_size, 1), "a block must not be empty")
+    blocked, positions = node.axis(quantize_axis, table), node.cast(indices, INT64)
+    positions = node.emit(
+        "where", node.emit("lt", positions, 0), node.emit("add", positions, shape[axis]), positions
+    )
+    is_valid = node.emit("and", node.emit("ge", positions, 0), node.emit("lt", positions, shape[axis]))
+    positions = node.emit("where", is_valid, positions, 0)
 
+    def rows(x: Value, places: Value) -> Value:
+        taken = idioms.take(node.builder, carrier_of(node, x), places, axis, wrap=False)
+        return bit_fields(node, taken, bits) if x.dtype == UINT8 else taken
 
-def _product_shape(node: Call, a: Value, b: Value) -> tuple[Dim, ...]:
-    return standard(node, "MatMul", as_float(node, a), as_float(node, b)).shape
+    def parameter(x: Value) -> Value:
+        if blocked == axis:
+            return rows(x, node.emit("floordiv", positions, block_size))
+        along = blocked + (indices.rank - 1) * (blocked > axis)
+        blocks = idioms.slice_axis(node.builder, rows(x, positions), along, 0, scales.shape[blocked])
+        return by_blocks(node, blocks, levels, along, block_size)
+
+    levels = rows(table, positions)
+    middle = node.builder.constant(1 << (bits - 1), UINT8) if is_packed else None
+    values = scaled(node, centred(node, levels, parameter(zeros) if zeros else middle), parameter(scales))
+    is_valid = node.emit("reshape", is_valid, shape=[*indices.shape, *[1] * (table.rank - axis - 1)])
+    return node.narrow(node.emit("where", is_valid, values, 0), scales.dtype)

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ... import dims
+from ... import dims, idioms
 from ...dims import DimLike
 from ...dtypes import FLOAT32
 from ...graph import Value
 from ..call import Call
+from ..ops.quantization import centred, scaled
 from .contrib import Optional, contrib, require_among, standard_outputs
 
 _DELTA_NUMERICS = """
@@ -20,10 +21,25 @@ _DELTA_NUMERICS = """
 def quantized_lstm(
     node: Call, x: Value, w: Value, r: Value, *others: Optional, **attributes: Any
 ) -> Sequence[Value]:
-    """Its weights are stored transposed, and their scales and zero points come last."""
-    shapes = (node.require_rank(weights, "the weights", 3) for weights in (w, r))
-    w, r = (node.opaque(x.dtype, [directions, gates, width]) for directions, width, gates in shapes)
-    return standard_outputs(node, "LSTM", x, w, r, *others[:5], **attributes)
+    """Its weights are stored transposed, and their scales and zero points come last.
+
+    The inputs and states stay floats here, where onnxruntime rounds them to 8 bits for each product.
+    """
+
+    def restored(weights: Value, scale: Optional, zero: Optional) -> Value:
+        directions, _, _ = node.require_rank(weights, "the weights", 3)
+        if scale is None or zero is None:
+            raise node.ctx.error("the weights must have a scale and a zero point")
+        if node.shapes_only:
+            levels = node.opaque(x.dtype, weights.shape)
+        else:
+            scale, zero = (idioms.reshape(node.builder, p, [directions, 1, -1]) for p in (scale, zero))
+            levels = node.narrow(scaled(node, centred(node, weights, zero), scale), x.dtype)
+        return node.emit("transpose", levels, permutation=(0, 2, 1))
+
+    w_scale, w_zero, r_scale, r_zero = (*others, *[None] * 9)[5:9]
+    weights = restored(w, w_scale, w_zero), restored(r, r_scale, r_zero)
+    return standard_outputs(node, "LSTM", x, *weights, *others[:5], **attributes)
 
 
 @contrib("LinearAttention", ignoring="chunk_size scale update_rule")
