@@ -1,6 +1,5 @@
 """The choices that go into one line."""
 
-import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from dimfuse.shapes.dtypes import FLOATS
 
 from .._choices import Choices
-from .values import Value
+from .values import Value, extent
 
 
 class Operand:
@@ -18,7 +17,7 @@ class Operand:
         self.name, self.exact, self.shapes = value.name, value.exact, [x.shape for x in value.arrays]
         self.rank, self.kind = value.arrays[0].ndim, value.arrays[0].dtype.kind
         self.is_float = value.arrays[0].dtype in FLOATS
-        self.counts = [x.size for x in value.arrays]
+        self.counts, self.extents = [x.size for x in value.arrays], list(map(extent, self.shapes))
 
     def __str__(self) -> str:
         return self.name
@@ -56,7 +55,7 @@ class Chooser:
                 shapes = list(map(np.broadcast_shapes, x.shapes, y.shapes))
             except ValueError:
                 return False
-            return max(map(math.prod, shapes)) <= self.most_elements and suits(y)
+            return max(map(extent, shapes)) <= self.most_elements and suits(y)
 
         found = list(filter(fits, self._operands))
         return self.among(*([y for y in found if y is not x] or found))

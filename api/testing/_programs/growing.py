@@ -1,6 +1,5 @@
 """A program grows a line at a time. A line runs in float64 on all the calls, and stays if NumPy takes it."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +18,7 @@ from .chooser import Chooser
 from .lines import KINDS, Kind
 from .listing import Listing
 from .program import Program, of_listing
-from .values import Line, Value, input_value, value_of
+from .values import Line, Value, extent, input_value, value_of
 
 _TYPES = (*[FLOAT32] * 6, FLOAT16, FLOAT16, BFLOAT16, FLOAT64, INT32, np.dtype(np.int8), BOOL)
 _SMALL = 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 16, 17, 24, 0
@@ -86,7 +85,7 @@ class Grower:
         except NoChoiceError:
             return None
         value = value_of(line, values)
-        if value is None or any(x.size > self.max_elements for x in value.arrays):
+        if value is None or any(extent(x.shape) > self.max_elements for x in value.arrays):
             return None
         return line, value, c.rarely(10)
 
@@ -104,7 +103,7 @@ class Grower:
             # Calls with one layout share a lowered program, unless one of its guards says otherwise.
             ways = [layout(c, len(axes), broadcasts=True) for _ in range(c.among(1, 1, 1, 2))]
             shapes = [tuple(1 if is_other and c.rarely(10) else x[k] for k in axes) for x in sizes]
-            if max(map(math.prod, shapes)) <= self.max_elements:
+            if max(map(extent, shapes)) <= self.max_elements:
                 arguments.append([Sampled(shape, dtype, seed, layout=c.among(*ways)) for shape in shapes])
         return arguments
 
@@ -113,7 +112,7 @@ class Grower:
         for _ in range(c.among(0, 1, 1, 2)):
             sizes[c.below(rank)] = c.among(*_LARGE)
         # Half the budget, so that tensors can grow. The longest axis picks the schedule, and gives way least.
-        while math.prod(max(size, 1) for size in sizes) > max(self.max_elements // 2, 1):
+        while extent(sizes) > max(self.max_elements // 2, 1):
             *others, longest = sorted((k for k in range(rank) if sizes[k] > 1), key=sizes.__getitem__)
             axis = c.among(*others, *others, longest)
             sizes[axis] = (sizes[axis] + 1) // 2

@@ -1,6 +1,5 @@
 """The kinds of line. Each function writes one expression, which NumPy may yet refuse."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -189,7 +188,7 @@ def _gather(c: Chooser) -> str:
     size = f"{x}.shape[{axis}]"
     if not all(shape[axis] for shape in x.shapes):
         raise NoChoiceError
-    count = max(math.prod(shape) // shape[axis] * n for shape, n in zip(x.shapes, ids.counts, strict=True))
+    count = max(a // shape[axis] * b for a, shape, b in zip(x.extents, x.shapes, ids.extents, strict=True))
     numbers = ids if count <= c.most_elements else "ops.arange(5)"
     index = c.among(
         f"({numbers} * 3).astype(np.int64) % {size}", f"ops.arange({size}) // 2", f"-1 - ops.arange({size})"
@@ -248,6 +247,6 @@ def _ordered(c: Chooser) -> str:
 def _matmul(c: Chooser) -> str:
     x = c.operand(lambda x: x.kind != "b")
     y = c.operand(lambda y: y.kind == x.kind and y.rank > 0)
-    if max(a * b for a, b in zip(x.counts, y.counts, strict=True)) > _PRODUCT_PAIRS * c.most_elements:
+    if max(a * b for a, b in zip(x.extents, y.extents, strict=True)) > _PRODUCT_PAIRS * c.most_elements:
         raise NoChoiceError
     return c.among(f"{x} @ {y}", f"{x} @ {y}.mT", f"{x}.mT @ {y}")

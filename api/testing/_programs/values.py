@@ -1,5 +1,6 @@
 """What each line of a program gives in float64, and how far rounding may move that."""
 
+import math
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -38,6 +39,11 @@ class Value(NamedTuple):
     """Of the coarsest type that it has passed through."""
     exact: bool
     """Whether no rounding can have changed it. Only such values may be compared or truncated."""
+
+
+def extent(shape: Sequence[int]) -> int:
+    """What counts against a budget. An empty tensor may still give a large product, or a large sum."""
+    return math.prod(max(size, 1) for size in shape)
 
 
 def namespace(*, float64: bool) -> dict[str, Any]:
