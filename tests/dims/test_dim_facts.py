@@ -1,12 +1,13 @@
 """The prover knows what shapes need it to know, and is never wrong."""
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dimfuse._fuzz.prover import random_questions
 from dimfuse.shapes import dims
 from support.dim_theorems import THEOREMS
-from support.dim_trees import GRID, build, computed, condition_trees, dim_trees, facts_of, formula, values
+from support.dim_trees import facts_of, formula
 
 
 @pytest.mark.parametrize(("known", "claim"), THEOREMS)
@@ -103,25 +104,7 @@ def test_a_broadcast_of_a_hundred_sizes():
     assert facts.simplify(result) == sizes[40]
 
 
-@settings(max_examples=300)
-@given(st.lists(condition_trees, max_size=3), st.sampled_from(GRID), condition_trees, dim_trees)
-def test_the_prover_is_never_wrong(premises, witness, question, dim):
-    facts, allowed = dims.Facts(), GRID
-    for premise in premises:  # Each is turned so that the witness meets it: no contradiction may be found.
-        at_witness = list(values(premise, [witness]))
-        assume(at_witness)
-        turned = premise if at_witness[0][1] else ("negate", premise)
-        facts.assume(build(turned))
-        allowed = [point for point, true in values(turned, allowed) if true]
-    allowed = [witness, *allowed[:: 1 + len(allowed) // 40]]
-
-    verdict, simplified = facts.proves(build(question)), facts.simplify(build(question))
-    for point, expected in values(question, allowed):
-        assert verdict in (None, expected)
-        assert computed(simplified, point) == expected
-
-    (low, high), simplified = facts.bounds(build(dim)), facts.simplify(build(dim))
-    for point, expected in values(dim, allowed):
-        assert low is None or low <= expected
-        assert high is None or expected <= high
-        assert computed(simplified, point) == expected
+@settings(max_examples=100)
+@given(st.randoms(use_true_random=False))
+def test_the_prover_is_never_wrong(chance):
+    random_questions(chance).check()

@@ -9,18 +9,9 @@ import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dimfuse._fuzz.formulas import GRID, build, computed, symbol, values
 from dimfuse.shapes import dims
-from support.dim_trees import (
-    GRID,
-    build,
-    computed,
-    condition_trees,
-    dim_trees,
-    facts_of,
-    formula,
-    symbol,
-    values,
-)
+from support.dim_trees import condition_trees, dim_trees, facts_of, formula
 
 a, b = symbol("a"), symbol("b")
 trees = dim_trees | condition_trees

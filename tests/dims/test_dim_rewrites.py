@@ -6,22 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dimfuse._fuzz.formulas import GRID, build, computed, parse, value, values
 from dimfuse.shapes import dims
 from support.dim_rewrites import ALWAYS, GIVEN
-from support.dim_trees import (
-    GRID,
-    build,
-    computed,
-    condition_trees,
-    dim_trees,
-    facts_of,
-    formula,
-    parse,
-    points,
-    premises_of,
-    value,
-    values,
-)
+from support.dim_trees import condition_trees, dim_trees, facts_of, formula, points, premises_of
 
 wide_points = st.fixed_dictionaries(
     {name: st.integers(0, 9) | st.integers(0, 2**70) for name in "abci"}

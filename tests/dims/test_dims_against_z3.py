@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
+from dimfuse._fuzz.formulas import COMPARISONS, build, parse
 from dimfuse.shapes import dims
 from support.dim_rewrites import REWRITES
 from support.dim_theorems import THEOREMS
-from support.dim_trees import COMPARISONS, build, facts_of, parse, premises_of
+from support.dim_trees import facts_of, premises_of
 
 z3 = pytest.importorskip("z3", reason="needs z3-solver")
 

@@ -11,8 +11,9 @@ import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dimfuse._fuzz.formulas import GRID, NAMES, build, parse, symbol, values
 from dimfuse.shapes import dims
-from support.dim_trees import GRID, NAMES, build, condition_trees, dim_trees, formula, parse, symbol, values
+from support.dim_trees import condition_trees, dim_trees, formula
 
 SYMBOLS = a, b, s = [symbol(name) for name in NAMES]
 ONE_OF_EACH = [
@@ -52,7 +53,7 @@ def test_lambdify_on_numbers(tree, modules):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @given(trees | st.sampled_from(ONE_OF_EACH).map(parse))
 def test_lambdify_on_arrays(tree):
-    defined = list(values(tree))
+    defined = list(values(tree, GRID))
     columns = [np.array([point[name] for point, _ in defined], dtype=np.int64) for name in NAMES]
     result = sympy.lambdify(SYMBOLS, build(tree), "numpy")(*columns)
     assert np.broadcast_to(result, len(defined)).tolist() == [expected for _, expected in defined]

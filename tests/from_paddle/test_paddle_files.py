@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dimfuse
-from support.paddle_programs import Program, perceptron
+from dimfuse._fuzz.damage.paddle_writer import Program
+from support.paddle_programs import perceptron
 from support.paddle_recordings import unpacked
 
 X = np.ones((2, 3, 4), np.float32)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dimfuse
-from support.paddle_programs import Program
+from dimfuse._fuzz.damage.paddle_writer import Program
 
 
 def _run(folder, op, *arrays, **attributes):

@@ -9,10 +9,11 @@ import pytest
 
 import dimfuse
 from dimfuse._cli.app import main
+from dimfuse._fuzz.damage.paddle_writer import Program
 from dimfuse.shapes.discovery import import_all
 from dimfuse.shapes.from_paddle import ops
 from dimfuse.shapes.from_paddle.registry import translated_ops
-from support.paddle_programs import Program, perceptron
+from support.paddle_programs import perceptron
 
 
 @pytest.mark.parametrize(

@@ -1,125 +1,91 @@
 """Random ONNX models in which products, attention, images, ordered ops and flow meet.
 
-Every tensor has rank 4. A dim is an integer or a label, and equal labels are equal sizes.
+Every tensor has rank 4, and every size from 1 is valid.
 """
 
-from itertools import count
-from typing import NamedTuple
+from random import Random
+from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
 
-INPUTS = {"x": ("b", 8, "h", "w"), "y": ("b", 2, "h", 8), "z": (1, 2, "w", 8)}
-_LAST = 2**62
+from .writer import OPEN_END, Shape, Tensor, Writer, declared
 
-
-class Tensor(NamedTuple):
-    name: str
-    shape: tuple
+_INPUTS: dict[str, Shape] = {"x": ("b", 8, "h", "w"), "y": ("b", 2, "h", 8), "z": (1, 2, "w", 8)}
 
 
-class Writer:
-    """Each method in `STEPS` extends the model from a tensor, or gives None if that does not suit it."""
+class _Layers(Writer):
+    def __init__(self, chance: Random) -> None:
+        super().__init__(chance, _INPUTS)
+        self.rng = np.random.default_rng(chance.getrandbits(32))
 
-    def __init__(self, chance):
-        self.chance, self.rng = chance, np.random.default_rng(chance.getrandbits(32))
-        self.known = [Tensor(*pair) for pair in INPUTS.items()]
-        self.nodes, self.weights, self._numbers = [], [], count()
-
-    def grow(self, steps, choices):
-        made = []
-        while len(made) < steps:
-            x = self.chance.choice(self.known[-2:] if made and self.chance.random() < 0.75 else self.known)
-            if new := getattr(self, self.chance.choice(choices))(x):
-                made.append(new)
-                self.known.append(new)
-        return made
-
-    def op(self, kind, *operands, outputs=1, **attributes):
-        names = [f"{kind}{next(self._numbers)}" for _ in range(outputs)]
-        self.nodes.append(helper.make_node(kind, [*map(self._name, operands)], names, **attributes))
-        return names[0] if outputs == 1 else names
-
-    def _name(self, operand):
-        if isinstance(operand, str | Tensor):
-            return getattr(operand, "name", operand)
-        array = np.asarray(operand, np.float32 if isinstance(operand, float) else None)
-        self.weights.append(numpy_helper.from_array(array, f"w{next(self._numbers)}"))
-        return self.weights[-1].name
-
-    def weight(self, *shape, scale=0.4):
-        array = np.float32(self.rng.normal(0, scale, shape))
+    def weight(self, *shape: int, scale: float = 0.4) -> Any:
+        array = self.rng.normal(0, scale, shape).astype(np.float32)
         form = self.chance.randrange(5)
         if form == 0:
             return self.op("Transpose", array.T.copy())
         return self.op("Mul", array, 0.75) if form == 1 else array
 
-    def like(self, x):
+    def like(self, x: Tensor) -> Tensor:
         """A tensor that broadcasts to `x`, which may be `x`."""
         return self.chance.choice([y for y in self.known if _broadcasts(y.shape, x.shape)] or [x])
 
-    def flip(self):
-        return self.chance.random() < 0.5
-
-    def size(self, x, axis):
-        return self.op("Gather", self.op("Shape", x), axis)
-
-    def positions(self, x, axis):
+    def positions(self, x: Tensor, axis: int) -> str:
         return self.op("Range", 0, self.size(x, axis), 1)
 
-    def unary(self, x):
+    def unary(self, x: Tensor) -> Tensor:
         return Tensor(self.op(self.chance.choice(["Relu", "Tanh", "Neg", "Sigmoid", "Identity"]), x), x.shape)
 
-    def binary(self, x):
+    def binary(self, x: Tensor) -> Tensor:
         kind = self.chance.choice(["Add", "Add", "Sub", "Mul", "Max"])
         return Tensor(self.op(kind, *self.chance.sample([x, self.like(x)], 2)), x.shape)
 
-    def other_type(self, x):
+    def other_type(self, x: Tensor) -> Tensor:
         wide = self.op("Cast", x, to=TensorProto.DOUBLE)
         return Tensor(self.op("Cast", self.op("Add", wide, wide), to=TensorProto.FLOAT), x.shape)
 
-    def transpose(self, x):
+    def transpose(self, x: Tensor) -> Tensor:
         order = self.chance.choice([(0, 1, 3, 2), (0, 2, 1, 3), (0, 2, 3, 1), (0, 3, 1, 2), (1, 0, 2, 3)])
         return Tensor(self.op("Transpose", x, perm=order), tuple(x.shape[k] for k in order))
 
-    def reverse(self, x):
-        return Tensor(self.op("Slice", x, [-1], [-_LAST], [self.chance.randrange(4)], [-1]), x.shape)
+    def reverse(self, x: Tensor) -> Tensor:
+        return Tensor(self.op("Slice", x, [-1], [-OPEN_END], [self.chance.randrange(4)], [-1]), x.shape)
 
-    def roll(self, x):
+    def roll(self, x: Tensor) -> Tensor:
         axis = self.chance.randrange(4)
-        parts = self.op("Slice", x, [1], [_LAST], [axis]), self.op("Slice", x, [0], [1], [axis])
+        parts = self.op("Slice", x, [1], [OPEN_END], [axis]), self.op("Slice", x, [0], [1], [axis])
         return Tensor(self.op("Concat", *parts, axis=axis), x.shape)
 
-    def join(self, x):
+    def join(self, x: Tensor) -> Tensor:
         axis = self.chance.randrange(4)
         y = self.chance.choice([y for y in self.known if _with(y.shape, axis, 0) == _with(x.shape, axis, 0)])
         size = _sum(x.shape[axis], y.shape[axis])
         return Tensor(self.op("Concat", x, y, axis=axis), _with(x.shape, axis, size))
 
-    def reduce(self, x):
+    def reduce(self, x: Tensor) -> Tensor:
         axis = self.chance.randrange(4)
         total = self.op("Tanh", self.op("Mul", self.op("ReduceSum", x, [axis]), 0.125))
         return Tensor(total, _with(x.shape, axis, 1))
 
-    def softmax(self, x):
+    def softmax(self, x: Tensor) -> Tensor:
         return Tensor(self.op("Softmax", x, axis=self.chance.randrange(4)), x.shape)
 
-    def first(self, x):
+    def first(self, x: Tensor) -> Tensor:
         axis = self.chance.randrange(4)
         return Tensor(self.op("Gather", x, [self.chance.choice([0, -1])], axis=axis), _with(x.shape, axis, 1))
 
-    def reshape(self, x):
+    def reshape(self, x: Tensor) -> Tensor:
         """The same elements, with two axes' sizes swapped."""
         order = self.chance.choice([[0, 1, 3, 2], [0, 2, 1, 3], [1, 0, 2, 3]])
         y = self.op("Reshape", x, self.size(x, order), allowzero=1)
         return Tensor(y, tuple(x.shape[k] for k in order))
 
-    def shift(self, x):
+    def shift(self, x: Tensor) -> Tensor:
         axis = self.chance.randrange(4)
         padded = self.op("Pad", x, [1, 0], 0.5, [axis], mode=self.chance.choice(["constant", "edge"]))
         return Tensor(self.op("Slice", padded, [0], [-1], [axis]), x.shape)
 
-    def norm(self, x):
+    def norm(self, x: Tensor) -> Tensor | None:
         if _fixed(channels := x.shape[1]) and channels % 2 == 0:
             groups = self.op("Reshape", x, [0, 2, -1])
             y = self.op("InstanceNormalization", groups, self.weight(2), self.weight(2), epsilon=0.1)
@@ -128,20 +94,20 @@ class Writer:
             return None
         return Tensor(self.op("LayerNormalization", x, self.weight(width), epsilon=0.1), x.shape)
 
-    def linear(self, x):
+    def linear(self, x: Tensor) -> Tensor | None:
         if not _fixed(depth := x.shape[3]):
             return None
         width = self.chance.choice([depth, depth, 8, 5, 1])
         y = Tensor(self.op("MatMul", x, self.weight(depth, width)), _with(x.shape, 3, width))
         return self._epilogue(y, self.weight(width))
 
-    def _epilogue(self, y, bias):
+    def _epilogue(self, y: Tensor, bias: Any) -> Tensor:
         for operand in bias, self.like(y):
             y = Tensor(self.op("Add", y, operand), y.shape) if self.flip() else y
         return Tensor(self.op("Relu", y), y.shape) if self.flip() else y
 
-    def attention(self, q):
-        def fits(y, axis, size):
+    def attention(self, q: Tensor) -> Tensor:
+        def fits(y: Tensor, axis: int, size: Any) -> bool:
             return y.shape[axis] == size and _broadcasts(y.shape[:2], q.shape[:2])
 
         k = self.chance.choice([y for y in self.known if fits(y, 3, q.shape[3])])
@@ -154,7 +120,8 @@ class Writer:
         mask = self.chance.choice([None, "LessOrEqual", "Less"])  # The last hides all of the first row.
         if mask:
             rows = self.op("Unsqueeze", self.positions(q, 2), [1])
-            scores = self.op("Where", self.op(mask, self.positions(k, 2), rows), scores, -np.inf)
+            visible = self.op(mask, self.positions(k, 2), rows)
+            scores = Tensor(self.op("Where", visible, scores, -np.inf), scores.shape)
         axis = 3 if mask or self.chance.random() < 0.8 else 2
         weights = self.op("Softmax", scores, axis=axis)
         if mask == "Less":
@@ -163,7 +130,7 @@ class Writer:
             self.known.append(self.chance.choice([*shown, Tensor(weights, shown[0].shape)]))
         return Tensor(self.op("MatMul", weights, v), _with(q.shape, 3, v.shape[3]))
 
-    def convolution(self, x):
+    def convolution(self, x: Tensor) -> Tensor | None:
         if not _fixed(channels := x.shape[1]):
             return None
         groups, side = self.chance.choice([1, 1, channels]), self.chance.choice([1, 3])
@@ -174,7 +141,7 @@ class Writer:
         shape = (x.shape[0], filters, *(_strided(dim, stride) for dim in x.shape[2:]))
         return self._epilogue(Tensor(y, shape), self.weight(filters, 1, 1))
 
-    def deconvolution(self, x):
+    def deconvolution(self, x: Tensor) -> Tensor | None:
         if not _fixed(channels := x.shape[1]):
             return None
         side = self.chance.choice([2, 4])
@@ -182,29 +149,35 @@ class Writer:
         y = self.op("ConvTranspose", x, self.weight(channels, 8, side, 3, scale=0.1), **options)
         return Tensor(y, (x.shape[0], 8, _sum(x.shape[2], x.shape[2]), x.shape[3]))
 
-    def pool(self, x):
+    def pool(self, x: Tensor) -> Tensor:
         kind, stride = self.chance.choice(["MaxPool", "AveragePool"]), self.chance.choice([1, 2])
         y = self.op(kind, x, kernel_shape=[3, 3], pads=[1] * 4, strides=[stride] * 2)
         return Tensor(y, (*x.shape[:2], *(_strided(dim, stride) for dim in x.shape[2:])))
 
-    def resize(self, x):
-        y = self.op("Resize", x, "", np.float32([1, 1, 2, 1]), mode=self.chance.choice(["nearest", "linear"]))
+    def resize(self, x: Tensor) -> Tensor:
+        y = self.op(
+            "Resize",
+            x,
+            "",
+            np.array([1, 1, 2, 1], np.float32),
+            mode=self.chance.choice(["nearest", "linear"]),
+        )
         return Tensor(y, _with(x.shape, 2, _sum(x.shape[2], x.shape[2])))
 
-    def scan(self, x):
+    def scan(self, x: Tensor) -> Tensor:
         options = {"exclusive": self.flip(), "reverse": self.flip()}
         y = self.op("CumSum", x, self.chance.randrange(4), **options)
         return Tensor(self.op("Mul", y, 0.25) if self.flip() else y, x.shape)
 
-    def top_k(self, x):
+    def top_k(self, x: Tensor) -> Tensor:
         axis = self.chance.randrange(4)
         size = self.chance.choice([1, x.shape[axis]])
         k = [1] if size == 1 else self.op("Shape", x, start=axis, end=axis + 1)
-        values, places = self.op("TopK", x, k, axis=axis, largest=self.flip(), outputs=2)
+        values, places = self.op_with(2, "TopK", x, k, axis=axis, largest=self.flip())
         y = values if self.flip() else self.op("GatherElements", x, places, axis=axis)
         return Tensor(y, _with(x.shape, axis, size))
 
-    def scatter(self, x):
+    def scatter(self, x: Tensor) -> Tensor:
         axis, reduction = self.chance.randrange(4), self.chance.choice(["none", "add", "max"])
         places = self.positions(x, axis)
         places = self.op("Sub", -1, places) if reduction == "none" else self.op("Div", places, 2)
@@ -217,7 +190,7 @@ class Writer:
         operands = [self.op("Slice", y, [0], [3], [axis]) for y in spread]
         return Tensor(self.op("ScatterElements", x, *operands, axis=axis, reduction=reduction), x.shape)
 
-    def recurrence(self, x):
+    def recurrence(self, x: Tensor) -> Tensor | None:
         if not _fixed(depth := x.shape[3]):
             return None
         kind, gates = self.chance.choice([("LSTM", 4), ("GRU", 3), ("RNN", 1)])
@@ -226,91 +199,58 @@ class Writer:
         y = self.op(kind, steps, *weights, hidden_size=8, direction="bidirectional")
         return Tensor(y, (x.shape[0], 2, x.shape[2], 8))
 
-    def branch(self, x):
+    def branch(self, x: Tensor) -> Tensor:
         total = self.op("ReduceSum", "z", keepdims=0)
         test = self.op("Greater", *((total, 0.0) if self.flip() else (self.size(x, 2), 3)))
         sides = {side: self._body(x, [], []) for side in ("then_branch", "else_branch")}
         return Tensor(self.op("If", test, **sides), x.shape)
 
-    def loop(self, x):
-        turn, goes_on, state = (f"state{next(self._numbers)}" for _ in range(3))
-        inputs = [_declared(turn, (), TensorProto.INT64), _declared(goes_on, (), TensorProto.BOOL)]
-        body = self._body(Tensor(state, x.shape), [*inputs, _declared(state, [None] * 4)], inputs[1:])
+    def loop(self, x: Tensor) -> Tensor:
+        turn, goes_on, state = (self.fresh("state") for _ in range(3))
+        inputs = [declared(turn, (), TensorProto.INT64), declared(goes_on, (), TensorProto.BOOL)]
+        body = self._body(Tensor(state, x.shape), [*inputs, declared(state, [None] * 4)], inputs[1:])
         return Tensor(self.op("Loop", self.op("Mod", self.size("x", 3), 3), "", x, body=body), x.shape)
 
-    def _body(self, x, inputs, outputs):
+    def _body(self, x: Tensor, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]) -> GraphProto:
         """A subgraph whose last result has the shape of `x`."""
         outer, known = self.nodes, self.known
         self.nodes, self.known = [], [*known, x]
-        self.grow(2, STRAIGHT)
+        self.grow(2, _STRAIGHT)
         last = next(y for y in reversed(self.known) if y.shape == x.shape)
-        outputs = [*outputs, _declared(self.op("Tanh", last), [None] * 4)]
+        outputs = [*outputs, declared(self.op("Tanh", last), [None] * 4)]
         nodes, self.nodes, self.known = self.nodes, outer, known
         return helper.make_graph(nodes, "body", inputs, outputs)
 
 
-STRAIGHT = (
-    *("unary", "binary", "binary", "other_type", "transpose", "reverse", "roll", "join", "reduce", "softmax"),
-    *("linear", "linear", "attention", "attention", "convolution", "convolution", "pool", "resize"),
-    *(
-        "scan",
-        "top_k",
-        "scatter",
-        "scatter",
-        "recurrence",
-        "first",
-        "reshape",
-        "shift",
-        "norm",
-        "deconvolution",
-    ),
-)
-STEPS = (*STRAIGHT, "branch", "loop")
+_STRAIGHT = (
+    "unary", "binary", "binary", "other_type", "transpose", "reverse", "roll", "join", "reduce", "softmax",
+    "linear", "linear", "attention", "attention", "convolution", "convolution", "pool", "resize", "scan",
+    "top_k", "scatter", "scatter", "recurrence", "first", "reshape", "shift", "norm", "deconvolution",
+)  # fmt: skip
 
 
-def random_model(chance, steps=5):
+def random_layers(chance: Random, steps: int = 5) -> ModelProto:
     """Its outputs are its last tensor and up to two others, which may be inputs."""
-    writer = Writer(chance)
-    last = writer.grow(steps, STEPS)[-1]
-    outputs = dict.fromkeys([last, *chance.sample(writer.known, chance.randrange(3))])
-    graph = helper.make_graph(
-        writer.nodes,
-        "random",
-        [_declared(*pair) for pair in INPUTS.items()],
-        [_declared(x.name, [None] * 4) for x in outputs],
-        writer.weights,
-    )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+    writer = _Layers(chance)
+    last = writer.grow(steps, (*_STRAIGHT, "branch", "loop"))[-1]
+    return writer.model(list(dict.fromkeys([last, *chance.sample(writer.known, chance.randrange(3))])))
 
 
-def random_inputs(chance, sizes=(1, 2, 3, 5, 8, 17)):
-    rng, given = np.random.default_rng(chance.getrandbits(32)), {dim: chance.choice(sizes) for dim in "hw"}
-    given["b"] = chance.choice(sizes[:3])
-    return {
-        name: np.float32(rng.normal(size=[given.get(dim, dim) for dim in shape]))
-        for name, shape in INPUTS.items()
-    }
-
-
-def _declared(name, shape, dtype=TensorProto.FLOAT):
-    return helper.make_tensor_value_info(name, dtype, shape)
-
-
-def _fixed(*dims):
+def _fixed(*dims: Any) -> bool:
     return all(isinstance(dim, int) for dim in dims)
 
 
-def _with(shape, axis, size):
+def _with(shape: Shape, axis: int, size: Any) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-def _broadcasts(shape, target):
+def _broadcasts(shape: Shape, target: Shape) -> bool:
     return all(dim in (1, other) for dim, other in zip(shape, target, strict=True))
 
 
-def _sum(first, second):
+def _sum(first: Any, second: Any) -> Any:
     return first + second if _fixed(first, second) else f"({first}+{second})"
 
 
-def _strided(dim, stride):
+def _strided(dim: Any, stride: int) -> Any:
     return dim if stride == 1 else -(-dim // stride) if _fixed(dim) else f"ceil({dim}/{stride})"

@@ -1,0 +1,1 @@
+"""Random NumPy programs from `dimfuse.testing`, against NumPy in float64."""

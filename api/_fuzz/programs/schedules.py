@@ -1,0 +1,123 @@
+"""Short programs, at sizes that are chosen by the schedules that they reach.
+
+Planning a size takes a thousandth of the time that building its kernel does. So many sizes are planned, and
+each form of schedule among them has the same chance, however narrow its range. Its kernel is then run at the
+ends of that range too, where tiles, registers and rounds are exactly full.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from dimfuse._jit.function import jit
+from dimfuse.shapes.dtypes import Array
+from dimfuse.testing import placed
+from dimfuse.testing._programs.program import listing_of
+from dimfuse.testing._samples import Sampled
+
+from ..case import Setting
+from ..machines import Machine
+from .case import ProgramCase, check_values, forms_in
+from .sketches import Sizes, Sketch, random_sketch
+
+_SIZES_PLANNED = 40
+_MOST_ELEMENTS = {False: 2**18, True: 2**21}  # Of one tensor, by whether a real GPU runs it.
+_MOST_CALLS = 8
+
+
+class _Plan(NamedTuple):
+    forms: Hashable = "a failure"
+    kernels: Hashable = None
+    blocks: Hashable = None
+
+
+class _Planner:
+    def __init__(self, sketch: Sketch, machine: Machine) -> None:
+        self._sketch, self._most = sketch, _MOST_ELEMENTS[machine.is_gpu]
+        device = machine.open() if machine.runs_kernels else "cpu"
+        self._function = jit(sketch.program([(1,) * sketch.rank]).function(), device=device)
+
+    def plan(self, sizes: Sizes) -> _Plan:
+        with suppress(Exception):  # The check meets the same error, and then has a case to shrink.
+            found = self._function.explain(*map(_unbacked, self._sketch.call(sizes)))
+            blocks = tuple(x.schedule.partition("blocks of")[2] for x in found.kernels)
+            return _Plan(tuple(map(_coarse, forms_in(found))), tuple(x.name for x in found.kernels), blocks)
+        return _Plan()
+
+    def of_a_random_form(self, chance: Random) -> Sizes:
+        by_form = defaultdict(list)
+        for _ in range(_SIZES_PLANNED):
+            sizes = _random_sizes(chance, self._sketch.rank, self._most)
+            by_form[self.plan(sizes).forms].append(sizes)
+        found = chance.choice(list(by_form.values()))
+        return min(chance.choices(found, k=2), key=math.prod)
+
+    def around(self, sizes: Sizes, chance: Random) -> Iterator[Sizes]:
+        """Others that the same kernels serve: the greatest for the same blocks, and those just below."""
+        plan = self.plan(sizes)
+        for axis in sorted(range(len(sizes)), key=lambda axis: (-axis, sizes[axis])):
+            low, high = sizes[axis], min(2 * sizes[axis] + 8, self._most * sizes[axis] // math.prod(sizes))
+            step = math.gcd(low, 16)  # Bisection must keep the alignment, on which the kernel depends too.
+            period = 16 if low > 32 else 2 * step
+            while high - low >= period:
+                middle = low + max((high - low) // period // 2, 1) * period
+                low, high = (
+                    (middle, high) if self.plan(_with(sizes, axis, middle)) == plan else (low, middle - 1)
+                )
+            nearby = (_with(sizes, axis, size) for size in range(low + period, max(low - period, 0), -1))
+            alike = [other for other in nearby if self.plan(other) == plan]
+            yield from [*alike[:2], *chance.sample(alike, min(len(alike), 1))]
+
+
+def draw(chance: Random, setting: Setting) -> ProgramCase:
+    machine = setting.machine.varied(chance)
+    while True:
+        sketch = random_sketch(chance)
+        planner = _Planner(sketch, machine)
+        first = planner.of_a_random_form(chance)
+        calls = _affordable([*dict.fromkeys([first, *planner.around(first, chance)])], machine)
+        if (
+            listing_of(program := sketch.program(calls)).values() is not None
+        ):  # Or a sum is too large to judge.
+            return ProgramCase(check_values, program, machine)
+
+
+def _affordable(calls: Sequence[Sizes], machine: Machine) -> Sequence[Sizes]:
+    return calls[: min(max(_MOST_ELEMENTS[machine.is_gpu] // math.prod(calls[0]), 2), _MOST_CALLS)]
+
+
+def _random_sizes(chance: Random, rank: int, most: int) -> Sizes:
+    """Each order of magnitude is as likely as any other, for each axis."""
+    bits = math.log2(most) * chance.choice([1, 1, chance.uniform(0.3, 1)])
+    cuts = sorted(chance.uniform(-0.1, 1.1) for _ in range(rank - 1))
+    shares = np.diff([0, *np.clip(cuts, 0.04, 0.96), 1])
+    sizes = (max(int(2 ** (bits * share) * chance.uniform(0.6, 1)), 2) for share in shares)
+    return tuple(
+        size - size % multiple or size for size in sizes for multiple in [chance.choice([1, 1, 8, 16])]
+    )
+
+
+def _coarse(form: str) -> str:
+    return (
+        form.replace("N unaligned", "")
+        .replace("checked for breaks", "")
+        .translate(str.maketrans("", "", "(), "))
+    )
+
+
+def _unbacked(recipe: Sampled) -> Array:
+    """An array of that layout, whose memory must not be read."""
+    start = placed(np.zeros(1, recipe.dtype), recipe.layout.skip)
+    strides = [stride * start.itemsize for stride in recipe.layout.strides(recipe.shape)]
+    return np.lib.stride_tricks.as_strided(start.view(f"u{start.itemsize}"), recipe.shape, strides).view(
+        recipe.dtype
+    )
+
+
+def _with(sizes: Sizes, axis: int, size: int) -> Sizes:
+    return *sizes[:axis], size, *sizes[axis + 1 :]

@@ -1,0 +1,68 @@
+"""Traced shapes against NumPy's: the formulas, and the constraints in both directions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from dimfuse._jit.function import jit
+from dimfuse.runtime.arrays import describe
+from dimfuse.shapes import dims
+from dimfuse.shapes.binding import bind
+from dimfuse.shapes.dtypes import Array
+from dimfuse.shapes.errors import DimfuseError
+from dimfuse.shapes.from_numpy import trace
+from dimfuse.testing import Program
+from dimfuse.testing._agreement import in_float64
+from dimfuse.testing._choices import Choices
+from dimfuse.testing._programs.growing import Grower
+from dimfuse.testing._programs.program import listing_of
+
+from ..case import MismatchError, Setting
+from ..machines import Machine
+from .case import ProgramCase
+
+_REFUSALS = ValueError, IndexError, ZeroDivisionError
+
+
+def check_shapes(program: Program, machine: Machine) -> list[str]:
+    compiled = jit(program.function(), device=machine.open())
+    program.check(compile=lambda _: compiled)
+    first, function = program.calls[0], program.function()
+    arguments = tuple(map(describe, first))
+    graph = trace(lambda inputs: function(*inputs), arguments, listing_of(program).inputs, float)
+    sizes = bind(graph, arguments)
+    for x, want in zip(graph.outputs, program.expected(0), strict=True):
+        if tuple(dims.evaluate(dim, sizes) for dim in x.shape) != want.shape:
+            raise MismatchError(f"a result is traced as {x.type}, but has {want.shape} at {sizes}")
+    plain = program.function(float64=True)
+    for arrays in _spoiled(first):
+        ours = _shapes(compiled, arrays, (DimfuseError,))
+        theirs = _shapes(plain, list(map(in_float64, arrays)), _REFUSALS)
+        if ours != theirs and not (isinstance(ours, str) and isinstance(theirs, str)):
+            raise MismatchError(f"at {[x.shape for x in arrays]}, dimfuse gives {ours}, but NumPy {theirs}")
+    return [node.op for node in graph.nodes]
+
+
+def _spoiled(arrays: Sequence[Array]) -> Iterator[list[Array]]:
+    """The call with one size changed, so that its arrays may no longer fit together."""
+    for position, x in enumerate(arrays):
+        for axis, size in enumerate(x.shape):
+            for other in sorted({1, size + 1} - {size}):
+                shape = (*x.shape[:axis], other, *x.shape[axis + 1 :])
+                yield [*arrays[:position], np.ones(shape, x.dtype), *arrays[position + 1 :]]
+
+
+def _shapes(
+    function: Callable[..., Any], arrays: Sequence[Array], refusals: tuple[type[Exception], ...]
+) -> list[tuple[int, ...]] | str:
+    try:
+        return [np.shape(x) for x in function(*arrays)]
+    except refusals as error:
+        return f"an error ({error})"
+
+
+def draw(chance: Random, setting: Setting) -> ProgramCase:
+    program = Grower(calls=4, max_elements=600).program(Choices(chance))
+    return ProgramCase(check_shapes, program, Machine("cpu"))

@@ -1,0 +1,58 @@
+"""What can be fuzzed, and what each target needs."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from random import Random
+from typing import NamedTuple
+
+from dimfuse.runtime.imitation import missing_tools
+
+from .case import Case, Setting
+from .machines import IMITATION, Machine
+
+
+class Target(NamedTuple):
+    module: str  # It has ``draw(chance, setting)``. Only workers import it.
+    share: int  # Of the time. Targets that build kernels get through few cases in theirs.
+    needs_onnxruntime: bool = False
+    needs_device: bool = False
+
+    def obstacle(self, machine: Machine) -> str | None:
+        """Why it cannot run here."""
+        if self.needs_onnxruntime and find_spec("onnxruntime") is None:
+            return "it needs onnxruntime: pip install 'dimfuse[check]'"
+        return missing_tools() if self.needs_device and machine.name == IMITATION else None
+
+
+TARGETS = {
+    "prover": Target("prover", 1),
+    "shapes": Target("onnx_models.shapes", 2, needs_onnxruntime=True),
+    "tracing": Target("programs.tracing", 1),
+    "fusion": Target("programs.fusion", 3, needs_device=True),
+    "kernels": Target("programs.kernels", 2, needs_device=True),
+    "schedules": Target("programs.schedules", 6, needs_device=True),
+    "gradients": Target("programs.gradients", 1, needs_device=True),
+    "models": Target("onnx_models.values", 2, needs_onnxruntime=True, needs_device=True),
+    "onnx-files": Target("damage.onnx_files", 1),
+    "paddle-files": Target("damage.paddle_files", 1),
+}
+
+
+class Ticket(NamedTuple):
+    """Names a case. No case depends on another, on the clock, or on the worker that gets it."""
+
+    target: str
+    number: int
+    seed: int
+    setting: Setting
+
+    def draw(self) -> Case:
+        chance = Random(f"{self.seed}/{self.target}/{self.number}")
+        case: Case = import_module(f"{__package__}.{TARGETS[self.target].module}").draw(chance, self.setting)
+        return case
+
+    def script(self) -> str:
+        imports = (
+            "from pathlib import PosixPath\n\nfrom dimfuse._fuzz.targets import Machine, Setting, Ticket"
+        )
+        return f"{imports}\n\n{self!r}.draw().check()\n"
