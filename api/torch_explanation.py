@@ -1,4 +1,4 @@
-"""`explain`, for a torch program: a back end that reports each segment as it runs."""
+"""`explain`, for a torch program: each segment reports as it runs."""
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch import fx
 
-from dimfuse.codegen.explain import Explanation, explain
+from dimfuse._preview import Preview
+from dimfuse.codegen.explain import Explanation
 from dimfuse.runtime.arrays import describe
-from dimfuse.shapes.from_torch import RunSegment, Stitched, compile_aten, stitch
+from dimfuse.runtime.dispatch import Dispatcher
+from dimfuse.shapes.from_torch import RunSegment, Stitched
 from dimfuse.shapes.graph import Graph, Source
-from dimfuse.torch_backend import segment_dispatcher
 
 __all__ = ["TorchExplanation"]
 
@@ -30,44 +30,44 @@ class TorchExplanation:
         return "\n\n".join([*parts, f"Left to torch:{left or ' nothing'}"])
 
 
-# Dynamo keeps a few compilations of each function, by back end. A back end for each explanation would use
-# them all up, so there is one, and its graphs find the report here.
-_REPORT: ContextVar[TorchExplanation] = ContextVar("report")
+_REPORT: ContextVar[TorchExplanation | None] = ContextVar("report", default=None)
 
 
 def explain_call(function: Callable[..., Any], args: Any, kwargs: Any) -> TorchExplanation:
-    """Run `function` once with dynamic shapes, and report what ran."""
+    """Run `function`, and report what ran. Unless we have compiled it, it is compiled with dynamic shapes."""
+    from dimfuse.torch_backend import backend
+
     report = TorchExplanation()
     token = _REPORT.set(report)
     try:
         # At its limit Dynamo would run the function uncompiled, and the report would be empty.
         with torch._dynamo.config.patch(recompile_limit=torch._dynamo.config.accumulated_recompile_limit):
-            torch.compile(function, backend=_explaining_backend, dynamic=True)(*args, **kwargs)
+            if isinstance(function, torch._dynamo.OptimizedModule) or hasattr(
+                function, "_torchdynamo_orig_callable"
+            ):
+                function(*args, **kwargs)
+            if not report.segments and not report.left_to_torch:
+                torch.compile(function, backend=backend, dynamic=True)(*args, **kwargs)
     finally:
         _REPORT.reset(token)
     return report
 
 
-def _explaining_backend(module: fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
-    def compile_segment(graph: Graph, place: torch.device) -> RunSegment:
-        dispatcher = segment_dispatcher(graph, place, None)
+def reporting_segment(dispatcher: Dispatcher, graph: Graph) -> RunSegment:
+    dispatch, current_report = dispatcher.__call__, _REPORT.get
 
-        def segment(*arrays: Any) -> Sequence[Any]:
-            if report := _REPORT.get(None):  # There is none in a backward pass that runs later.
-                arguments = [describe(array) for array in arrays]
-                report.segments.append(explain(dispatcher.planner(graph), arguments, dispatcher.limits()))
-            return dispatcher(arrays)[1]
+    def segment(*arrays: Any) -> Sequence[Any]:
+        if (report := current_report()) is not None:
+            report.segments.append(Preview(dispatcher, graph, [describe(x) for x in arrays]).explain())
+        return dispatch(arrays)[1]
 
-        return segment
+    return segment
 
-    def compile_graph(aten: fx.GraphModule) -> Stitched:
-        stitched = stitch(aten, compile_segment)
 
-        def run(*inputs: Any) -> Any:
-            if report := _REPORT.get(None):
-                report.left_to_torch.extend(stitched.left_to_torch)
-            return stitched.run(*inputs)
+def reporting_torch_ops(stitched: Stitched) -> Stitched:
+    def run(*inputs: Any) -> Any:
+        if (report := _REPORT.get()) is not None:
+            report.left_to_torch.extend(stitched.left_to_torch)
+        return stitched.run(*inputs)
 
-        return stitched._replace(run=run)
-
-    return compile_aten(module, example_inputs, compile_graph)
+    return stitched._replace(run=run) if stitched.left_to_torch else stitched

@@ -17,6 +17,7 @@ from .indexing import extent
 from .ir import Apply, Axis, Buffer, Index, Load, Reduction, Store, Term, loads_in, rewrite, walk
 from .kernel import Nest
 from .loops import Loop, Matmul, Work
+from .options import may_fuse
 from .routines import Routine
 
 _DEEPEST_KERNEL = 160
@@ -54,6 +55,8 @@ class Fusion:
 
     def join(self, first: Work, second: Work) -> Work | str:
         """One piece of work that does that of both, or the reason why there is none."""
+        if not may_fuse(first.nodes | second.nodes):
+            return "an op has the option fuse=False"
         if isinstance(first, Matmul) or isinstance(second, Matmul):
             return "cuBLAS runs matrix products by themselves"
         if isinstance(second, Routine):

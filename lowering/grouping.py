@@ -14,6 +14,7 @@ from .indexing import extent
 from .ir import Buffer, Expr, Reduction, walk
 from .kernel import Family, abstract
 from .loops import Loop, Work
+from .options import may_fuse
 
 _MOST_TEAM_SUMS = 4
 
@@ -44,11 +45,10 @@ def group(space: Workspace, work: list[Work]) -> Agenda[Group]:
         single = Group((task,), parameters=_pointwise_parameters(space, task))
         agenda.tasks.append(single)
         for other in agenda.partners(single):
-            if (
-                both := _side_by_side(other, single)
-                or _mixed(space, other, single)
-                or _mixed(space, single, other)
-            ):
+            both = (
+                _side_by_side(other, single) or _mixed(space, other, single) or _mixed(space, single, other)
+            )
+            if both and may_fuse(other.members[0].nodes | task.nodes):
                 agenda.join(other, single, both)
                 break
     return agenda

@@ -47,7 +47,7 @@ def _independent_sum(term: Term) -> Term:
     def op(name: str, *operands: Expr) -> Expr:
         return Apply(wide, name, operands)
 
-    if summand.op == "exp":
+    if summand.op in ("exp", "fast_exp"):
         state = Reduction("exponentials", over, (x,))
         total, shift = Result(wide, state, "total"), Result(wide, state, "shift")
         return Apply(term.dtype, "mul", (total, op("exp", op("sub", shift, centre))))

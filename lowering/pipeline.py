@@ -7,7 +7,7 @@ from sympy import Symbol
 from ..shapes.dtypes import FLOAT64, FLOATS
 from ..shapes.graph import Graph
 from ..shapes.signature import Argument
-from . import attention, images, ordered
+from . import attention, images, int4, integers, ordered  # noqa: F401  (int4 registers formulas.)
 from .agenda import Agenda
 from .arena import lay_out
 from .case import Case
@@ -21,6 +21,7 @@ from .host import HostProgram
 from .in_place import update_in_place
 from .layout import input_strides, layout_of
 from .loops import Loop, Work
+from .options import may_fuse, with_options
 from .reduce_as import with_plain_sums
 from .scalar_rules import apply
 from .simplify import simplify
@@ -32,14 +33,14 @@ from .weights import fold_weights
 
 def prepare(graph: Graph) -> Graph:
     """The part of lowering that is the same for every call."""
-    graph = ordered.find_top_k(images.rewrite(attention.recover(simplify(graph))))
+    graph = ordered.find_top_k(images.rewrite(attention.recover(simplify(integers.rewrite(graph)))))
     return fold_weights(simplify(decompose(graph)))
 
 
 def lower(prepared: Graph, arguments: Sequence[Argument], sizes: Mapping[Symbol, int]) -> HostProgram:
     """The program for this call, and for all others with its layouts that pass the same guards."""
     case = Case(sizes)
-    graph = with_plain_sums(specialize(prepared, case), case)
+    graph = with_options(with_plain_sums(specialize(prepared, case), case))
     strides, free_strides = input_strides([value.shape for value in graph.inputs], arguments, case)
     space, inputs = Workspace(case), []
     for value, argument, steps in zip(graph.inputs, arguments, strides, strict=True):
@@ -86,7 +87,8 @@ def _why_apart(
     first = next((m for m in other.members if not task.reads.isdisjoint(m.writes)), other.members[0])
     second = next((m for m in task.members if not m.reads.isdisjoint(first.writes)), task.members[0])
     first, second = fused[first], fused[second]
-    if isinstance(first, Loop) and isinstance(second, Loop) and agenda.is_separated(other, task):
+    are_loops = isinstance(first, Loop) and isinstance(second, Loop)
+    if are_loops and may_fuse(first.nodes | second.nodes) and agenda.is_separated(other, task):
         return ("another kernel must run between them",)
     merged = fusion.join(first, second)
     return (merged if isinstance(merged, str) else "they are too far apart in the program",)

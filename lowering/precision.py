@@ -3,7 +3,10 @@
 A half-precision kernel moves so few bytes for each element that exact division and `exp` would limit it.
 """
 
+from collections.abc import Iterable
+
 from ..shapes.dtypes import FLOAT32, FLOATS, HALVES, widened
+from ..shapes.graph import Node
 from .ir import Apply, Branch, Constant, Reduction, Result, Store, Term, walk
 from .kernel import Nest
 from .online import bare
@@ -12,9 +15,10 @@ from .scalar_rules import STEPWISE
 _CHEAPER = {"exp": "fast_exp", "div": "fast_divide", "tanh": "quick_tanh"}
 
 
-def with_cheaper_functions(nest: Nest) -> Nest:
+def with_cheaper_functions(nest: Nest, nodes: Iterable[Node]) -> Nest:
+    """`nodes` are the ops that it computes. One with ``fast_math=False`` keeps all its functions exact."""
     terms = list(walk(nest.stores))
-    exact: set[Term] = set()
+    exact = set(terms if any(node.source.options.fast_math is False for node in nodes) else ())
     for term in reversed(terms):  # Users come before what they use.
         exact.update(_exact_operands(term, term in exact))
     inner = nest.axes[min(1, len(nest.axes) - 1)]
@@ -49,7 +53,7 @@ def _cheaper(term: Apply) -> Apply:
                     isinstance(one, Constant)
                     and one.value == 1
                     and isinstance(other, Apply)
-                    and other.op == "erf"
+                    and other.op in ("erf", "fast_erf")
                 ):
                     return Apply(term.dtype, "one_plus_erf", other.operands)
         case Apply(op="div", operands=(numerator, Apply(op="add", operands=addends) as divisor)):

@@ -36,8 +36,8 @@ def simplify(graph: Graph) -> Graph:
     nodes = []
     for old in prune(graph).nodes:
         node = _fold(replace(old, inputs=tuple(same.get(value, value) for value in old.inputs)), constants)
-        key = node.op, node.inputs, tuple((name, _key(value)) for name, value in node.attributes.items())
-        first = seen.setdefault(key, node)
+        key = node.op, node.inputs, attributes_key(node)
+        first = seen.setdefault((key, node.source.options), node)
         if first is not node:
             same.update(zip(node.outputs, first.outputs, strict=True))
             continue
@@ -61,7 +61,7 @@ def _fold(node: Node, constants: dict[Value, Array]) -> Node:
 
 def _can_fold(node: Node, constants: dict[Value, Array]) -> bool:
     # A folded `narrow` would round; an `iota` or a broadcast is cheaper to compute than to read.
-    if node.op in ("constant", "narrow", "iota", "broadcast_to"):
+    if node.op in ("constant", "narrow", "iota", "broadcast_to") or not op_named(node.op).evaluates:
         return False
     if not all(value in constants for value in node.inputs):
         return False
@@ -71,6 +71,11 @@ def _can_fold(node: Node, constants: dict[Value, Array]) -> bool:
 def is_fixed(node: Node) -> bool:
     """Whether its shapes and attributes are the same at every size."""
     return not any(map(dims.symbols_of, formulas_of(node)))
+
+
+def attributes_key(node: Node) -> Hashable:
+    """It is equal for nodes of one op that do the same to their operands."""
+    return tuple((name, _key(value)) for name, value in node.attributes.items())
 
 
 def _key(attribute: Any) -> Hashable:

@@ -97,14 +97,15 @@ class StepMaker:
     ) -> Run:
         nodes = frozenset().union(*(loop.nodes for loop in loops))
         origin = self._origin(nodes, not_fused)
-        call = abstract(family, list(map(with_cheaper_functions, nests)), _ops(origin), backwards=backwards)
+        nests = [with_cheaper_functions(nest, nodes) for nest in nests]
+        call = abstract(family, nests, _ops(origin), backwards=backwards)
         return self._call(*call, {extent(loop.axes) for loop in loops}, nodes, origin)
 
     def _routine(self, routine: Routine, not_fused: tuple[str, ...]) -> Run:
         origin = self._origin(routine.nodes, not_fused)
         nests = [*routine.nests]
         if routine.takes_readers:
-            nests[-1] = with_cheaper_functions(nests[-1])
+            nests[-1] = with_cheaper_functions(nests[-1], routine.nodes)
         call = abstract(Family.ROUTINE, nests, _ops(origin), routine.method, routine.sizes)
         return self._call(*call, set(), routine.nodes, origin)
 

@@ -1,6 +1,6 @@
 """Builds a graph node by node, running each op's shape rule on the way."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from .context import ShapeContext
 from .dims import Condition, Dim, Facts
 from .dtypes import BOOL, FLOATS, INTEGERS, Array
 from .folding import folded
-from .graph import Graph, Node, Source, Value
+from .graph import NO_OPTIONS, Graph, Node, Options, PassReport, Source, Value
 from .registry import op_named
 from .tensor import TensorType
 
@@ -50,6 +50,8 @@ class GraphBuilder:
         self._bound: set[Symbol] = set()
         self._source: Source | None = None
         self._named: dict[Value, TensorType] = {}
+        self._options = NO_OPTIONS
+        self._reports: dict[str, PassReport] = {}
 
     def input(self, name: str, type: TensorType) -> Value:
         value = Value(replace(type, shape=tuple(map(dims.as_dim, type.shape))), name)
@@ -62,7 +64,7 @@ class GraphBuilder:
         definition = op_named(op)
         types = [operand.type for operand in operands]
         ctx, outer = self.context, self.context.source
-        source = ctx.source = self._source or Source(op)
+        source = ctx.source = self._source or Source(op, options=self._options)
         try:
             attributes = self._canonical({**definition.defaults, **attributes}, types)
             result = self._simplified(definition.infer(ctx, *types, **attributes))
@@ -104,11 +106,42 @@ class GraphBuilder:
     def at(self, source: Source) -> Iterator[Source]:
         """Attribute the nodes, conditions and errors of the block to `source`."""
         outer = self._source, self.context.source
+        if self._options is not NO_OPTIONS:
+            source = replace(source, options=source.options.over(self._options))
         self._source = self.context.source = source
         try:
             yield source
         finally:
             self._source, self.context.source = outer
+
+    @contextmanager
+    def compiling_with(self, options: Options) -> Iterator[None]:
+        """Give `options` to the ops of the block. Those of an inner block come first."""
+        outer, self._options = self._options, options.over(self._options)
+        try:
+            yield
+        finally:
+            self._options = outer
+
+    def section(self) -> Callable[[Sequence[Value], Callable[[Graph], Graph]], None]:
+        """Starts a run of nodes, and returns ``close(outputs, passes)``, which rewrites them."""
+        nodes, start = self._nodes, len(self._nodes)
+
+        def close(outputs: Sequence[Value], passes: Callable[[Graph], Graph]) -> None:
+            old = nodes[start:]
+            graph = passes(Scope(self.context, old).graph((), outputs))
+            made = {x for node in graph.nodes for x in (*node.outputs, *node.binds)}
+            del nodes[start:]
+            # The nodes that `outputs` do not need stay, since the caller may have kept their values.
+            for node in *graph.nodes, *(x for x in old if made.isdisjoint((*x.outputs, *x.binds))):
+                self.append(node)
+            for new in graph.passes:
+                known = self._reports.get(new.name, PassReport(new.name, ()))
+                self._reports[new.name] = PassReport(
+                    new.name, known.matches + new.matches, known.misses + new.misses
+                )
+
+        return close
 
     def supposing(self, condition: Condition) -> Scope:
         """An empty scope for code that runs only where `condition` holds. `control` makes a node of it."""
@@ -170,6 +203,7 @@ class GraphBuilder:
         self, outputs: Sequence[Value], output_orders: Sequence[tuple[int, ...] | None] | None = None
     ) -> Graph:
         graph = Scope(self.context, self._nodes).graph(self._inputs, outputs)
+        graph = replace(graph, passes=tuple(self._reports.values()))
         return graph if output_orders is None else replace(graph, output_orders=tuple(output_orders))
 
     def _canonical(self, attributes: dict[str, Any], operands: Sequence[TensorType]) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """A program as core ops in execution order. `GraphBuilder` makes one; nothing changes it afterwards."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sympy import Symbol
 
@@ -10,6 +11,30 @@ from . import dims
 from .dims import Condition, Dim, Facts
 from .dtypes import DType
 from .tensor import Shape, TensorType
+
+_MOST_MISSES_SHOWN = 4
+
+
+class Options(NamedTuple):
+    """How an op is compiled. None leaves the choice to the compiler."""
+
+    fast_math: bool | None = None
+    fuse: bool | None = None
+
+    def over(self, defaults: "Options") -> "Options":
+        """These, with `defaults` where they say nothing."""
+        return Options(
+            *(theirs if ours is None else ours for ours, theirs in zip(self, defaults, strict=True))
+        )
+
+    def __str__(self) -> str:
+        words = {"fast math": self.fast_math, "exact math": self.fast_math is False}
+        return ", ".join(
+            word for word, applies in {**words, "no fusion": self.fuse is False}.items() if applies
+        )
+
+
+NO_OPTIONS = Options()
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,11 +44,39 @@ class Source:
     op: str  # As the user's framework spells it.
     name: str = ""
     location: str = ""  # "file:line", for traced code.
+    options: Options = NO_OPTIONS
 
     def __str__(self) -> str:
         name = f" {self.name!r}" if self.name else ""
         location = f" ({self.location})" if self.location else ""
-        return f"{self.op}{name}{location}"
+        options = f" [{self.options}]" if str(self.options) else ""
+        return f"{self.op}{name}{location}{options}"
+
+
+class Miss(NamedTuple):
+    """Why a pass left an op as it was. Without a `source`, the reason holds for the whole program."""
+
+    source: Source | None
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class PassReport:
+    """What one pass did to a program."""
+
+    name: str
+    matches: tuple[Source, ...]
+    misses: tuple[Miss, ...] = ()
+    """The nearest come first."""
+
+    def __str__(self) -> str:
+        lines = [f"pass {self.name}: {len(self.matches)} match{'' if len(self.matches) == 1 else 'es'}"]
+        counts = Counter(miss.reason for miss in self.misses)
+        for reason, count in list(counts.items())[:_MOST_MISSES_SHOWN]:
+            first = next(miss.source for miss in self.misses if miss.reason == reason)
+            more = f" and {count - 1} more" if count > 1 else ""
+            lines.append(f"  not at {first}{more}: {reason}" if first else f"  {reason}")
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +183,8 @@ class Graph:
     """The symbols in its shapes that are no input dims."""
     output_orders: tuple[tuple[int, ...] | None, ...]
     """For each output, its axes from outermost to innermost in memory. None is row-major."""
+    passes: tuple[PassReport, ...] = ()
+    """What the user's passes did to it."""
 
     @property
     def has_flow(self) -> bool:

@@ -7,13 +7,15 @@ from typing import Any, TypeVar, overload
 
 from dimfuse._jit.nesting import LEAF, Skeleton, flatten
 from dimfuse._jit.variant import FloatNeededError, Variant
+from dimfuse._passes import Passes, checked
 from dimfuse._preview import Preview
 from dimfuse.codegen.cuda.prelude import translation_unit
 from dimfuse.codegen.explain import Explanation
+from dimfuse.lowering.rewriting import apply_all
 from dimfuse.runtime.arrays import describe, is_array
-from dimfuse.runtime.device import Device
+from dimfuse.runtime.device import DeviceLike
 from dimfuse.shapes.errors import TraceError
-from dimfuse.shapes.from_numpy import Traced
+from dimfuse.shapes.from_numpy import Tensor, Traced
 from dimfuse.shapes.from_numpy.tracing import active_builder
 
 T = TypeVar("T")
@@ -24,10 +26,13 @@ _ATOMS = frozenset({bool, int, str, type, types.NoneType})  # Static arguments t
 class Function:
     """What `jit` returns. Call it as the function that it wraps."""
 
-    def __init__(self, function: Callable[..., Any], device: str | Device | None = None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], device: DeviceLike = None, passes: Passes = None
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._device = device
+        self._passes = checked(passes)
         self._variants: dict[Hashable, Variant] = {}
         self._static_floats: dict[Skeleton, tuple[int, ...]] = {}
         # For calls without containers, which need no flattening: the variant, and where its inputs are.
@@ -52,7 +57,7 @@ class Function:
         leaves: list[Any] = []
         call = flatten((args, kwargs), is_input, leaves)
         if any(isinstance(leaf, Traced) for leaf in leaves):
-            return self._function(*args, **kwargs)  # Another jitted function is being traced.
+            return self._inlined(args, kwargs)  # Another jitted function is being traced.
         values = (*args, *kwargs.values())
         places = [k for k, x in enumerate(values) if type(x) not in _ATOMS]
 
@@ -67,7 +72,17 @@ class Function:
         except TraceError:
             if active_builder() is None:
                 raise
-        return self._function(*args, **kwargs)  # It may close over values of the trace around it.
+        return self._inlined(args, kwargs)  # It may close over values of the trace around it.
+
+    def _inlined(self, args: Any, kwargs: Any) -> Any:
+        """Its passes rewrite its own ops at once, so that a `grad` around it differentiates the result."""
+        if not self._passes or (builder := active_builder()) is None:
+            return self._function(*args, **kwargs)
+        close, results = builder.section(), list[Tensor]()
+        returned = self._function(*args, **kwargs)
+        flatten(returned, lambda x: isinstance(x, Tensor), results)
+        close([x.value for x in results], functools.partial(apply_all, self._passes))
+        return returned
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -102,7 +117,9 @@ class Function:
             key = call, *[(k, leaves[k].hex()) for k in static]  # As text, NaN equals NaN and 0 is not -0.
             variant = self._variants.get(key)
             if variant is None:
-                new = Variant(self._function, call, {k: leaves[k] for k in static}, self._device)
+                new = Variant(
+                    self._function, call, {k: leaves[k] for k in static}, self._device, self._passes
+                )
                 variant = self._variants.setdefault(key, new)
             try:
                 return action(variant, variant.inputs(leaves))
@@ -110,9 +127,7 @@ class Function:
                 static = self._static_floats[call] = (*static, needed.position)
 
 
-def derived(
-    function: Callable[..., Any], key: Hashable, make: Callable[[str | Device | None], Function]
-) -> Function:
+def derived(function: Callable[..., Any], key: Hashable, make: Callable[[DeviceLike], Function]) -> Function:
     """``make(device)``, a transform of `function`. A jitted one lends its device, and keeps the result."""
     if not isinstance(function, Function):
         return make(None)
@@ -126,15 +141,17 @@ def is_input(x: object) -> bool:
 
 
 @overload
-def jit(function: Callable[..., Any], /, *, device: str | Device | None = None) -> Function: ...
+def jit(function: Callable[..., Any], /, *, device: DeviceLike = None, passes: Passes = None) -> Function: ...
 @overload
-def jit(*, device: str | Device | None = None) -> Callable[[Callable[..., Any]], Function]: ...
+def jit(*, device: DeviceLike = None, passes: Passes = None) -> Callable[[Callable[..., Any]], Function]: ...
 def jit(
-    function: Callable[..., Any] | None = None, /, *, device: str | Device | None = None
+    function: Callable[..., Any] | None = None, /, *, device: DeviceLike = None, passes: Passes = None
 ) -> Function | Callable[[Callable[..., Any]], Function]:
     """Compile a NumPy function into fused kernels that serve every size.
 
     Arrays and floats are inputs, also inside tuples, lists and dicts. Any other argument is static: a new
     value traces the function again. `device` is "cuda" or "cpu"; by default, a GPU where there is one.
+    `passes`, from `rewrite` and `options`, are applied in order to each trace.
     """
-    return functools.partial(Function, device=device) if function is None else Function(function, device)
+    compiled = functools.partial(Function, device=device, passes=checked(passes))
+    return compiled if function is None else compiled(function)

@@ -2,12 +2,13 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from dimfuse._jit.nesting import Skeleton, flatten
+from dimfuse.lowering.rewriting import Pass, apply_all
 from dimfuse.runtime.arrays import is_array
-from dimfuse.runtime.device import Device
+from dimfuse.runtime.device import DeviceLike
 from dimfuse.runtime.dispatch import Dispatcher
 from dimfuse.shapes.binding import guards_hold
 from dimfuse.shapes.from_numpy import Traced, trace
@@ -31,14 +32,16 @@ class Variant:
         function: Callable[..., Any],
         call: Skeleton,
         fixed: Mapping[int, float],
-        device: str | Device | None,
+        device: DeviceLike,
+        passes: Sequence[Pass],
     ) -> None:
         self.dispatcher = Dispatcher(self.select, device)
         self.results: dict[Graph, Skeleton] = {}
-        self._graphs: dict[tuple[bool, ...], list[Graph]] = {}  # By which inputs are Python's own floats.
+        self._graphs: dict[Hashable, list[Graph]] = {}  # By which inputs are floats, and which on a mesh.
         self._function = function
         self._call = call
         self._fixed = fixed
+        self._passes = passes
         self._names = _leaf_names(function, call)
         self._varying = [position for position in range(len(self._names)) if position not in fixed]
         self._lock = threading.RLock()
@@ -51,7 +54,8 @@ class Variant:
         """The graph for these ranks and types whose guards hold, traced now if there is none."""
         with self._lock:
             # A float and a NumPy float64 are the same input to a graph, but promote differently.
-            graphs = self._graphs.setdefault(tuple(argument.weak for argument in arguments), [])
+            kinds = tuple((argument.weak, argument.sharding is None) for argument in arguments)
+            graphs = self._graphs.setdefault(kinds, [])
             for graph in graphs:
                 if guards_hold(graph, arguments):
                     return graph
@@ -78,6 +82,7 @@ class Variant:
         finally:
             if needed:  # The function, or NumPy, may have caught the first error.
                 raise FloatNeededError(needed[0])
+        graph = apply_all(self._passes, graph)
         self.results[graph] = skeletons[0]
         return graph
 

@@ -13,14 +13,16 @@ from dimfuse._loading import ModelLike, load
 from dimfuse._memory.metering import Meter
 from dimfuse._memory.report import MemoryReport
 from dimfuse._model.precision import EitherPrecision, half_type
+from dimfuse._passes import Passes, checked
 from dimfuse._preview import Preview
 from dimfuse._sizes import complete_sizes
 from dimfuse.codegen.cuda.prelude import translation_unit
 from dimfuse.codegen.explain import Explanation
 from dimfuse.lowering.half import in_half
+from dimfuse.lowering.rewriting import apply_all
 from dimfuse.lowering.simplify import prune
 from dimfuse.runtime.arrays import describe, is_array
-from dimfuse.runtime.device import Device
+from dimfuse.runtime.device import DeviceLike
 from dimfuse.runtime.dispatch import Dispatcher
 from dimfuse.runtime.overlap import overlapped
 from dimfuse.shapes import dims
@@ -42,27 +44,27 @@ class Model:
     def __init__(
         self,
         program: Program,
-        device: str | Device | None = None,
+        device: DeviceLike = None,
         *,
         dtype: Any = None,
         keep_on_device: Iterable[str] = (),
         cache_dir: str | PathLike[str] | None = None,
+        passes: Passes = None,
     ) -> None:
-        half, translation = half_type(dtype), program.translate()
+        half, in_order, translation = half_type(dtype), checked(passes), program.translate()
         _require_runnable(translation)
         self.inputs, self.outputs = translation.inputs, translation.outputs
         kept = _positions(keep_on_device, self.outputs)
         graph, absent = _with_weights(prune(translation.graph))
+        graph = apply_all(in_order, graph)
         if half is not None:
             graph = in_half(graph, half, kept=kept, weights=absent)
         self._graph, self._input_names = graph, set(self.inputs)
         self._absent = dict(zip(graph.inputs[len(self.inputs) :], absent.values(), strict=True))
-        self._adapt = (
-            None if half is None else EitherPrecision(graph.inputs[: len(self.inputs)], half, device)
-        )
-        folder = None if cache_dir is None else Path(cache_dir)
+        folder, passed = None if cache_dir is None else Path(cache_dir), graph.inputs[: len(self.inputs)]
+        self._adapt = None if half is None else EitherPrecision(passed, half, device, folder)
         self._dispatcher = Dispatcher(lambda arguments: graph, device, kept=kept, cache_dir=folder)
-        require_runnable(graph, as_kernels=self._dispatcher.needs_kernels)
+        require_runnable(graph)
 
     def __call__(self, /, *args: Any, **inputs: Any) -> dict[str, Any]:
         if args:
@@ -115,7 +117,8 @@ class Model:
         from dimfuse._model.warm_up import warm_up
 
         self._require_weights()
-        return warm_up(self._dispatcher, self._graph, {**(ranges or {}), **more}, gpu)
+        conversions = self._adapt.programs() if self._adapt else ()
+        return warm_up(self._dispatcher, self._graph, {**(ranges or {}), **more}, gpu, conversions)
 
     def write_library(
         self,
@@ -143,7 +146,6 @@ class Model:
         else:
             sizes = {dims.symbol(name): size for name, size in self.sizes(**given).items()}
             arguments = [_dense(x, sizes) for x in self._graph.inputs]
-        require_runnable(self._graph, as_kernels=lambda: True)
         bind(self._graph, arguments)
         return Preview(self._dispatcher, self._graph, arguments)
 
@@ -168,23 +170,31 @@ class Model:
 
 def compile(
     model: ModelLike,
-    device: str | Device | None = None,
+    device: DeviceLike = None,
     *,
     dtype: Any = None,
     keep_on_device: Iterable[str] = (),
     cache_dir: str | PathLike[str] | None = None,
+    passes: Passes = None,
 ) -> Model:
     """Compile an ONNX model or a Paddle program, a path or an `onnx.ModelProto`, for all sizes at once.
 
     `device` is "cuda" or "cpu"; by default, a GPU where there is one. Kernels are built when first needed.
     `dtype` is "float16" or "bfloat16" to run a float32 model in half precision. The outputs that
     `keep_on_device` names stay on the GPU, to be passed to a later call. Kernels are kept in `cache_dir`.
+    `passes`, from `rewrite` and `options`, are applied in order, to the model in the file's own types.
     """
-    return Model(load(model), device, dtype=dtype, keep_on_device=keep_on_device, cache_dir=cache_dir)
+    return Model(
+        load(model), device, dtype=dtype, keep_on_device=keep_on_device, cache_dir=cache_dir, passes=passes
+    )
 
 
 def meter_of(model: Model) -> Meter:
     return Meter(model._graph, model._absent.keys(), model._dispatcher)
+
+
+def preview_of(model: Model, given: Mapping[str, Any]) -> Preview:
+    return model._preview(given)
 
 
 def _positions(names: Iterable[str], outputs: tuple[str, ...]) -> frozenset[int]:

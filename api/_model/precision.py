@@ -1,16 +1,20 @@
 """The `dtype` of `compile`, and the arguments that it lets a model take in either precision."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimfuse._jit.function import jit
-from dimfuse.runtime.device import Device
+from dimfuse.runtime.device import DeviceLike
+from dimfuse.runtime.dispatch import Dispatcher
+from dimfuse.shapes import dims
+from dimfuse.shapes.builder import GraphBuilder
 from dimfuse.shapes.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType
 from dimfuse.shapes.errors import InputError
-from dimfuse.shapes.graph import Value
+from dimfuse.shapes.graph import Graph, Source, Value
+from dimfuse.shapes.tensor import TensorType
 
 _CHOICES = {dtype.name: dtype for dtype in (FLOAT32, FLOAT16, BFLOAT16)}
 
@@ -23,22 +27,49 @@ def half_type(request: Any) -> DType | None:
     return None if name == "float32" else _CHOICES[name]
 
 
+class _Conversion(NamedTuple):
+    position: int
+    unwanted: str
+    graph: Graph
+    dispatcher: Dispatcher
+
+
 class EitherPrecision:
     """Converts each argument that is float32 where the graph takes `half`, or the other way round."""
 
-    def __init__(self, inputs: Sequence[Value], half: DType, device: str | Device | None) -> None:
+    def __init__(
+        self, inputs: Sequence[Value], half: DType, device: DeviceLike, cache_dir: Path | None
+    ) -> None:
         other = {FLOAT32: half, half: FLOAT32}
-        self._floats = [(k, other[x.dtype].name, x.dtype) for k, x in enumerate(inputs) if x.dtype in other]
-        self._convert = jit(lambda x, name: x.astype(_CHOICES[name]), device=device)
+
+        def conversion(position: int, x: Value) -> _Conversion:
+            graph = _converting(x, other[x.dtype])
+            dispatcher = Dispatcher(lambda _: graph, device, cache_dir=cache_dir)
+            return _Conversion(position, other[x.dtype].name, graph, dispatcher)
+
+        self._conversions = [conversion(k, x) for k, x in enumerate(inputs) if x.dtype in other]
         self._name = cache(_name)
 
     def __call__(self, arrays: list[Any]) -> list[Any]:
-        for position, unwanted, wanted in self._floats:
+        for position, unwanted, graph, dispatcher in self._conversions:
             x = arrays[position]
             if self._name(getattr(x, "dtype", None)) == unwanted:
                 on_host = isinstance(x, np.ndarray | np.generic)
-                arrays[position] = x.astype(wanted) if on_host else self._convert(x, wanted.name)
+                arrays[position] = x.astype(graph.outputs[0].dtype) if on_host else dispatcher([x])[1][0]
         return arrays
+
+    def programs(self) -> Iterator[tuple[Dispatcher, Graph]]:
+        """One conversion of each type and shape: the others need the same kernels."""
+        yield from {x.graph.inputs[0].type: (x.dispatcher, x.graph) for x in self._conversions}.values()
+
+
+def _converting(wanted: Value, given: DType) -> Graph:
+    """Its dims have the model's names, so that the model's ranges serve. The model checks the formulas."""
+    shape = (x if x.is_Atom else dims.symbol(f"axis {k}") for k, x in enumerate(wanted.shape))
+    builder = GraphBuilder()
+    with builder.at(Source("input", wanted.name)):
+        x = builder.input(wanted.name, TensorType(given, tuple(shape)))
+        return builder.finish([builder.add("cast", x, dtype=wanted.dtype)])
 
 
 def _name(dtype: object) -> str:

@@ -32,14 +32,23 @@ class _Gpu(Protocol):
     def warm_up(self, cubins: Mapping[KernelSource, bytes], rehearsals: Iterable[Plan]) -> None: ...
 
 
-def warm_up(dispatcher: Dispatcher, graph: Graph, ranges: Mapping[str, object], gpu: str | None) -> int:
-    """How many kernels the ranges need."""
+def warm_up(
+    dispatcher: Dispatcher,
+    graph: Graph,
+    ranges: Mapping[str, object],
+    gpu: str | None,
+    conversions: Iterable[tuple[Dispatcher, Graph]] = (),
+) -> int:
+    """How many kernels the ranges need. `conversions` are what a call may run on its arguments first."""
     cache, compiler, sizes = KernelCache(dispatcher.cache_dir), find_compiler(), named_ranges(graph, ranges)
     only_fills = gpu is not None or not dispatcher.needs_kernels()
     if only_fills and gpu is None and isinstance(compiler, NoCompiler):
         return 0  # Calls run on the CPU, and need none.
     limits = dispatcher.limits() if gpu is None else gpu_named(gpu)
     needs = Needs(dispatcher, graph, sizes, limits)
+    for converter, conversion in conversions:
+        own = {dim: sizes[dim] for dim in input_dims(conversion) if dim in sizes}
+        needs.kernels |= Needs(converter, conversion, own, limits).kernels
     cubins = compile_kernels(needs.kernels, limits.capability, compiler, cache)
     if cache.write_error:
         fault = f"cannot write to the cache {cache.folder.parent}: {cache.write_error.strerror}"

@@ -182,3 +182,9 @@ DEVICE float quick_tanh(float x) {
   const float size = fabsf(x), far = fmaf(-2.f, fast_reciprocal(fast_exp2(mul_rn(size, 2.88539008f)) + 1.f), 1.f);
   return size < 0.0625f ? mul_rn(x, fmaf(mul_rn(x, x), -1.f / 3, 1.f)) : copysignf(far, x);
 }
+
+// ---- For `fast_math`. Near their zeros, only the absolute error is small.
+
+DEVICE float fast_log(float x) { return mul_rn(fast_log2(x), 0.693147181f); }
+
+DEVICE float fast_erf(float x) { return one_plus_erf(x) - 1.f; }

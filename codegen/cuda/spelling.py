@@ -34,7 +34,8 @@ _FLOAT = {name: name + "{f}({0})" for name in _LIBRARY} | {
     "isnan": "isnan({0})", "isinf": "isinf({0})",
     "fast_exp": "fast_exp({0})", "fast_divide": "fast_divide({0}, {1})",
     "fast_reciprocal": "fast_reciprocal({0})", "quick_tanh": "quick_tanh({0})",
-    "one_plus_erf": "one_plus_erf({0})",
+    "one_plus_erf": "one_plus_erf({0})", "fast_erf": "fast_erf({0})", "fast_log": "fast_log({0})",
+    "fast_sqrt": "fast_sqrt({0})", "fast_sin": "fast_sin({0})", "fast_cos": "fast_cos({0})",
     "complex": "{t}({0}, {1})",
 }  # fmt: skip
 _COMPLEX = (

@@ -13,6 +13,7 @@ from ...shapes.graph import Graph, Node, Value
 from ...shapes.ops.attention import Zeros
 from ...shapes.registry import op_named
 from ...shapes.scoring import Scores, flipped
+from ..options import may_fuse
 from ..readers import readers_in
 from ..simplify import prune
 from .tiles import MOST_DEPTH
@@ -56,6 +57,7 @@ class _Finder:
                 not any(width.is_Integer and width > MOST_DEPTH for width in widths)
                 and self._is_private([first, *formula, *weights.nodes], last)
                 and _reshapes_whole(first, formula)
+                and may_fuse([first, *formula, *weights.nodes, last])
             ):
                 del self._producers[last.output]  # It is no product for a later attention to start from.
                 return self._attention(first, formula, weights, last)

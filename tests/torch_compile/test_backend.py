@@ -7,7 +7,7 @@ import pytest
 
 import dimfuse
 from dimfuse.runtime.dispatch import Dispatcher
-from dimfuse.runtime.numpy_device import NumpyDevice
+from dimfuse.runtime.numpy_executor import NumpyExecutor
 from support.torch_programs import assert_same_tensors, compile_afresh, torch
 
 F = torch.nn.functional
@@ -245,7 +245,7 @@ def test_results_that_need_no_gradient_have_none():
 def test_calls_go_around_a_wrapper_that_has_nothing_to_do(function, wrapped):
     callers = []
 
-    class Watched(NumpyDevice):
+    class Watched(NumpyExecutor):
         def prepare(self, call):
             callers.extend(frame.filename for frame in traceback.extract_stack())
             return super().prepare(call)
@@ -280,7 +280,7 @@ def test_an_index_out_of_range_is_an_error():
 @pytest.mark.parametrize("setting", [{"options": {"fast": True}}, {"mode": "max-autotune"}])
 def test_unknown_settings_are_refused(setting):
     torch._dynamo.reset()
-    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match="one option, 'device'"):
+    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match="two options, 'device' and 'passes'"):
         torch.compile(lambda x: x + 1, backend="dimfuse", **setting)(random(3))
 
 
