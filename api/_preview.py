@@ -1,13 +1,18 @@
 """What a call would launch, worked out without running it."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from dimfuse.codegen.explain import Explanation, explain
 from dimfuse.codegen.plan import KernelSource, KernelStep
+from dimfuse.codegen.planner import Planner
+from dimfuse.codegen.recorder import Record
 from dimfuse.runtime.dispatch import Dispatcher
 from dimfuse.shapes.graph import Graph
 from dimfuse.shapes.signature import Argument
+
+if TYPE_CHECKING:
+    from dimfuse.lowering.flow import Visit
 
 
 class Preview(NamedTuple):
@@ -16,16 +21,28 @@ class Preview(NamedTuple):
     dispatcher: Dispatcher
     graph: Graph
     arguments: Sequence[Argument]
+    data_sizes: Mapping[str, int] | None = None
+    """Those that are not to be at their bounds."""
+
+    def records(self) -> list[Record]:
+        limits, visits = self.dispatcher.limits(), self._visits()
+        return [x for planner, visit in visits for x in planner.record(visit.arguments, limits)[1].records]
 
     def kernels(self) -> list[KernelSource]:
-        limits, visits = self.dispatcher.limits(), self.dispatcher.visits(self.graph, self.arguments)
-        steps = [step for planner, visit in visits for step in planner.plan(visit.arguments, limits).steps]
+        steps = [record.step for record in self.records()]
         return list(dict.fromkeys(step.source for step in steps if isinstance(step, KernelStep)))
 
     def explain(self) -> Explanation:
-        limits, visits = self.dispatcher.limits(), self.dispatcher.visits(self.graph, self.arguments)
+        if on_plugin := self.dispatcher.placements(self.graph, self.arguments, self.data_sizes):
+            from dimfuse.devices._explanation import explain_placements
+
+            return explain_placements(*on_plugin)
+        limits, visits = self.dispatcher.limits(), self._visits()
         parts = [explain(planner, visit.arguments, limits) for planner, visit in visits]
         return Explanation(
             kernels=tuple(kernel for part in parts for kernel in part.kernels),
             warnings=tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
         )
+
+    def _visits(self) -> list[tuple[Planner, "Visit"]]:
+        return self.dispatcher.visits(self.graph, self.arguments, self.data_sizes)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from . import dims
+from .bodies import TypedRegion
 from .builder import GraphBuilder
 from .context import ShapeContext
 from .dims import Condition, Dim, Symbol
@@ -83,6 +84,8 @@ class Translation:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     missing_ops: tuple[str, ...]
+    main: TypedRegion
+    """The main graph with `tensors`, and the way to the tensors of its subgraphs."""
     equalities: tuple[Equality, ...] = ()
 
     @property

@@ -1,4 +1,4 @@
-"""Reads a condition that a user typed. It is parsed as Python, and never run."""
+"""Reads a condition or a shape that a user typed. It is parsed as Python, and never run."""
 
 import ast
 from collections.abc import Callable, Mapping
@@ -42,6 +42,18 @@ def parse_condition(text: str, symbols: Mapping[str, Symbol]) -> Condition:
     except ValueError as error:
         reason = str(error)
     raise InputError(f"cannot read the assumption {text!r}: {reason}")
+
+
+def parse_shape(text: str) -> tuple[Dim, ...]:
+    """As ``[batch, 2*n + 1]``. Each name is a dim."""
+    try:
+        tree = ast.parse(text.strip()[:_MAX_LENGTH], mode="eval").body
+        if not isinstance(tree, ast.List):
+            raise ValueError("it is not a list of dims")
+        reader = _Reader({x.id: dims.symbol(x.id) for x in ast.walk(tree) if isinstance(x, ast.Name)})
+        return tuple(map(reader.dim, tree.elts))
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise InputError(f"cannot read the shape {text!r}: {error}") from None
 
 
 class _Reader:

@@ -17,7 +17,7 @@ from dimfuse._report.tables import as_json, as_table, dtype_name
 from dimfuse._sizes import as_size, named_sizes, require_dims
 from dimfuse._text import columns, printable, section
 from dimfuse.shapes import dims
-from dimfuse.shapes.dims import Condition, Dim
+from dimfuse.shapes.dims import Condition, Dim, Facts
 from dimfuse.shapes.dtypes import DType
 from dimfuse.shapes.errors import InputError, UnsupportedError
 from dimfuse.shapes.from_onnx import ModelFile, OnnxProgram, annotated
@@ -67,7 +67,7 @@ class Report(Mapping[str, TensorReport]):
         self._translation = translation = program.translate(assumptions, shapes_only=True)
         graph = translation.graph
         # What later nodes demand shortens earlier shapes too. Inputs keep the names that they declare.
-        distinct = {x: self._described(x) for x in dict.fromkeys(translation.tensors.values())}
+        distinct = {x: described(x, graph.facts) for x in dict.fromkeys(translation.tensors.values())}
         self._tensors = {name: distinct[x] for name, x in translation.tensors.items()}
         for name in translation.inputs:
             if isinstance(x := translation.tensors[name], Value):
@@ -149,13 +149,10 @@ class Report(Mapping[str, TensorReport]):
     def __repr__(self) -> str:
         return self.table()
 
-    def _described(self, x: Value | Composite | Unknown) -> TensorReport:
-        simplify = self._translation.graph.facts.simplify
-        if isinstance(x, Value):
-            return TensorReport(x.dtype, tuple(map(simplify, x.shape)))
-        if isinstance(x, Unknown):
-            return TensorReport(None, None, x.reason)
-        return TensorReport(None, None, container=x.text(simplify))
+    def _repr_html_(self) -> str:
+        from dimfuse._view.notebook import report_html
+
+        return report_html(self)
 
     def _mentioned(self, sizes: Sequence[DataSize], tensors: Iterable[TensorReport]) -> dict[str, DataSize]:
         """Those that a reader of the report meets. Many others lived only inside a loop."""
@@ -189,6 +186,14 @@ def infer(
         program = program.redeclared({name: _declared(name, new) for name, new in dims.items()})
     texts = [assume] if isinstance(assume, str) else assume
     return Report(program, {text: parse_condition(text, program.dims) for text in texts})
+
+
+def described(x: Value | Composite | Unknown, facts: Facts) -> TensorReport:
+    if isinstance(x, Value):
+        return TensorReport(x.dtype, tuple(map(facts.simplify, x.shape)))
+    if isinstance(x, Unknown):
+        return TensorReport(None, None, x.reason)
+    return TensorReport(None, None, container=x.text(facts.simplify))
 
 
 def _declared(name: str, new: int | str) -> int | str:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dimfuse._text import NO_CLOSED_FORM, columns, counted, section
 from dimfuse.shapes import dims
@@ -13,6 +13,7 @@ from dimfuse.shapes.graph import Constraint, DataSize
 if TYPE_CHECKING:
     from dimfuse._report.report import Report, TensorReport
 
+INNER_TENSORS = "Tensors"
 _ROWS_SHOWN = 5  # Of the lists that can grow with the model.
 
 
@@ -20,46 +21,60 @@ def dtype_name(dtype: DType | None) -> str | None:
     return None if dtype is None else "string" if dtype.kind == "O" else dtype.name
 
 
-def as_table(report: "Report", every: bool) -> str:
-    def cut(rows: list[tuple[str, str]], noun: str) -> list[str]:
-        if not every and len(rows) > _ROWS_SHOWN + 1:
-            rows[_ROWS_SHOWN:] = [("...", counted(len(rows) - _ROWS_SHOWN, f"more {noun}"))]
-        return columns(rows)
+class Section(NamedTuple):
+    title: str
+    rows: Sequence[Sequence[str]]
+    noun: str = ""
+    """What a row is, if there may be so many that a short table cuts them."""
 
+
+def as_table(report: "Report", every: bool) -> str:
+    def lines(part: Section) -> list[str]:
+        if every or not part.noun or len(part.rows) <= _ROWS_SHOWN + 1:
+            return columns(part.rows)
+        rest = counted(len(part.rows) - _ROWS_SHOWN, f"more {part.noun}")
+        return columns([*part.rows[:_ROWS_SHOWN], ("...", rest)])
+
+    parts = (section(part.title, lines(part)) for part in sections(report, every))
+    return "\n\n".join([*filter(None, parts), verdict(report)])
+
+
+def sections(report: "Report", every: bool) -> list[Section]:
     ends = {*report.inputs, *report.outputs}
     inner = {name: x for name, x in report.items() if every and name not in ends}
-    causes = Counter(report.unknown.values())
-    rounded = {x.symbol: x for x in report.data_sizes.values() if x.from_rounding}
-    inexact = [symbols for x in report.values() if (symbols := _made_symbols(x))]
-    on_data = sum(not symbols <= rounded.keys() for symbols in inexact)
-    on_rounding = len(inexact) - on_data
-    sections = [
-        section("Inputs", _tensor_lines(report.inputs)),
-        section("Dims whose names are in quotes", columns(_quoted_name_rows(report))),
-        section("Input dims that were found to be equal", cut(_equality_rows(report), "pair")),
-        section("Tensors", _tensor_lines(inner)),
-        section("Outputs", _tensor_lines(report.outputs)),
-        section(
+    causes, made = Counter(report.unknown.values()), report.data_sizes.values()
+    rounded = [(str(x), f"{x.source}: {NO_CLOSED_FORM}") for x in made if x.from_rounding]
+    from_data = [(str(x), str(x.source)) for x in made if not x.from_rounding]
+    return [
+        Section("Inputs", _tensor_rows(report.inputs)),
+        Section("Dims whose names are in quotes", _quoted_name_rows(report)),
+        Section("Input dims that were found to be equal", _equality_rows(report), "pair"),
+        Section(INNER_TENSORS, _tensor_rows(inner)),
+        Section("Outputs", _tensor_rows(report.outputs)),
+        Section(
             "Constraints of the known part" if causes else "Constraints",
-            columns(_condition_rows(report.constraints)) or ["none"],
+            _condition_rows(report.constraints) or [("none",)],
         ),
-        section("Assumptions", columns(_condition_rows(report.assumptions))),
-        section(
-            "Sizes that depend on rounding",
-            cut([(str(x), f"{x.source}: {NO_CLOSED_FORM}") for x in rounded.values()], "size"),
-        ),
-        section(
-            "Sizes that depend on data",
-            cut([(str(x), str(x.source)) for x in report.data_sizes.values() if not x.from_rounding], "size"),
-        ),
-        section("Constraints on those", cut(_condition_rows(report.data_constraints), "constraint")),
-        section("Assumptions on those", cut(_condition_rows(report.data_assumptions), "assumption")),
-        section("Unknown", cut([(counted(n, "tensor"), cause) for cause, n in causes.items()], "cause")),
-        f"{len(report) - causes.total() - len(inexact)} of {counted(len(report), 'tensor')} exact"
-        + (f", and {on_rounding} in terms of sizes that depend on rounding" if on_rounding else "")
-        + (f", and {on_data} in terms of sizes that depend on data" if on_data else ""),
+        Section("Assumptions", _condition_rows(report.assumptions)),
+        Section("Sizes that depend on rounding", rounded, "size"),
+        Section("Sizes that depend on data", from_data, "size"),
+        Section("Constraints on those", _condition_rows(report.data_constraints), "constraint"),
+        Section("Assumptions on those", _condition_rows(report.data_assumptions), "assumption"),
+        Section("Unknown", [(counted(n, "tensor"), cause) for cause, n in causes.items()], "cause"),
     ]
-    return "\n\n".join(filter(None, sections))
+
+
+def verdict(report: "Report") -> str:
+    """How many of its shapes are exact."""
+    rounded = {x.symbol for x in report.data_sizes.values() if x.from_rounding}
+    inexact = [symbols for x in report.values() if (symbols := _made_symbols(x))]
+    on_data = sum(not symbols <= rounded for symbols in inexact)
+    on_rounding = len(inexact) - on_data
+    return (
+        f"{len(report) - len(report.unknown) - len(inexact)} of {counted(len(report), 'tensor')} exact"
+        + (f", and {on_rounding} in terms of sizes that depend on rounding" if on_rounding else "")
+        + (f", and {on_data} in terms of sizes that depend on data" if on_data else "")
+    )
 
 
 def as_json(report: "Report") -> dict[str, Any]:
@@ -122,8 +137,8 @@ def _equality_rows(report: "Report") -> list[tuple[str, str]]:
     ]
 
 
-def _tensor_lines(tensors: Mapping[str, "TensorReport"]) -> list[str]:
-    return columns([(name, str(x)) for name, x in tensors.items()])
+def _tensor_rows(tensors: Mapping[str, "TensorReport"]) -> list[tuple[str, str]]:
+    return [(name, str(x)) for name, x in tensors.items()]
 
 
 def _condition_rows(conditions: Sequence[Constraint]) -> list[tuple[str, str]]:

@@ -62,7 +62,7 @@ def cover(
             yield Refused(guards, str(error))
         else:
             if program not in found:
-                yield found.setdefault(program, _covered(space, program, sizes))
+                yield found.setdefault(program, covered(space, program, sizes))
             guards = found[program].guards
         asked = [guard for guard in guards if guard not in wanted]
         pending += [(*wanted, *asked[:k], dims.negate(guard)) for k, guard in enumerate(asked)]
@@ -75,7 +75,8 @@ def _guards(case: Case | HostProgram) -> tuple[Condition, ...]:
     return tuple(dims.substitute(guard, spelt) for guard in case.guards)
 
 
-def _covered(space: Space, program: HostProgram, example: Mapping[Symbol, int]) -> Covered:
+def covered(space: Space, program: HostProgram, example: Mapping[Symbol, int]) -> Covered:
+    """The calls in `space` that `program` serves, as it does `example`."""
     guards = _guards(program)
     known = {*space.symbols, *program.definitions}  # A schedule decides the sizes that have other symbols.
     tensors = [

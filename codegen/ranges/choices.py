@@ -8,7 +8,7 @@ from ...lowering.host import Multiply, Run, RunMixed
 from ...lowering.ir import Buffer
 from ...lowering.kernel import Kernel
 from ...lowering.limits import DeviceLimits
-from ...lowering.schedules.launch import GeneralScheduler, Launch, Occasion
+from ...lowering.schedules.launch import GeneralScheduler, Launch, Occasion, Schedule
 from ...lowering.schedules.mixed import MixedScheduler
 from ...lowering.schedules.symbolic import maximum
 from ...shapes import dims
@@ -26,11 +26,14 @@ _Scheduling = Callable[[Occasion], list[Launch]]
 class Start(NamedTuple):
     """One launch."""
 
+    schedule: Schedule
+    wide: bool
     source: KernelSource
     grid: tuple[Number, ...]
     block: tuple[Number, ...]
     cluster: Number
     shared_bytes: Number
+    scratch_bytes: Number
     scalars: tuple[Number, ...]
     times: Number | None
 
@@ -121,15 +124,18 @@ class Choices:
         launches, common = schedule(occasion), variants.scalars(occasion)
         starts = tuple(
             Start(
-                variants.source(settled(launch.schedule), occasion.wide),
+                chosen,
+                occasion.wide,
+                variants.source(chosen, occasion.wide),
                 tuple(map(number_of, launch.grid)),
                 tuple(map(number_of, launch.block)),
                 number_of(launch.cluster),
                 number_of(launch.shared_bytes),
+                number_of(launch.scratch_bytes),
                 tuple(map(number_of, (*common, *launch.scalars))),
                 None if launch.times is None else number_of(launch.times),
             )
-            for launch in launches
+            for launch, chosen in ((launch, settled(launch.schedule)) for launch in launches)
         )
         scratch_bytes = number_of(launches[0].scratch_bytes)
         return KernelCall(self._positions(step, run), run.kernel.can_fault, scratch_bytes, starts)

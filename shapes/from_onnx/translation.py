@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from onnx import GraphProto
 
+from ..bodies import TypedRegion
 from ..builder import GraphBuilder
 from ..dims import Condition
 from ..errors import UnsupportedError
@@ -29,12 +30,14 @@ def translate(
     scope = _inputs(builder, model.proto.graph, block)
     assume_given(builder, assumptions or {})
     interpreter.run(block, scope, Frame(model.opsets))
+    tensors = {name: x for name, x in scope.items() if x is not None}
     return Translation(
         graph=builder.finish([x for name in block.outputs if isinstance(x := scope[name], Value)]),
-        tensors={name: x for name, x in scope.items() if x is not None},
+        tensors=tensors,
         inputs=block.inputs,
         outputs=block.outputs,
         missing_ops=tuple(sorted(interpreter.missing_ops)),
+        main=TypedRegion(block, tensors, interpreter.bodies.found),
     )
 
 

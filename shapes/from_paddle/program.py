@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import dims
+from ..bodies import TypedRegion
 from ..builder import GraphBuilder
 from ..dims import Condition, Dim, Symbol
 from ..frontend import Equality, Translation, Unknown, assume_given
@@ -56,6 +57,7 @@ class PaddleProgram:
             inputs=self.block.inputs,
             outputs=self.block.outputs,
             missing_ops=tuple(sorted(interpreter.missing_ops)),
+            main=TypedRegion(self.block, tensors, interpreter.bodies.found),
             equalities=self.equalities,
         )
 
