@@ -122,6 +122,30 @@ DEVICE float fast_reciprocal(float x) {
   return result;
 }
 
+DEVICE float fast_log2(float x) {
+  float result;
+  asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+DEVICE float fast_sqrt(float x) {
+  float result;
+  asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+DEVICE float fast_sin(float x) {
+  float result;
+  asm("sin.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+DEVICE float fast_cos(float x) {
+  float result;
+  asm("cos.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
 // The upper half of the full product.
 DEVICE unsigned mul_high(unsigned a, unsigned b) { return __umulhi(a, b); }
 DEVICE unsigned long long mul_high(unsigned long long a, unsigned long long b) { return __umul64hi(a, b); }
@@ -225,18 +249,16 @@ DEVICE Chunk<Bytes> load_chunk(const void* address) {
 
 // The same for 16 bytes that will not be read again soon, and so are the first that the caches give up.
 DEVICE Chunk<16> load_chunk_once(const void* address) {
-#if STREAM == 1
-  const uint4 w = __ldcs(static_cast<const uint4*>(address));
-#elif STREAM == 0
-  const uint4 w = *static_cast<const uint4*>(address);
-#else
+#if __CUDA_ARCH__ >= 800
   uint4 w;
   unsigned long long policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   asm volatile("ld.global.nc.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
                : "=r"(w.x), "=r"(w.y), "=r"(w.z), "=r"(w.w) : "l"(address), "l"(policy));
-#endif
   return {{w.x, w.y, w.z, w.w}};
+#else
+  return load_chunk<16>(address);
+#endif
 }
 
 // One aligned store, to global or shared memory.

@@ -26,8 +26,6 @@ class ProductSchedule:
     warps: int
     step: int
     """The blocks of weights that a warp loads at once."""
-    ahead: int
-    """The steps that it has in flight."""
     rows_aligned: bool
     weights_aligned: bool
 
@@ -64,7 +62,9 @@ class ProductScheduler:
         bands = 1 if rows <= BAND else 2
         is_wide = load_of(x).dtype == FLOAT32
         step = 4 // bands // (2 if is_wide else 1)  # The rows of a step take 16 registers.
+        # All blocks should be resident at once, and two small ones overlap better than a large one.
         room = occasion.limits.multiprocessors * MOST_WARPS // tiles
+        room = room // 2 if room >= MOST_WARPS else room
         warps = power_of_two_within(clamp(_FEWEST_WARPS, min(room, blocks // step), MOST_WARPS))
         schedule = ProductSchedule(
             kernel=self.kernel,
@@ -72,7 +72,6 @@ class ProductScheduler:
             bands=bands,
             warps=warps,
             step=step,
-            ahead=2,
             rows_aligned=int(x.axes[1].size) % 8 == 0 and _are_aligned([x], occasion),
             weights_aligned=_are_aligned(matrix, occasion),
         )

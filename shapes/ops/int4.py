@@ -15,7 +15,7 @@ import numpy as np
 
 from .. import dims
 from ..context import ShapeContext
-from ..dtypes import FLOAT32, HALVES, Array
+from ..dtypes import FLOAT32, HALVES, UINT8, Array
 from ..registry import evaluation, infer_symbolic_shape
 from ..tensor import TensorType
 
@@ -23,7 +23,6 @@ TILE = BLOCK = 32
 BLOCK_BYTES = TILE * BLOCK // 2
 MIDDLE = 8
 TYPES = (*HALVES, FLOAT32)
-BYTE = np.dtype(np.uint8)
 
 
 @infer_symbolic_shape("int4_weights")
@@ -33,7 +32,7 @@ def int4_weights(
     """The weights as ``[n, k]``, rounded to the type of the scales."""
     if min(n, k, group) < 1 or group % BLOCK:
         raise ctx.error(f"sizes must be positive and a group a multiple of {BLOCK}, got {n=}, {k=}, {group=}")
-    ctx.common_dtype(levels, *zeros, among=[BYTE])
+    ctx.common_dtype(levels, *zeros, among=[UINT8])
     tiles = -(-n // TILE)
     table = tiles, -(-k // group), TILE
     wanted = {"scales": table, "levels": (tiles, -(-k // BLOCK), BLOCK_BYTES), "zeros": table}

@@ -201,11 +201,11 @@ struct Step {
   }
 };
 
-// A block makes `Bands` times eight rows of a tile. Its warps take the steps in turn, each with `Ahead` of them in
+// A block makes `Bands` times eight rows of a tile. Its warps take the steps in turn, each with two of them in
 // flight, and add up their totals in a fixed order. The `passes` blocks of a tile are neighbours, to meet in the cache.
-template <int Bands, int Warps, int Blocks, int Ahead, class Rows, class Matrix, class Index, class Write>
+template <int Bands, int Warps, int Blocks, class Rows, class Matrix, class Index, class Write>
 DEVICE void multiply(const Rows& rows, const Matrix& matrix, Index passes, Write write) {
-  constexpr unsigned Steps = (Matrix::Blocks + Blocks - 1) / Blocks, Results = Bands * 8 * 32;
+  constexpr unsigned Ahead = 2, Steps = (Matrix::Blocks + Blocks - 1) / Blocks, Results = Bands * 8 * 32;
   const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
   const Index tile = passes == 1 ? blockIdx.x : blockIdx.x / passes, first_row = (blockIdx.x - tile * passes) * Bands * 8;
   Step<Rows, Matrix, Bands, Blocks> steps[Ahead];

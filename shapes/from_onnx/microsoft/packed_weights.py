@@ -1,14 +1,11 @@
 """Products with weights of 2, 4 or 8 bits that share a scale in each block. They stay packed in memory."""
 
-import numpy as np
-
 from ... import dims, idioms, int4
-from ...dtypes import FLOATS
+from ...dtypes import FLOATS, UINT8
 from ...graph import Value
 from ..call import Call
+from ..ops.small_types import bit_fields
 from .contrib import Optional, contrib
-
-_BYTE = np.dtype(np.uint8)
 
 
 @contrib("MatMulNBits", ignoring="accuracy_level")
@@ -30,7 +27,7 @@ def matmul_blocks(
     """``[..., k] -> [..., n]``. The weights are ``[n, blocks, bytes]``, so attributes give their shape."""
     node.ctx.require_equal(a.shape[node.axis(-1, a)], k, what="the last axis of the input and K")
     node.ctx.require(dims.ge(n, 0), "N must not be negative")
-    if node.shapes_only or groups or weight_prepacked or bits not in (2, 4, 8) or packed.dtype != _BYTE:
+    if node.shapes_only or groups or weight_prepacked or bits not in (2, 4, 8) or packed.dtype != UINT8:
         return node.opaque(a.dtype, [*a.shape[:-1], n])
     node.ctx.require(dims.ge(block_size, 8), "a block must have 8 weights or more")
     blocks = -(-k // block_size)
@@ -42,7 +39,7 @@ def matmul_blocks(
         return _first(node, node.emit("reshape", wide, shape=(n, blocks * block_size)), k)
 
     scales = node.emit("reshape", scales, shape=(n, blocks))
-    if bits == 4 and int4.suits_tiles(a.dtype, n, k, block_size) and (zeros is None or zeros.dtype == _BYTE):
+    if bits == 4 and int4.suits_tiles(a.dtype, n, k, block_size) and (zeros is None or zeros.dtype == UINT8):
         rows = node.emit("reshape", packed, shape=(n, blocks * block_size // 2))
         zeros = zeros and _unpacked(node, zeros, n, blocks, bits)
         product = int4.product(node.builder, a, rows, scales, zeros, k=k, group=block_size)
@@ -67,12 +64,8 @@ def matmul_blocks(
 
 def _unpacked(node: Call, packed: Value, rows: int, columns: int, bits: int) -> Value:
     """Each row starts at a new byte, and each byte is filled from its lowest bit."""
-    in_byte = 8 // bits
-    width = -(-columns // in_byte)
-    shifts = node.emit("mul", node.emit("iota", size=in_byte, dtype=_BYTE), bits)
-    shifted = node.emit("shift_right", node.emit("reshape", packed, shape=(rows, width, 1)), shifts)
-    fields = node.emit("and", shifted, (1 << bits) - 1)
-    return _first(node, node.emit("reshape", fields, shape=(rows, width * in_byte)), columns)
+    lines = node.emit("reshape", packed, shape=(rows, -(-columns * bits // 8)))
+    return _first(node, bit_fields(node, lines, bits), columns)
 
 
 def _first(node: Call, x: Value, columns: int) -> Value:
