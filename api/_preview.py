@@ -1,6 +1,7 @@
 """What a call would launch, worked out without running it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from dimfuse.codegen.explain import Explanation, explain
@@ -39,9 +40,17 @@ class Preview(NamedTuple):
             return explain_placements(*on_plugin)
         limits, visits = self.dispatcher.limits(), self._visits()
         parts = [explain(planner, visit.arguments, limits) for planner, visit in visits]
-        return Explanation(
+        explanation = Explanation(
             kernels=tuple(kernel for part in parts for kernel in part.kernels),
             warnings=tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
+        )
+        if (partition := self.dispatcher.partition(self.graph, self.arguments)) is None:
+            return explanation
+        from dimfuse._mesh.explaining import collective_reports, result_lines
+
+        counted = ((visit, len(part.kernels)) for (_, visit), part in zip(visits, parts, strict=True))
+        return replace(
+            explanation, collectives=(*collective_reports(counted),), results=(*result_lines(partition),)
         )
 
     def _visits(self) -> list[tuple[Planner, "Visit"]]:

@@ -13,9 +13,11 @@ import numpy as np
 
 from ..shapes.dtypes import BFLOAT16, COMPUTABLE, FLOAT64, INT64, ORDERED, Array, DType
 from ..shapes.errors import InputError
+from ..shapes.placements import Placed
 from ..shapes.signature import ALIGNMENT, Argument
-from .cuda import gpu_holding, open_gpu
+from .cuda import gpu_holding
 from .device_array import DeviceArray
+from .pool import Pool
 
 
 class Kind(ABC):
@@ -192,7 +194,7 @@ class _Resident(Kind):
     name = "dimfuse"
 
     def key(self, array: DeviceArray) -> Hashable:
-        return self.name, array.dtype, array.shape, array.strides, array.memory.gpu
+        return self.name, array.dtype, array.shape, array.strides, array.memory.pool
 
     def describe(self, array: DeviceArray) -> Argument:
         return _strided(array.dtype, array.shape, array.strides, array.address)
@@ -200,11 +202,22 @@ class _Resident(Kind):
     def to_host(self, array: DeviceArray) -> Array:
         return array.numpy()
 
-    def from_host(self, array: Array, gpu: int | None) -> DeviceArray:
-        return open_gpu(gpu or 0).pool.copy_of(array)
-
     def gpu(self, array: DeviceArray) -> int | None:
-        return array.memory.gpu
+        return array.memory.pool.gpu
+
+
+class _Distributed(Kind):
+    name = "distributed"
+
+    def key(self, array: Any) -> Hashable:
+        stored = array.stored
+        return array.sharding, array.shape, array.is_whole, _KINDS[type(stored)].key(stored)
+
+    def describe(self, array: Any) -> Argument:
+        return Argument.contiguous(array.dtype, array.shape)._replace(sharding=array.sharding)
+
+    def to_host(self, array: Any) -> Array:
+        return np.asarray(array)
 
 
 NUMPY, FLOAT, INT, TORCH, CUPY, PYCUDA = _NumPy(), _Float(), _Int(), _Torch(), _CuPy(), _PyCuda()
@@ -219,6 +232,7 @@ _CLASSES = (  # In order: NumPy's float64 is a float, and a bool is an int.
     ("builtins", "float", FLOAT),
     ("builtins", "int", INT),
     (DeviceArray.__module__, "DeviceArray", RESIDENT),
+    (Placed.__module__, "Placed", _Distributed()),
     ("torch", "Tensor", TORCH),
     ("cupy", "ndarray", CUPY),
     ("pycuda.gpuarray", "GPUArray", PYCUDA),
@@ -265,17 +279,23 @@ class Home(NamedTuple):
 
     kind: Kind
     gpu: int | None
+    pool: Pool | None = None  # For a `DeviceArray`, on a GPU or on a plug-in's device.
+
+    @property
+    def is_host(self) -> bool:
+        return self.gpu is None and self.pool is None
 
     def receive(self, array: Array) -> Any:
-        return self.kind.from_host(array, self.gpu)
+        return self.pool.copy_of(array) if self.pool else self.kind.from_host(array, self.gpu)
 
     def __str__(self) -> str:
-        return f"{self.kind.name} on {'the CPU' if self.gpu is None else f'cuda:{self.gpu}'}"
+        place = self.pool.label if self.pool else "the CPU" if self.gpu is None else f"cuda:{self.gpu}"
+        return f"{self.kind.name} on {place}"
 
 
 def home_of(array: Any) -> Home:
     kind = _KINDS[type(array)]
-    return Home(kind, kind.gpu(array))
+    return Home(kind, kind.gpu(array), array.memory.pool if kind is RESIDENT else None)
 
 
 def common_home(arrays: Sequence[Any]) -> Home:

@@ -1,7 +1,7 @@
-"""What a device must do, and what it is told."""
+"""What an executor must do, and what it is told. `interface` has what a device must do."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -10,6 +10,7 @@ from ..lowering.limits import DeviceLimits
 from ..shapes.graph import Graph
 from ..shapes.signature import Argument
 from .arrays import Home
+from .fallbacks import Fallbacks
 
 if TYPE_CHECKING:
     from ..codegen.planner import Planner
@@ -46,7 +47,8 @@ class Call:
     sources: tuple[Home, ...]  # Where each argument lives.
     home: Home
     owner: object  # The compiled function. What a device keeps between calls is kept for each owner.
-    kept: frozenset[int] = frozenset()  # The results that go to `Device.resident(home)` instead.
+    fallbacks: Fallbacks = field(default_factory=Fallbacks)  # The compiled function's.
+    kept: frozenset[int] = frozenset()  # The results that go to `Executor.resident(home)` instead.
     cache_dir: Path | None = None  # For compiled kernels, in place of the default.
 
 

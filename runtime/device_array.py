@@ -1,38 +1,34 @@
-"""An array that stays on a GPU between calls, for callers who have no GPU library of their own."""
+"""An array that stays on a device between calls, for callers who have no library of their own for it."""
 
 import math
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from ..shapes.dtypes import Array, DType
+
+if TYPE_CHECKING:
+    from .pool import Block
 
 _LEGACY_STREAM = 1  # How the CUDA array interface spells the default stream.
 
 
-class Memory(Protocol):
-    """Device memory that is freed with this object."""
-
-    address: int
-
-    @property
-    def gpu(self) -> int: ...
-
-    def read(self, array: "DeviceArray") -> Array:
-        """A copy of an array that lies here, once all the work that was queued on it is done."""
-
-
 class DeviceArray:
-    """A dense result on a GPU. Pass it to any compiled function, or copy it to the host with `numpy`."""
+    """A dense array on a device. Pass it to any compiled function, or copy it to the host with `numpy`."""
 
     __slots__ = ("address", "dtype", "memory", "shape", "strides")
 
     def __init__(
-        self, memory: Memory, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...]
+        self, memory: "Block", dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...]
     ) -> None:
         self.memory = memory
         self.address = memory.address
         self.dtype = dtype
         self.shape = shape
         self.strides = strides  # In bytes, as NumPy's are.
+
+    @property
+    def device(self) -> str:
+        """As `device=` names it."""
+        return self.memory.pool.label
 
     @property
     def ndim(self) -> int:
@@ -44,7 +40,7 @@ class DeviceArray:
 
     def numpy(self) -> Array:
         """A copy on the host. Raises `InputError` if a kernel of this thread met an index out of range."""
-        return self.memory.read(self)
+        return self.memory.pool.read(self)
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -53,6 +49,8 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self.memory.pool.gpu is None:
+            raise AttributeError(f"an array on {self.device} is not in CUDA's memory")
         return {
             "version": 3,
             "data": (self.address, False),
@@ -66,4 +64,4 @@ class DeviceArray:
         raise TypeError("a DeviceArray cannot be pickled or copied; call its numpy() first")
 
     def __repr__(self) -> str:
-        return f"<dimfuse.DeviceArray {self.dtype.name}{list(self.shape)} on cuda:{self.memory.gpu}>"
+        return f"<dimfuse.DeviceArray {self.dtype.name}{list(self.shape)} on {self.device}>"

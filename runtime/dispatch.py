@@ -6,17 +6,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..lowering.limits import DeviceLimits
+from ..lowering.sharding.marks import has_placements, without_placements
 from ..shapes.graph import Graph
 from ..shapes.signature import Argument
 from .arrays import NUMPY, Home, common_home, describe, home_of, signature
-from .device import Call, Device, Program, Runner
+from .device import Call, DeviceLike, Executor, Program, Runner
+from .fallbacks import Fallbacks
 from .recent import MOST_SIGNATURES, Recent, capacity_for
 from .selection import DeviceChoice
 
 if TYPE_CHECKING:
     from ..codegen.planner import Planner
     from ..lowering.flow import Visit
+    from ..lowering.sharding.partition import Partition
+    from .distributed.program import Distributed
     from .flow import Flow
+    from .plugins.steps import Placement
 
 
 class Dispatcher:
@@ -29,7 +34,7 @@ class Dispatcher:
     def __init__(
         self,
         select: Callable[[Sequence[Argument]], Graph],
-        device: str | Device | None = None,
+        device: DeviceLike = None,
         *,
         capacity: int = MOST_SIGNATURES,
         kept: frozenset[int] = frozenset(),
@@ -41,6 +46,8 @@ class Dispatcher:
         self._choice = DeviceChoice(device)
         self._ready: Recent[Hashable, tuple[Graph, Runner]] = Recent(capacity)
         self._programs: Recent[Graph, tuple[Program, Flow | None]] = Recent(capacity)
+        self._on_meshes: Recent[Graph, Distributed] = Recent(capacity)
+        self._fallbacks = Fallbacks()
         self._lock = threading.RLock()
 
     def __call__(self, arrays: Sequence[Any]) -> tuple[Graph, list[Any]]:
@@ -62,14 +69,24 @@ class Dispatcher:
         self, graph: Graph, arguments: Sequence[Argument], data_sizes: Mapping[str, int] | None = None
     ) -> list[tuple["Planner", "Visit"]]:
         """The plain graphs that a call would run, each with the planner that calls use: see `visits`."""
-        from ..lowering.flow import visits
+        return [(program.planner, visit) for program, visit in self._visits(graph, arguments, data_sizes)]
 
-        program, flow = self._program(graph)
-        found = visits(flow.program if flow else graph, arguments, data_sizes or {})
-        return [((flow.segments.program(x.graph) if flow else program).planner, x) for x in found]
+    def placements(
+        self, graph: Graph, arguments: Sequence[Argument], data_sizes: Mapping[str, int] | None
+    ) -> tuple[str, list["Placement"]] | None:
+        """If the device is a plug-in's: its label, and where each op of those graphs would run."""
+        if (plugin := self._choice.plugin()) is None:
+            return None
+        found = self._visits(graph, arguments, data_sizes)
+        return plugin.pool.label, [plugin.place(program, visit.arguments) for program, visit in found]
 
-    def device(self) -> Device:
-        """The device for calls whose arrays are on the host."""
+    def partition(self, graph: Graph, arguments: Sequence[Argument]) -> "Partition | None":
+        """How a call is split, if it is on a mesh. Its `visits` are then those of each mesh's first rank."""
+        distributed = self._distributed(graph, arguments)
+        return distributed.partitioner.partition(arguments) if distributed else None
+
+    def device(self) -> Executor:
+        """The one for calls whose arrays are on the host."""
         return self._choice.device_for(Home(NUMPY, None))
 
     def needs_kernels(self) -> bool:
@@ -79,32 +96,64 @@ class Dispatcher:
         """What kernels are scheduled for: the GPU, or an H100 where there is none."""
         return self._choice.limits()
 
+    def _visits(
+        self, graph: Graph, arguments: Sequence[Argument], data_sizes: Mapping[str, int] | None
+    ) -> list[tuple[Program, "Visit"]]:
+        from ..lowering.flow import visits
+
+        if partition := self.partition(graph, arguments):
+            graph, arguments = partition.local(None).graph, partition.local_arguments(None)
+        program, flow = self._program(graph)
+        found = visits(flow.program if flow else graph, arguments, data_sizes or {})
+        return [(flow.segments.program(x.graph) if flow else program, x) for x in found]
+
     def _prepare(self, key: Hashable, arrays: Sequence[Any]) -> tuple[Graph, Runner]:
         """Only the choice of the graph takes the lock: compiling for one thread should not hold up others."""
-        arguments, home = tuple(map(describe, arrays)), common_home(arrays)
+        arguments = tuple(map(describe, arrays))
         with self._lock:
             graph = self._select(arguments)
-            device = self._choice.device_for(home)
-        (program, flow), sources = self._program(graph), tuple(map(home_of, arrays))
+        if distributed := self._distributed(graph, arguments):
+            return self._ready.remember(key, (graph, distributed.runner(arguments, self._runner)))
+        home = common_home(arrays)
+        with self._lock:
+            device = self._choice.device_for(home, tuple(map(home_of, arrays)))
+        return self._ready.remember(key, (graph, self._runner(graph, arrays, home, device, self._kept)))
+
+    def _runner(
+        self, graph: Graph, arrays: Sequence[Any], home: Home, device: Executor, kept: frozenset[int]
+    ) -> Runner:
+        program, flow = self._program(graph)
         call = Call(
             program=program,
-            arguments=arguments,
-            sources=sources,
+            arguments=tuple(map(describe, arrays)),
+            sources=tuple(map(home_of, arrays)),
             home=home,
             owner=self,
-            kept=self._kept,
+            fallbacks=self._fallbacks,
+            kept=kept,
             cache_dir=self.cache_dir,
         )
-        return self._ready.remember(
-            key, (graph, flow.prepare(call, device) if flow else device.prepare(call))
-        )
+        runner = flow.prepare(call, device) if flow else device.prepare(call)
+        self._fallbacks.warn()
+        return runner
 
     def _program(self, graph: Graph) -> tuple[Program, "Flow | None"]:
+        """For one process, to which placements mean nothing."""
         with self._lock:
             if graph not in self._programs:
                 self._ready.capacity = min(self._ready.capacity, capacity_for(graph))
-                self._programs.remember(graph, (Program(graph), _flow_of(graph)))
+                whole = without_placements(graph) if has_placements(graph) else graph
+                self._programs.remember(graph, (Program(whole), _flow_of(whole)))
             return self._programs[graph]
+
+    def _distributed(self, graph: Graph, arguments: Sequence[Argument]) -> "Distributed | None":
+        if self._program(graph)[0].graph is graph and not any(x.sharding for x in arguments):
+            return None
+        from .distributed.program import Distributed
+
+        with self._lock:
+            found = self._on_meshes.get(graph)
+            return found or self._on_meshes.remember(graph, Distributed(graph, self._choice, self._kept))
 
 
 def _flow_of(graph: Graph) -> "Flow | None":

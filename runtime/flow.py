@@ -15,6 +15,7 @@ from ..lowering.flow.program import (
     Branch,
     Check,
     Compute,
+    Exchange,
     Hold,
     Join,
     Loop,
@@ -30,8 +31,8 @@ from ..shapes.binding import bind
 from ..shapes.errors import InputError
 from ..shapes.graph import Graph, Node, Value
 from ..shapes.registry import map_dims, op_named
-from .arrays import home_of, to_host
-from .device import Call, Device, Runner
+from .arrays import describe, home_of, to_host
+from .device import Call, Executor, Runner
 from .segments import Segments
 
 _Arrays = dict[Value, Any]
@@ -49,11 +50,11 @@ class Flow:
         self._streams: dict[Node, np.random.PCG64] = {}
         self._lock = threading.Lock()
 
-    def prepare(self, call: Call, device: Device) -> Runner:
+    def prepare(self, call: Call, device: Executor) -> Runner:
         """Raises `InputError` if the arguments break a condition that does not depend on data."""
         sizes, resident = bind(self.program.graph, call.arguments), device.resident(call.home)
-        on_host = (k for k in self._reread if call.sources[k].gpu is None and not call.arguments[k].by_value)
-        uploaded = [] if resident.gpu is None else list(on_host)
+        on_host = (k for k in self._reread if call.sources[k].is_host and not call.arguments[k].by_value)
+        uploaded = [] if resident.is_host else list(on_host)
         homes = [resident if k in call.kept else call.home for k in range(len(self._copies))]
         like = replace(call, home=resident, owner=self.segments, kept=frozenset())
 
@@ -69,6 +70,7 @@ class Flow:
                 taken.add(id(result))
                 if home_of(results[position]) != home:
                     results[position] = home.receive(to_host(results[position]))
+            call.fallbacks.warn()
             return results
 
         return run
@@ -85,7 +87,7 @@ class _Execution:
     """One call."""
 
     flow: Flow
-    device: Device
+    device: Executor
     like: Call  # What its segments' calls have in common.
     sizes: dict[Symbol, int]
 
@@ -107,9 +109,11 @@ class _Execution:
                 case ReadBack():
                     self._read_back(step.nodes, to_host(arrays[step.packed]).ravel().tolist())
                 case Compute():
-                    self._keep(step.nodes[-1], [self._compute(step, arrays)], arrays)
+                    self._keep(step.nodes[-1], self._compute(step, arrays), arrays)
                 case Hold():
                     self._keep(step.node, [self._hold(step.node, *map(arrays.get, step.node.inputs))], arrays)
+                case Exchange():
+                    self._keep(step.node, [self._exchange(step, arrays)], arrays)
                 case Join():
                     self._keep(step.node, [self._join(step, arrays[step.node.inputs[0]])], arrays)
                 case Branch():
@@ -138,17 +142,16 @@ class _Execution:
                         raise InputError(f"{node.source}: a size must not be negative, got {number}")
                     self.sizes[symbol] = number
 
-    def _compute(self, step: Compute, arrays: _Arrays) -> Any:
+    def _compute(self, step: Compute, arrays: _Arrays) -> list[Any]:
         hosted = {value: to_host(arrays[value]) for value in step.reads}
         for node in step.nodes:
             attributes = map_dims(node.attributes, lambda dim: dims.evaluate(dim, self.sizes))
             try:
-                hosted[node.output] = op_named(node.op).evaluate(
-                    *(hosted[x] for x in node.inputs), **attributes
-                )
+                results = op_named(node.op).results(*(hosted[x] for x in node.inputs), **attributes)
             except InputError as error:
                 raise InputError(f"{node.source}: {error}") from None
-        return hosted[node.output].copy()
+            hosted.update(zip(node.outputs, results, strict=True))
+        return [result.copy() for result in results]
 
     def _hold(self, node: Node, *operands: Any) -> Any:
         if node.op == "draw_key":
@@ -159,6 +162,14 @@ class _Execution:
         if node.op == "list_at":
             return items[position]
         return (*items[:position], *new, *items[position + (node.op == "list_erase") :])
+
+    def _exchange(self, step: Exchange, arrays: _Arrays) -> Any:
+        from .distributed.exchanging import exchange
+
+        operands = [arrays[x] for x in step.node.inputs]
+        if operands and not home_of(operands[0]).is_host and not describe(operands[0]).is_dense:
+            operands = self.segment(step.copy, operands)
+        return exchange(step.node, operands, self.sizes, self.device, self.like.home)
 
     def _join(self, step: Join, parts: Sequence[Any]) -> Any:
         node = step.node

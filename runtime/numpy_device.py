@@ -1,64 +1,51 @@
-"""The CPU device: each core op runs by its NumPy evaluation, with no fusion and no compiler."""
+"""The CPU as a device. Its memory is the host's, and it has done its work when a method returns."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+import ctypes
+from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-
-from ..shapes import dims
-from ..shapes.binding import bind
-from ..shapes.dtypes import Array
-from ..shapes.errors import InputError
-from ..shapes.graph import Graph, Node, Value
-from ..shapes.registry import map_dims, op_named
-from .arrays import NUMPY, Home, to_host
-from .device import Call, Runner
+from ..shapes.registry import op_named
+from . import host_memory
+from .host_memory import array_at
+from .interface import Device, MemoryStats, SelfExecuting
+from .ledger import Ledger
+from .numpy_executor import NumpyExecutor
+from .operation import Kernel, Operation
 
 
-class NumpyDevice:
-    limits = None
+class NumpyDevice(SelfExecuting):
+    def __init__(self, index: int) -> None:
+        super().__init__(index)
+        self._ledger = Ledger()
 
-    def resident(self, home: Home) -> Home:
-        return Home(NUMPY, None)
+    def executor(self) -> NumpyExecutor:
+        return NumpyExecutor()
 
-    def prepare(self, call: Call) -> Runner:
-        sizes = bind(call.program.graph, call.arguments)
-        graph = call.program.pruned
-        return partial(_run, graph, _steps(graph, sizes), call.home)
+    def allocate(self, nbytes: int, stream: Any) -> int:
+        return self._ledger.add(host_memory.allocate(nbytes), nbytes)
 
+    def free(self, address: int, stream: Any) -> None:
+        self._ledger.remove(address)
+        host_memory.free(address)
 
-class _Step(NamedTuple):
-    node: Node
-    evaluate: Callable[..., Array]
-    dying: list[Value]  # What no later step reads.
+    def memory_stats(self) -> MemoryStats:
+        return self._ledger.stats()
 
+    def copy_within(self, target: int, source: int, nbytes: int, stream: Any) -> None:
+        ctypes.memmove(target, source, nbytes)
 
-def _steps(graph: Graph, sizes: Mapping[Any, int]) -> list[_Step]:
-    steps, needed = [], set(graph.outputs)
-    for node in reversed(graph.nodes):
-        attributes = map_dims(node.attributes, lambda dim: dims.evaluate(dim, sizes))
-        dying = {*node.inputs, *node.outputs} - needed
-        needed |= dying
-        steps.append(_Step(node, partial(op_named(node.op).evaluate, **attributes), list(dying)))
-    return steps[::-1]
+    copy_to_device = copy_to_host = copy_within
 
+    def copy_from_peer(self, target: int, peer: Device, source: int, nbytes: int, stream: Any) -> None:
+        self.copy_within(target, source, nbytes, stream)
 
-def _run(graph: Graph, steps: Sequence[_Step], home: Home, arguments: Sequence[Any]) -> list[Any]:
-    arrays = dict(zip(graph.inputs, map(to_host, arguments), strict=True))
-    for node, evaluate, dying in steps:
-        try:
-            arrays[node.output] = evaluate(*(arrays[value] for value in node.inputs))
-        except InputError as error:
-            raise InputError(f"{node.source}: {error}") from None
-        for value in dying:
-            del arrays[value]
-    outputs = zip(graph.outputs, graph.output_orders, strict=True)
-    return [home.receive(_fresh(arrays[value], order)) for value, order in outputs]
+    def kernel(self, operation: Operation) -> Kernel | None:
+        op, result = op_named(operation.name), operation.output
 
+        def evaluate(output: int, inputs: Sequence[int], stream: Any) -> None:
+            operands = (
+                array_at(at, x.dtype, x.shape) for at, x in zip(inputs, operation.inputs, strict=True)
+            )
+            array_at(output, result.dtype, result.shape)[...] = op.evaluate(*operands, **operation.attributes)
 
-def _fresh(array: Array, order: tuple[int, ...] | None) -> Array:
-    """A dense copy with its axes in `order`: `array` may be a view of an input, or of another result."""
-    if order is None:
-        return array.copy()
-    return array.transpose(order).copy().transpose(np.argsort(order).tolist())
+        return evaluate if op.evaluates else None

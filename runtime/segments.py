@@ -8,7 +8,7 @@ from typing import Any
 from ..lowering.flow.program import Segment
 from ..shapes.graph import Graph
 from .arrays import describe, home_of, signature
-from .device import Call, Device, Program, Runner
+from .device import Call, Executor, Program, Runner
 from .recent import Recent, capacity_for
 
 
@@ -19,7 +19,7 @@ class Segments:
         self._entries: dict[Graph, tuple[Program, Recent[Hashable, Runner]]] = {}
         self._lock = threading.Lock()
 
-    def run(self, segment: Segment, arrays: Sequence[Any], device: Device, like: Call) -> list[Any]:
+    def run(self, segment: Segment, arrays: Sequence[Any], device: Executor, like: Call) -> list[Any]:
         """`like` says all about the call but the program and its arguments."""
         program, runners = self._entries.get(segment.graph) or self._entry(segment.graph)
         key = like.home, signature(arrays)

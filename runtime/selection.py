@@ -1,68 +1,100 @@
 """Which device runs a call."""
 
-import re
 import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ..lowering.limits import H100, DeviceLimits
 from ..shapes.errors import DeviceError
-from .arrays import Home
+from .arrays import NUMPY, Home
 from .cuda import open_gpu
-from .device import Device
-from .numpy_device import NumpyDevice
+from .device import DeviceLike, Executor
+from .fallbacks import CpuFallbackWarning as CpuFallbackWarning
+from .registry import BUILT_IN, Family, UnavailableError, family, parse
 
-
-class CpuFallbackWarning(UserWarning):
-    """No device was named and no GPU is usable, so the program runs on the CPU."""
+if TYPE_CHECKING:
+    from .plugins.executor import PluginExecutor
 
 
 class DeviceChoice:
-    """What the user asked for: "cpu", "cuda", "cuda:N", a device, or None for the best there is."""
+    """What the user asked for: "name", "name:N", an executor, or None for the best there is.
 
-    def __init__(self, request: str | Device | None) -> None:
-        self._fixed: Device | None = None
-        self._may_fall_back = request is None
-        self._fallback: Device | None = None
-        if not isinstance(request, str):
+    Without an index, a call runs where its arguments are. A plug-in's device starts when it is first needed.
+    """
+
+    def __init__(self, request: DeviceLike) -> None:
+        self._fixed: Executor | None = None
+        self._family: Family | None = None
+        self._index: int | None = None
+        self._has_warned = False
+        if request is None:
+            return
+        if hasattr(request, "prepare") and not isinstance(request, str):
             self._fixed = request
-        elif request == "cpu":
-            self._fixed = NumpyDevice()
-        elif match := re.fullmatch(r"cuda:([0-9]{1,9})", request):
-            self._fixed = open_gpu(int(match[1]))
-        elif request == "cuda":
-            open_gpu(0)  # Fail now, although each call's arrays will choose among the GPUs.
-        else:
-            raise DeviceError(f"unknown device {request!r}; use 'cpu', 'cuda' or 'cuda:N'")
+            return
+        self._family, self._index = parse(request)
+        if self._family.name == "cpu":
+            self._fixed = self._family.started(self._index or 0).executor
+        elif self._family.name == "cuda":
+            gpu = open_gpu(self._index or 0)  # Fail now, even if each call's arrays will choose the GPU.
+            self._fixed = None if self._index is None else gpu
 
-    def device_for(self, home: Home) -> Device:
+    def device_for(self, home: Home, sources: Sequence[Home] = (), local_rank: int = 0) -> Executor:
+        """Where nothing else says which, the processes of a mesh on one machine take its devices in turn."""
         if self._fixed is not None:
             return self._fixed
+        chosen, index = self._place(home, sources)
         try:
-            return open_gpu(home.gpu or 0)
+            index = (local_rank and local_rank % max(chosen.loaded()[1], 1)) if index is None else index
+            return open_gpu(index) if chosen.name == "cuda" else chosen.started(index).executor
         except DeviceError as error:
-            if not self._may_fall_back:
+            if self._family is not None and not isinstance(error, UnavailableError):
                 raise
-            if self._fallback is None:
-                self._fallback = NumpyDevice()
+            if not self._has_warned:
+                self._has_warned = True
                 # From this one line, so that Python's default filter shows it once for all functions.
                 message = f"{error}. Running on the CPU; pass device='cpu' to silence this warning."
                 warnings.warn(message, CpuFallbackWarning, stacklevel=1)
-            return self._fallback
+            return family("cpu").started(0).executor
+
+    def plugin(self) -> "PluginExecutor | None":
+        """The executor of calls on host arrays, if it is a plug-in's."""
+        if self._fixed is None and not self._names_a_plugin():
+            return None
+        from .plugins.executor import PluginExecutor
+
+        executor = self.device_for(Home(NUMPY, None))
+        return executor if isinstance(executor, PluginExecutor) else None
 
     def needs_kernels(self) -> bool:
         """Whether calls will go to a GPU."""
         if self._fixed is not None:
             return self._fixed.limits is not None
-        try:
-            open_gpu(0)
-        except DeviceError:
-            return False
-        return True
+        return not self._names_a_plugin() and _first_gpu() is not None
 
     def limits(self) -> DeviceLimits:
         """Those of the chosen GPU, or else of the first, or else of an H100."""
         if self._fixed is not None and self._fixed.limits is not None:
             return self._fixed.limits
-        try:
-            return open_gpu(0).limits
-        except DeviceError:
-            return H100
+        return _first_gpu() or H100
+
+    def _names_a_plugin(self) -> bool:
+        return self._family is not None and self._family.name not in BUILT_IN
+
+    def _place(self, home: Home, sources: Sequence[Home]) -> tuple[Family, int | None]:
+        if self._family is not None and self._index is not None:
+            return self._family, self._index
+        if home.gpu is not None and not self._names_a_plugin():
+            return family("cuda"), home.gpu
+        for pool in (source.pool for source in sources if source.pool):
+            name, _, index = pool.label.partition(":")
+            if self._family is None or self._family.name == name:
+                return self._family or family(name), int(index)
+        return self._family or family("cuda"), None
+
+
+def _first_gpu() -> DeviceLimits | None:
+    try:
+        return open_gpu(0).limits
+    except DeviceError:
+        return None

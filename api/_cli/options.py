@@ -3,11 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from dimfuse._plugins import load_plugin
+from dimfuse.shapes.errors import DeviceError
 
 if TYPE_CHECKING:
     from dimfuse._model.model import Model
@@ -30,18 +32,18 @@ def _one_of(flag: str, choices: Sequence[str], help: str, *, shown: int | None =
     return typer.Option(flag, metavar="|".join(choices[:shown]), help=help, callback=checked)
 
 
-def _checked_device(name: str | None) -> str | None:
-    if name is None or re.fullmatch(r"cpu|cuda(:[0-9]+)?", name):
-        return name
-    others = sorted(entry_points(group="dimfuse.devices").names)
-    if re.sub(r":[0-9]+$", "", name) not in others:
-        raise typer.BadParameter(f"expected {', '.join(['cpu', *others])}, cuda or cuda:N, got {name!r}")
+def checked_device(name: str | None) -> str | None:
+    if name is not None:
+        from dimfuse.runtime.registry import parse
+
+        try:
+            parse(name)
+        except DeviceError as error:
+            raise typer.BadParameter(str(error)) from None
     return name
 
 
 def _loaded(plugins: list[str] | None) -> list[str] | None:
-    from dimfuse._plugins import load_plugin
-
     for plugin in plugins or []:
         load_plugin(plugin)
     return plugins
@@ -68,7 +70,7 @@ DeviceName = Annotated[
         "--device",
         metavar="NAME[:N]",
         help="cpu, cuda, or a plug-in's device. By default, a GPU if there is one.",
-        callback=_checked_device,
+        callback=checked_device,
     ),
 ]
 
@@ -97,17 +99,16 @@ class ModelToCompile(ModelToRead):
     quantize: Annotated[
         str | None, _one_of("--quantize", ("int8", "int4"), "Quantise the weights of matrix products.")
     ] = None
-    pass_names: Annotated[
-        list[str] | None, repeated("--pass", "NAME", "Apply the pass that a plug-in has under this name.")
-    ] = None
 
     def passes(self) -> list[Any]:
-        """Rewrites come first, since their patterns are written for the model as it is."""
+        """The plug-ins' come first, since their patterns are written for the model as it is."""
         import dimfuse
-        from dimfuse._plugins import passes_named
 
-        passes = [found for name in self.pass_names or [] for found in passes_named(name)]
-        return [*passes, getattr(dimfuse.quantize, self.quantize)()] if self.quantize else passes
+        listed = [getattr(load_plugin(name), "passes", None) for name in dict.fromkeys(self.plugins or [])]
+        return [
+            *filter(None, listed),
+            *([getattr(dimfuse.quantize, self.quantize)()] if self.quantize else []),
+        ]
 
     def compile(self, device: str | None = None, **options: Any) -> "Model":
         from dimfuse._model.model import compile

@@ -8,7 +8,7 @@ from dimfuse._jit.function import Function, derived, is_input
 from dimfuse._jit.nesting import LEAF, leaves_in
 from dimfuse._jit.pullback import Backward, Primals
 from dimfuse._jit.tape import Tape, has_gradient
-from dimfuse.runtime.device import Device
+from dimfuse.runtime.device import DeviceLike
 from dimfuse.shapes.builder import GraphBuilder
 from dimfuse.shapes.dtypes import FLOATS
 from dimfuse.shapes.errors import TraceError
@@ -117,7 +117,7 @@ def _places(name: str, numbers: Sequence[int], count: int) -> list[int]:
     return places
 
 
-def _forward(function: Callable[..., Any], has_aux: bool, device: str | Device | None) -> Function:
+def _forward(function: Callable[..., Any], has_aux: bool, device: DeviceLike) -> Function:
     @functools.wraps(function, updated=())
     def forward(*primals: Any) -> Any:
         builder, tape = _builder(), _tape("vjp", function, primals, has_aux)

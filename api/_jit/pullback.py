@@ -10,7 +10,7 @@ from dimfuse._jit.function import is_input
 from dimfuse._jit.nesting import flatten
 from dimfuse._jit.tape import Tape
 from dimfuse.lowering.gradients import is_differentiable, split
-from dimfuse.runtime.device import Device
+from dimfuse.runtime.device import DeviceLike
 from dimfuse.runtime.dispatch import Dispatcher
 from dimfuse.shapes import dims
 from dimfuse.shapes.builder import GraphBuilder
@@ -57,7 +57,7 @@ def _version(x: Any) -> int | None:
 class Backward:
     """Made while the forward pass is traced. That must return `residuals` too."""
 
-    def __init__(self, builder: GraphBuilder, tape: Tape, device: str | Device | None) -> None:
+    def __init__(self, builder: GraphBuilder, tape: Tape, device: DeviceLike) -> None:
         forward, scope = builder.finish([]), builder.supposing(dims.TRUE)
         scope.context.example = None  # It has no sizes for the cotangents.
         with builder.inside(scope) as ctx:

@@ -1,44 +1,40 @@
-"""The CUDA device. Only `open_gpu` loads PyCUDA and cuda-bindings, so the rest of dimfuse works without."""
+"""The CUDA device. Only its first use loads PyCUDA and cuda-bindings, so the rest works without."""
 
-import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from ...shapes.errors import DeviceError
+from ..registry import UnavailableError, family
 
 if TYPE_CHECKING:
     from .device import CudaDevice
-
-_OPENING = threading.Lock()
-_GPUS: dict[int, "CudaDevice | str"] = {}  # Each that was asked for, or why it is unusable.
+    from .executor import CudaExecutor
 
 
-def open_gpu(index: int = 0) -> "CudaDevice":
-    """The process's one device object for a GPU. Raises `DeviceError`, with the reason, if it is unusable."""
-    with _OPENING:
-        device = _GPUS.get(index) or _GPUS.setdefault(index, _open(index))
-    if isinstance(device, str):
-        raise DeviceError(f"No usable GPU: {device}")
-    return device
+def device_class() -> type["CudaDevice"]:
+    """What the registry loads for "cuda"."""
+    try:
+        from . import opening  # noqa: F401  (It needs PyCUDA, which is the likeliest to be missing.)
+        from .device import CudaDevice
+    except ModuleNotFoundError as error:
+        package = str(error.name).partition(".")[0]
+        raise DeviceError(f"{package} is not installed (pip install 'dimfuse[cuda]')") from error
+    except ImportError as error:
+        raise DeviceError(f"the CUDA driver cannot be loaded ({error})") from error
+    return CudaDevice
+
+
+def open_gpu(index: int = 0) -> "CudaExecutor":
+    """The process's one executor for a GPU. Raises `DeviceError`, with the reason, if it is unusable."""
+    try:
+        return cast("CudaExecutor", family("cuda").started(index).executor)
+    except UnavailableError as error:
+        raise DeviceError(f"No usable GPU: {error.reason}") from None
 
 
 def synchronize() -> None:
     """Wait for every GPU that dimfuse has used. Raises `InputError` if a kernel met an index out of range."""
-    for device in list(_GPUS.values()):
-        if not isinstance(device, str):
-            device.synchronize()
-
-
-def _open(index: int) -> "CudaDevice | str":
-    try:
-        from .opening import open_device
-
-        return open_device(index)
-    except ModuleNotFoundError as error:
-        return f"{str(error.name).partition('.')[0]} is not installed (pip install 'dimfuse[cuda]')"
-    except ImportError as error:
-        return f"the CUDA driver cannot be loaded ({error})"
-    except DeviceError as error:
-        return str(error)
+    for index in family("cuda").running():
+        open_gpu(index).synchronize()
 
 
 def gpu_holding(address: int) -> int | None:

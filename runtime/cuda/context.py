@@ -9,6 +9,7 @@ from typing import Any
 from cuda.bindings import driver
 
 from ...shapes.errors import DeviceError
+from ..pool import OutOfMemoryError
 
 DEFAULT_STREAM = 0
 THREAD_STREAM = 2
@@ -18,14 +19,13 @@ NON_BLOCKING = int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
 RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 
-class OutOfMemoryError(DeviceError):
-    def __str__(self) -> str:
-        return f"the GPU is out of memory: {self.args[0]}"
+def out_of_memory(what: object) -> OutOfMemoryError:
+    return OutOfMemoryError(f"the GPU is out of memory: {what}")
 
 
 def failure(status: Any, action: str) -> DeviceError:
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        return OutOfMemoryError(f"cannot {action}")
+        return out_of_memory(f"cannot {action}")
     return DeviceError(f"cannot {action}: {status.name}")
 
 
@@ -44,15 +44,6 @@ def allocation_site(address: int) -> tuple[int, int]:
         for name in (names.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, names.CU_POINTER_ATTRIBUTE_CONTEXT)
     )
     return index, context
-
-
-def new_stream() -> int:
-    """One that never waits for the default stream. It lasts as long as the current context."""
-    return int(checked(driver.cuStreamCreate(NON_BLOCKING), "create a stream"))
-
-
-def wait(stream: int) -> None:
-    checked(driver.cuStreamSynchronize(stream), "finish the GPU's work")
 
 
 class Context:
@@ -93,10 +84,11 @@ class Context:
 
     def free_with(self, owner: object, free: Callable[..., object], *arguments: Any) -> None:
         """Call the driver's `free(*arguments)` once `owner` is gone."""
-        weakref.finalize(owner, self._free, free, arguments).atexit = False
+        weakref.finalize(owner, self.free, free, *arguments).atexit = False
 
-    def _free(self, free: Callable[..., object], arguments: tuple[Any, ...]) -> None:
-        with self:  # Garbage may be collected during the user's capture, which a strict mode would spoil.
+    def free(self, free: Callable[..., object], *arguments: Any) -> None:
+        """Garbage may be collected during the user's capture, which a strict mode would spoil."""
+        with self:
             _, mode = driver.cuThreadExchangeStreamCaptureMode(RELAXED)
             free(*arguments)
             driver.cuThreadExchangeStreamCaptureMode(mode)

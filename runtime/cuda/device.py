@@ -1,165 +1,192 @@
-"""One GPU, as a device."""
+"""One GPU's primitives, through the CUDA driver. Streams are the driver's handles, as integers."""
 
-import atexit
 import contextlib
-import threading
-import warnings
-import weakref
-from collections.abc import Iterable, Mapping, Sequence
+import mmap
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from ...codegen.plan import KernelSource, KernelStep, Plan, Step
+import numpy as np
+from cuda.bindings import driver
+
 from ...lowering.limits import DeviceLimits
-from ...shapes.errors import DeviceError, InputError
-from ...shapes.signature import Argument
-from ..addresses import fault_slots, output_slots
-from ..arrays import RESIDENT, Home, common_home, describe, home_of
-from ..device import Call, Runner
-from ..parameters import pack_value
-from ..streams import Stream
-from .blas import Blas, Product
-from .constants import Constants
-from .context import DEFAULT_STREAM, THREAD_STREAM, Context, OutOfMemoryError, new_stream
-from .executor import HostRunner
-from .faults import Faults, earlier
-from .graphs import Action, GraphCache, graphs_are_on
-from .kernels import Kernels
-from .libraries import Library, library_for, own_library
-from .memory import Pool
-from .pinned import PinnedBuffers
-from .replay import is_launch_bound
-from .runner import PlanRunner, Reader, Steps, Uploading
-from .staging import DeviceToHost, HostToDevice, layout_on_gpu
+from ...shapes.dtypes import Array
+from ...shapes.errors import DeviceError
+from ...shapes.signature import ALIGNMENT
+from ..interface import Device, MemoryStats, SelfExecuting
+from ..ledger import Ledger
+from ..operation import Kernel, Operation
+from .context import NON_BLOCKING, Context, checked, out_of_memory
+from .executor import CudaExecutor
+from .single_ops import SingleOps
+
+_WITHOUT_TIMING = int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+_FILLS = {1: "cuMemsetD8Async", 2: "cuMemsetD16Async", 4: "cuMemsetD32Async"}
 
 
-class _Signature(NamedTuple):
-    arguments: Sequence[Argument]
-    sources: Sequence[Home]
-    home: Home
-    kept: frozenset[int]
+class CudaDevice(SelfExecuting):
+    @classmethod
+    def count(cls) -> int:
+        from .opening import count_gpus
 
-    def hosted(self) -> dict[int, Argument]:
-        """The arrays that must be uploaded, by position."""
-        pairs = enumerate(zip(self.arguments, self.sources, strict=True))
-        return {
-            k: argument for k, (argument, source) in pairs if source.gpu is None and not argument.by_value
-        }
+        return count_gpus()
 
+    def __init__(self, index: int) -> None:
+        super().__init__(index)
+        self.context, self.limits = self._open()
+        self._ledger = Ledger()
+        self._pinned: dict[int, Array] = {}
 
-class CudaDevice:
-    """Get one from `open_gpu`, so that a process has one pool, and loads each kernel once."""
+    def _open(self) -> tuple[Context, DeviceLimits]:
+        from .opening import open_context
 
-    def __init__(self, context: Context, limits: DeviceLimits) -> None:
-        self.context, self.index, self.limits = context, context.index, limits
-        self._late_faults = Faults(context)  # Of calls that return before their kernels have run.
-        self.graphs = GraphCache(context)
-        self.pool = Pool(context, self._late_faults, shed=self.graphs.clear)
-        self.pinned = PinnedBuffers(context)
-        self._kernels = Kernels(context, limits)
-        self._constants: weakref.WeakKeyDictionary[object, Constants] = weakref.WeakKeyDictionary()
-        self._lock = threading.Lock()
-        atexit.register(self._warn_of_late_fault)
+        return open_context(self.index)
 
-    def resident(self, home: Home) -> Home:
-        return Home(RESIDENT, self.index) if home.gpu is None else home
+    def executor(self) -> CudaExecutor:
+        return self._executor
 
-    def prepare(self, call: Call) -> Runner:
-        signature = _Signature(call.arguments, call.sources, call.home, call.kept)
-        hosted = signature.hosted()
-        arguments = [layout_on_gpu(arg) if k in hosted else arg for k, arg in enumerate(call.arguments)]
-        plan = call.program.planner.plan(arguments, self.limits)
-        self._kernels.load(_sources(plan), call.cache_dir)
-        with self._lock:
-            constants = self._constants.setdefault(call.owner, Constants(self.pool))
-        return self._runner(plan, signature, constants)
+    def close(self) -> None:
+        """The primary context stays, since other libraries share it. The pool ends with its last block."""
+        if (pool := vars(self).pop("_pool", None)) is not None:
+            with contextlib.suppress(DeviceError):  # At exit, another library may have ended the context.
+                self.context.free(driver.cuMemPoolDestroy, pool)
 
-    def bind(
-        self, plan: Plan, arrays: Sequence[Any], *, home: Home | None = None, kept: Iterable[int] = ()
-    ) -> Runner:
-        """A runner for any plan, which takes arguments of the same kinds and layouts as `arrays`."""
-        arguments, sources = [*map(describe, arrays)], [*map(home_of, arrays)]
-        signature = _Signature(arguments, sources, home or common_home(arrays), frozenset(kept))
-        self.load(_sources(plan))
-        return self._runner(plan, signature, Constants(self.pool))
-
-    def load(self, sources: Iterable[KernelSource]) -> None:
-        """Compile kernels side by side, and load them, ahead of their first use."""
-        self._kernels.load(sources)
-
-    def warm_up(self, cubins: Mapping[KernelSource, bytes], rehearsals: Iterable[Plan]) -> None:
-        """Load kernels ahead of their first use, and run plans that have neither inputs nor outputs."""
-        self._kernels.add(cubins)
-        for plan in rehearsals:
-            with contextlib.suppress(OutOfMemoryError):
-                self.bind(plan, [])([])
-        self.pool.release()
-
-    def synchronize(self) -> None:
-        """Wait for all the GPU's work, and raise the faults of every thread's earlier calls."""
-        self.context.synchronize()
-        if fault := self._late_faults.take_all():
-            raise earlier(fault)
-
-    def _warn_of_late_fault(self) -> None:
-        """The last call of a program has no later one to report its fault."""
-        with contextlib.suppress(DeviceError):
-            if fault := self._late_faults.take_all():
-                warnings.warn(str(earlier(fault)), RuntimeWarning, stacklevel=1)
-
-    def _runner(self, plan: Plan, signature: _Signature, constants: Constants) -> Runner:
-        for gpu in {place.gpu for place in (signature.home, *signature.sources)} - {None, self.index}:
-            raise InputError(f"the arguments are on cuda:{gpu}, but the device is cuda:{self.index}")
-        if signature.home.gpu is None:
-            return self._host_runner(plan, signature, constants)
-        library, hosted = library_for(signature.home, self.pool), signature.hosted()
-        steps = self._steps(plan, signature, library, constants)
-        run = PlanRunner(plan, steps, self.context, self._late_faults)
-        return Uploading(run, HostToDevice(hosted, self.pinned), self.context, library) if hosted else run
-
-    def _host_runner(self, plan: Plan, signature: _Signature, constants: Constants) -> HostRunner:
-        hosted, kept = signature.hosted(), signature.kept
-        outputs, faults = output_slots(plan), fault_slots(plan)
-        # Device arrays belong to the default stream. Without them, threads need not wait for each other.
-        shares_arrays = kept or any(source.gpu is not None for source in signature.sources)
-        stream = DEFAULT_STREAM if shares_arrays else THREAD_STREAM
-        library = own_library(self.pool, stream)
-        return HostRunner(
-            steps=self._steps(plan, signature, library, constants),
-            upload=HostToDevice(hosted, self.pinned, flags=len(faults)),
-            download=DeviceToHost(faults, [x for k, x in enumerate(outputs) if k not in kept], self.pinned),
-            kept={position: library.maker(outputs[position]) for position in sorted(kept)},
-            home=signature.home,
-            streams={Stream.COMPUTE: stream, **self._copy_streams},
-            pool=self.pool,
-            late_faults=self._late_faults,
-        )
-
-    def _steps(self, plan: Plan, signature: _Signature, library: Library, constants: Constants) -> Steps:
-        readers: list[Reader] = [
-            pack_value if argument.by_value else int if source.gpu is None else library.address
-            for argument, source in zip(signature.arguments, signature.sources, strict=True)
-        ]
-        replays = graphs_are_on() and is_launch_bound(plan, signature.arguments, self.limits.cache_bytes)
-        actions = [self._action(step, plan) for step in plan.steps]
-        graphs = self.graphs if replays else None
-        return Steps(plan, actions, readers, library=library, constants=constants, graphs=graphs)
-
-    def _action(self, step: Step, plan: Plan) -> Action:
-        if isinstance(step, KernelStep):
-            return self._kernels.launch(step)
-        assert plan.workspace is not None, "a plan with a product has a workspace"
-        return Product(step, self._blas, plan.workspace)
-
-    @cached_property
-    def _blas(self) -> Blas:
-        return Blas(self.context)
-
-    @cached_property
-    def _copy_streams(self) -> dict[Stream, int]:
+    def allocate(self, nbytes: int, stream: int | None) -> int:
+        """From the driver's ordered pool. With no stream it lies outside, and `free` waits for the GPU."""
+        action = f"allocate {nbytes} bytes"
+        if nbytes > self.capacity:
+            raise out_of_memory(f"cannot {action}")
+        nbytes += -nbytes % ALIGNMENT  # Kernels load the whole vector that holds the last element.
         with self.context:
-            return {Stream.UPLOADS: new_stream(), Stream.DOWNLOADS: new_stream()}
+            if stream is None:
+                reply = driver.cuMemAlloc(nbytes)
+            else:
+                reply = driver.cuMemAllocFromPoolAsync(nbytes, self._pool, stream)
+        return self._ledger.add(int(checked(reply, action)), nbytes)
 
+    def free(self, address: int, stream: int | None) -> None:
+        self._ledger.remove(address)
+        if stream is None:
+            self.context.free(driver.cuMemFree, address)
+        else:
+            self.context.free(driver.cuMemFreeAsync, address, stream)
 
-def _sources(plan: Plan) -> list[KernelSource]:
-    return [step.source for step in plan.steps if isinstance(step, KernelStep)]
+    def memory_stats(self) -> MemoryStats:
+        return self._ledger.stats(self.capacity)
+
+    def trim(self) -> None:
+        """Give the driver the idle part of the pool."""
+        self.context.synchronize()
+        with self.context:
+            checked(driver.cuMemPoolTrimTo(self._pool, 0), "release memory")
+
+    def allocate_pinned(self, nbytes: int) -> int:
+        """Ordinary memory, pinned afterwards: NumPy asks for huge pages, and a fork can inherit it."""
+        nbytes += -nbytes % mmap.PAGESIZE
+        memory = np.empty(nbytes + mmap.PAGESIZE, np.uint8)
+        address: int = memory.ctypes.data + -memory.ctypes.data % mmap.PAGESIZE
+        with self.context:
+            (status,) = driver.cuMemHostRegister(address, nbytes, 0)
+        if status:
+            raise MemoryError(f"cannot pin {nbytes} bytes: {status.name}")
+        self._pinned[address] = memory
+        return address
+
+    def free_pinned(self, address: int) -> None:
+        self.context.free(driver.cuMemHostUnregister, address)
+        del self._pinned[address]
+
+    def copy_to_device(self, target: int, source: int, nbytes: int, stream: int) -> None:
+        with self.context:
+            checked(driver.cuMemcpyHtoDAsync(target, source, nbytes, stream), "copy an array to the GPU")
+
+    def copy_to_host(self, target: int, source: int, nbytes: int, stream: int) -> None:
+        with self.context:
+            checked(driver.cuMemcpyDtoHAsync(target, source, nbytes, stream), "copy an array to the host")
+
+    def copy_within(self, target: int, source: int, nbytes: int, stream: int) -> None:
+        with self.context:
+            checked(driver.cuMemcpyDtoDAsync(target, source, nbytes, stream), "copy an array on the GPU")
+
+    def copy_from_peer(self, target: int, peer: Device, source: int, nbytes: int, stream: int) -> None:
+        self.copy_within(target, source, nbytes, stream)  # All GPUs share one space of addresses.
+
+    def fill(self, target: int, pattern: bytes, count: int, stream: int) -> None:
+        fill = getattr(driver, _FILLS[len(pattern)])
+        with self.context:
+            checked(fill(target, int.from_bytes(pattern, "little"), count, stream), "fill an array")
+
+    def create_stream(self) -> int:
+        """One that never waits for the default stream."""
+        with self.context:
+            return int(checked(driver.cuStreamCreate(NON_BLOCKING), "create a stream"))
+
+    def destroy_stream(self, stream: int) -> None:
+        self.context.free(driver.cuStreamDestroy, stream)
+
+    def synchronize_stream(self, stream: int) -> None:
+        with self.context:
+            checked(driver.cuStreamSynchronize(stream), "finish the GPU's work")
+
+    def create_event(self) -> Any:
+        with self.context:
+            return checked(driver.cuEventCreate(_WITHOUT_TIMING), "create an event")
+
+    def destroy_event(self, event: Any) -> None:
+        self.context.free(driver.cuEventDestroy, event)
+
+    def record_event(self, event: Any, stream: int) -> None:
+        with self.context:
+            checked(driver.cuEventRecord(event, stream), "record an event")
+
+    def wait_event(self, stream: int, event: Any) -> None:
+        with self.context:
+            checked(driver.cuStreamWaitEvent(stream, event, 0), "wait for an event")
+
+    def query_event(self, event: Any) -> bool:
+        with self.context:
+            reply = driver.cuEventQuery(event)
+        if reply[0] == driver.CUresult.CUDA_ERROR_NOT_READY:
+            return False
+        checked(reply, "query an event")
+        return True
+
+    def synchronize_event(self, event: Any) -> None:
+        with self.context:
+            checked(driver.cuEventSynchronize(event), "finish the GPU's work")
+
+    def random(self, target: int, count: int, seed: int, offset: int, stream: int) -> None:
+        self._single_ops.generator(count)(target, (seed, offset), stream)
+
+    def kernel(self, operation: Operation) -> Kernel | None:
+        return self._single_ops.kernel(operation)
+
+    @cached_property
+    def capacity(self) -> int:
+        with self.context:
+            return int(checked(driver.cuDeviceTotalMem(self.index), "measure the GPU's memory"))
+
+    @property
+    def most_idle(self) -> int:
+        """How much memory is kept for later calls."""
+        return self.capacity // 4
+
+    @cached_property
+    def _pool(self) -> Any:
+        """Its blocks have their exact size, and neighbours merge when freed."""
+        properties = driver.CUmemPoolProps()
+        properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = self.index
+        action = "create a memory pool"
+        pool = checked(driver.cuMemPoolCreate(properties), action)
+        name = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        checked(driver.cuMemPoolSetAttribute(pool, name, driver.cuuint64_t(self.most_idle)), action)
+        return pool
+
+    @cached_property
+    def _executor(self) -> CudaExecutor:
+        return CudaExecutor(self)
+
+    @cached_property
+    def _single_ops(self) -> SingleOps:
+        return SingleOps(self._executor)

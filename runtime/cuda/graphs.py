@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 from cuda.bindings import driver
 
 from ...shapes.errors import DeviceError
+from ..interface import Device
 from ..recurrence import Watch
-from .context import NON_BLOCKING, RELAXED, Context, checked, failure, new_stream
-from .memory import Allocation
+from .context import NON_BLOCKING, RELAXED, Context, checked, failure
+from .memory import GpuPool
 
 Action: TypeAlias = Callable[[Sequence[int], int], None]
 """A prepared step. It takes the address of each slot, and a stream. Any number of threads may call it."""
@@ -77,12 +78,12 @@ def _continue_after(nodes: list[Any], stream: int) -> None:
     checked(update(stream, nodes, None, len(nodes), replace), "record a graph")
 
 
-class Arena(Allocation):
+class Arena:
     """Scratch for the replays of one stream. They run in turn if each is queued whole, holding `lock`."""
 
-    def __init__(self, context: Context, nbytes: int, stream_id: int) -> None:
-        super().__init__(context, nbytes)
-        self.stream_id = stream_id
+    def __init__(self, pool: GpuPool, nbytes: int, stream_id: int) -> None:
+        self._block = pool.outside(nbytes)
+        self.address, self.nbytes, self.stream_id = self._block.address, nbytes, stream_id
         self.lock = threading.Lock()
 
 
@@ -109,8 +110,8 @@ class Seat:
 class GraphCache:
     """The replays of all the functions on a GPU. Its users hold the capture lock; `clear` takes it."""
 
-    def __init__(self, context: Context, most: int = MOST_REPLAYS, most_bytes: int = MOST_BYTES) -> None:
-        self.context = context
+    def __init__(self, pool: GpuPool, most: int = MOST_REPLAYS, most_bytes: int = MOST_BYTES) -> None:
+        self._pool, self.context = pool, pool.context
         self.now = count(1).__next__
         self._most, self._most_bytes = most, most_bytes
         self._seats: weakref.WeakSet[Seat] = weakref.WeakSet()  # A replay ends with its function.
@@ -131,11 +132,11 @@ class GraphCache:
         ]
         if fitting:
             return max(fitting, key=lambda arena: arena.nbytes)  # So that smaller ones fall out of use.
-        return Arena(self.context, 1 << (nbytes - 1).bit_length(), stream_id)
+        return Arena(self._pool, 1 << (nbytes - 1).bit_length(), stream_id)
 
     def capture(self, stages: Iterable[Sequence[Branch]]) -> Graph:
         """On a stream of our own, since the caller's may be the default one, or be shared with threads."""
-        self._stream = self._stream or _capture_stream(self.context.index)
+        self._stream = self._stream or _capture_stream(self._pool.device)
         return Graph(self.context, stages, self._stream)
 
     def admit(self, seat: Seat, replay: Replay) -> None:
@@ -158,7 +159,7 @@ class GraphCache:
         return {seat.replay.arena for seat in self._seats if seat.replay}
 
 
-def _capture_stream(gpu: int) -> int:
+def _capture_stream(device: Device) -> int:
     """While a stream is captured, waiting for its context fails, in any thread and any library.
 
     The user cannot know when we capture, so the stream gets a green context of its own. That has all the
@@ -167,9 +168,9 @@ def _capture_stream(gpu: int) -> int:
     action, kind = "create a green context", driver.CUdevResourceType.CU_DEV_RESOURCE_TYPE_SM
     flags = int(driver.CUgreenCtxCreate_flags.CU_GREEN_CTX_DEFAULT_STREAM)
     try:
-        multiprocessors = checked(driver.cuDeviceGetDevResource(gpu, kind), action)
+        multiprocessors = checked(driver.cuDeviceGetDevResource(device.index, kind), action)
         description = checked(driver.cuDevResourceGenerateDesc([multiprocessors], 1), action)
-        green = checked(driver.cuGreenCtxCreate(description, gpu, flags), action)
+        green = checked(driver.cuGreenCtxCreate(description, device.index, flags), action)
         return int(checked(driver.cuGreenCtxStreamCreate(green, NON_BLOCKING, 0), action))
     except (DeviceError, RuntimeError):  # cuda-bindings raises the second for a function that is missing.
-        return new_stream()
+        return int(device.create_stream())

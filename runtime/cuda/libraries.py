@@ -1,7 +1,7 @@
 """Whose stream a call runs on, and whose memory it takes: the library's that its arguments come from.
 
 Each allocator reuses memory in the order of its current stream, so scratch can be dropped while the kernels
-that use it are still queued. All of this is called with the GPU's context current.
+that use it are still queued. Other libraries are called with the GPU's context current.
 """
 
 import math
@@ -16,8 +16,8 @@ from ...codegen.plan import OutputSlot
 from ...shapes.signature import Argument
 from ..arrays import CUPY, PYCUDA, TORCH, Home, pycuda_address
 from ..device_array import DeviceArray
-from .context import DEFAULT_STREAM, OutOfMemoryError
-from .memory import Pool
+from .context import DEFAULT_STREAM
+from .memory import GpuPool
 
 Maker: TypeAlias = Callable[[OutputSlot], Callable[[], Any]]
 """Given a layout, what allocates an array that has it."""
@@ -32,7 +32,7 @@ class Library(NamedTuple):
         return self.maker(OutputSlot(np.dtype(np.uint8), (nbytes,), (1,)))
 
 
-def library_for(home: Home, pool: Pool) -> Library:
+def library_for(home: Home, pool: GpuPool) -> Library:
     """For results that stay on the GPU."""
     if home.kind is TORCH:
         return _torch(pool)
@@ -41,13 +41,13 @@ def library_for(home: Home, pool: Pool) -> Library:
     return _pycuda(pool) if home.kind is PYCUDA else own_library(pool, DEFAULT_STREAM)
 
 
-def own_library(pool: Pool, stream: int) -> Library:
+def own_library(pool: GpuPool, stream: int) -> Library:
     def maker(slot: OutputSlot) -> Callable[[], Any]:
         allocate = partial(pool.allocate, size_in_bytes(slot), stream)
         layout = slot.dtype, tuple(map(int, slot.shape)), byte_strides(slot)
         return lambda: DeviceArray(allocate(), *layout)
 
-    return Library(lambda: stream, attrgetter("address"), _insisting(maker, pool))
+    return Library(lambda: stream, attrgetter("address"), maker)
 
 
 def byte_strides(slot: OutputSlot) -> tuple[int, ...]:
@@ -58,11 +58,11 @@ def size_in_bytes(array: OutputSlot | Argument) -> int:
     return math.prod(array.shape) * array.dtype.itemsize
 
 
-def _insisting(maker: Maker, pool: Pool, shortage: type[Exception] = OutOfMemoryError) -> Maker:
+def _insisting(maker: Maker, pool: GpuPool, shortage: type[Exception]) -> Maker:
     return lambda slot: partial(pool.insist, maker(slot), shortage)
 
 
-def _torch(pool: Pool) -> Library:
+def _torch(pool: GpuPool) -> Library:
     import torch
 
     index = pool.context.index
@@ -82,7 +82,7 @@ def _torch(pool: Pool) -> Library:
     return Library(stream, torch.Tensor.data_ptr, _insisting(maker, pool, torch.cuda.OutOfMemoryError))
 
 
-def _cupy(pool: Pool) -> Library:
+def _cupy(pool: GpuPool) -> Library:
     import cupy
 
     def maker(slot: OutputSlot) -> Callable[[], Any]:
@@ -97,7 +97,7 @@ def _cupy(pool: Pool) -> Library:
     return Library(stream, attrgetter("data.ptr"), _insisting(maker, pool, cupy.cuda.memory.OutOfMemoryError))
 
 
-def _pycuda(pool: Pool) -> Library:
+def _pycuda(pool: GpuPool) -> Library:
     from pycuda.gpuarray import GPUArray
 
     def make(slot: OutputSlot) -> Any:
@@ -106,4 +106,4 @@ def _pycuda(pool: Pool) -> Library:
         with pool.context.for_pycuda():
             return GPUArray(slot.shape, slot.dtype, strides=byte_strides(slot), **memory)
 
-    return Library(lambda: DEFAULT_STREAM, pycuda_address, _insisting(lambda slot: partial(make, slot), pool))
+    return Library(lambda: DEFAULT_STREAM, pycuda_address, lambda slot: partial(make, slot))

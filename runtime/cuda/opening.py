@@ -1,5 +1,7 @@
 """Opens a GPU through PyCUDA, and reads its limits."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pycuda.driver
@@ -7,21 +9,30 @@ import pycuda.driver
 from ...lowering.limits import PORTABLE_CLUSTER, DeviceLimits
 from ...shapes.errors import DeviceError
 from .context import Context
-from .device import CudaDevice
 
 _OLDEST_CAPABILITY = (7, 5)
 _FIRST_WITH_CLUSTERS = (9, 0)
 
 
-def open_device(index: int) -> CudaDevice:
-    try:
+def count_gpus() -> int:
+    with _driver_errors():
         pycuda.driver.init()
-        if index >= (count := pycuda.driver.Device.count()):
-            raise DeviceError(f"there is no cuda:{index}; the driver sees {count} GPUs")
+        return int(pycuda.driver.Device.count())
+
+
+def open_context(index: int) -> tuple[Context, DeviceLimits]:
+    with _driver_errors():
+        pycuda.driver.init()
         device = pycuda.driver.Device(index)
         if device.compute_capability() < _OLDEST_CAPABILITY:
             raise DeviceError(f"the {device.name()} is too old; kernels need compute capability 7.5")
-        return CudaDevice(Context(device.retain_primary_context(), index), _limits(device))
+        return Context(device.retain_primary_context(), index), _limits(device)
+
+
+@contextmanager
+def _driver_errors() -> Iterator[None]:
+    try:
+        yield
     except pycuda.driver.Error as error:
         raise DeviceError(f"the CUDA driver cannot start ({error})") from error
 

@@ -6,12 +6,13 @@ from typing import Any, TypeAlias
 
 from ...codegen.plan import ConstantSlot, Plan
 from ..addresses import Addresses, fault_slots, output_slots
+from ..constants import Constants
 from ..device import Runner
-from .constants import Constants
-from .context import Context, wait
+from .context import Context
 from .faults import Faults, earlier
 from .graphs import Action, GraphCache
 from .libraries import Library
+from .memory import GpuPool
 from .replay import Replayer
 from .staging import HostToDevice
 
@@ -80,18 +81,18 @@ class PlanRunner:
 class Uploading:
     """Runs `inner` with addresses in place of the arguments that are on the host."""
 
-    def __init__(self, inner: Runner, upload: HostToDevice, context: Context, library: Library) -> None:
-        self._inner, self._upload, self._context, self._library = inner, upload, context, library
+    def __init__(self, inner: Runner, upload: HostToDevice, pool: GpuPool, library: Library) -> None:
+        self._inner, self._upload, self._pool, self._library = inner, upload, pool, library
         self._make_block = library.raw_maker(upload.nbytes)
 
     def __call__(self, arrays: Sequence[Any]) -> list[Any]:
         arguments = list(arrays)
         held: list[Any] = []
-        with self._context:
+        with self._pool.context:
             block, stream = self._make_block(), self._library.stream()
             try:
                 self._upload.queue(arguments, self._library.address(block), stream, held)
             finally:
                 if held:
-                    wait(stream)
+                    self._pool.device.synchronize_stream(stream)
         return self._inner(arguments)

@@ -5,19 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from cuda.bindings import driver
 
 from ...codegen.plan import FaultSlot, OutputSlot
 from ...shapes.dtypes import INT32, Array
 from ...shapes.signature import ALIGNMENT, Argument
 from ..arrays import to_host
 from ..extent import extent
+from ..host_memory import empty_on_host
 from ..packing import chunks, pack
 from ..parameters import fault_error
-from .context import checked, wait
+from ..pinned import Lease, PinnedBuffers
 from .libraries import byte_strides, size_in_bytes
-from .memory import empty_on_host
-from .pinned import Lease, PinnedBuffers
 
 CHUNK_BYTES = 4 * 2**20
 SMALLEST_LENT = 256 * 2**10
@@ -66,15 +64,15 @@ class HostToDevice:
         if not self._chunks:
             return
         sources += self._flags
+        device = self._pinned.device
         held.append(lease := self._pinned.take(min(self.nbytes, 2 * CHUNK_BYTES)))
         for turn, chunk in enumerate(self._chunks):
             half = lease.address + turn % 2 * CHUNK_BYTES
             for part, source, target, nbytes in chunk.moves:
                 ctypes.memmove(half + target, sources[part] + source, nbytes)
             if 0 < turn < len(self._chunks) - 1:
-                wait(stream)  # For the other half, which the next turn fills.
-            reply = driver.cuMemcpyHtoDAsync(block + chunk.start, half, chunk.nbytes, stream)
-            checked(reply, "copy an array to the GPU")
+                device.synchronize_stream(stream)  # For the other half, which the next turn fills.
+            device.copy_to_device(block + chunk.start, half, chunk.nbytes, stream)
 
 
 class DeviceToHost:
@@ -100,8 +98,7 @@ class DeviceToHost:
 
     def queue(self, lease: Lease, block: int, stream: int) -> None:
         if self.nbytes:
-            reply = driver.cuMemcpyDtoHAsync(lease.address, block, self.nbytes, stream)
-            checked(reply, "copy a result to the host")
+            self._pinned.device.copy_to_host(lease.address, block, self.nbytes, stream)
 
     def results(self, lease: Lease) -> list[Array]:
         """Once the copy has ended. Large ones stay where they are, which saves a copy and page faults."""

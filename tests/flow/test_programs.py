@@ -13,7 +13,7 @@ from dimfuse import InputError, compile
 from dimfuse.lowering.flow import cut, visits
 from dimfuse.lowering.flow.program import ReadBack, Segment, every_step
 from dimfuse.runtime import recent
-from dimfuse.runtime.numpy_device import NumpyDevice
+from dimfuse.runtime.numpy_executor import NumpyExecutor
 from dimfuse.shapes.dtypes import FLOAT32
 from dimfuse.shapes.from_onnx import load, translate
 from dimfuse.shapes.signature import Argument
@@ -39,7 +39,7 @@ def rows(count, seed=0):
     return {"x": np.random.default_rng(seed).standard_normal((count, 4)).astype(np.float32)}
 
 
-class Counting(NumpyDevice):
+class Counting(NumpyExecutor):
     """Counts the signatures that are prepared for each segment."""
 
     def __init__(self):

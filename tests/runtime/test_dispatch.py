@@ -11,7 +11,7 @@ import pytest
 from dimfuse.lowering.limits import H100
 from dimfuse.runtime import selection
 from dimfuse.runtime.dispatch import Dispatcher
-from dimfuse.runtime.numpy_device import NumpyDevice
+from dimfuse.runtime.numpy_executor import NumpyExecutor
 from dimfuse.runtime.selection import CpuFallbackWarning
 from dimfuse.shapes.errors import DeviceError, InputError
 from dimfuse.shapes.from_numpy import trace
@@ -30,7 +30,7 @@ def double(x):
     return [2 * x]
 
 
-class Counting(NumpyDevice):
+class Counting(NumpyExecutor):
     prepared = 0
 
     def prepare(self, call):

@@ -108,9 +108,9 @@ def test_large_results_that_are_held_are_never_overwritten(any_gpu):
 
 
 def test_pinned_memory_is_bounded_whatever_callers_hold(simulated):
-    from dimfuse.runtime.cuda.pinned import PinnedBuffers
+    from dimfuse.runtime.pinned import PinnedBuffers
 
-    simulated.pinned = PinnedBuffers(simulated.context, most=6 * 2**20, most_lent=2 * 2**20)
+    simulated.pinned = PinnedBuffers(simulated.device, most=6 * 2**20, most_lent=2 * 2**20)
     calls = [batch(size, k) for k, size in enumerate([70_000, 100_000, 900_000, 200_000] * 3)]
     results = []
     for each in overlapped(runners(simulated), calls):
@@ -184,7 +184,7 @@ def test_running_out_of_memory_drops_graphs_first_and_does_no_harm():
 
 
 def test_a_large_call_holds_just_what_the_largest_has_needed(simulated, monkeypatch):
-    monkeypatch.setattr("dimfuse.runtime.cuda.executor.LARGE_CALL", 1000)
+    monkeypatch.setattr("dimfuse.runtime.cuda.flights.LARGE_CALL", 1000)
     runner_for, sizes, driver = runners(simulated), (640, 1280, 64, 1280, 1920), simulated.driver
     calls = [batch(size, seed) for seed, size in enumerate(sizes)]
     runs, constants = [*map(runner_for, calls)], set(driver.allocated)

@@ -163,7 +163,7 @@ def test_plans_that_move_much_memory_are_not_replayed(simulated):
 
 @pytest.mark.parametrize("bound", [{"most": 2}, {"most_bytes": 300_000}])
 def test_the_cache_is_bounded_and_records_ever_more_rarely(simulated, bound):
-    simulated.graphs.__init__(simulated.context, **bound)
+    simulated.graphs.__init__(simulated.pool, **bound)
     models = [Model(simulated, size=size) for size in range(30, 35)]
     for _ in range(64):
         for model in models:

@@ -148,6 +148,9 @@ class SimulatedDriver:
     def cuMemPoolSetAttribute(self, pool, name, value):
         pass
 
+    def cuMemPoolDestroy(self, pool):
+        pass
+
     def cuMemPoolTrimTo(self, pool, nbytes):
         self._reusable.clear()
 
@@ -182,6 +185,23 @@ class SimulatedDriver:
         if not self._is_pinned(target, nbytes):
             self._finish(task)
 
+    def cuMemcpyDtoDAsync(self, target, source, nbytes, stream):
+        self._check_on_device(target, nbytes)
+        self._check_on_device(source, nbytes)
+        self._queue(stream, lambda: ctypes.memmove(target, source, nbytes))
+
+    def cuMemsetD8Async(self, target, value, count, stream, width=1):
+        self._check_on_device(target, count * width)
+        self._queue(
+            stream, lambda: ctypes.memmove(target, value.to_bytes(width, "little") * count, count * width)
+        )
+
+    cuMemsetD16Async = functools.partialmethod(cuMemsetD8Async, width=2)  # noqa: N815
+    cuMemsetD32Async = functools.partialmethod(cuMemsetD8Async, width=4)  # noqa: N815
+
+    def cuStreamDestroy(self, stream):
+        pass
+
     def cuStreamCreate(self, flags):
         return next(self._handles)
 
@@ -206,6 +226,10 @@ class SimulatedDriver:
 
     def cuEventRecord(self, event, stream):
         self.events[event] = self._queue(stream)
+
+    def cuEventQuery(self, event):
+        self._run_one()
+        return None if self.events[event].done else self._driver.CUresult.CUDA_ERROR_NOT_READY
 
     def cuEventSynchronize(self, event):
         self._finish(self.events[event])
@@ -265,28 +289,36 @@ class SimulatedDriver:
 
 @contextmanager
 def simulated_gpu(seed=0, capacity=2**30):
-    """A `CudaDevice` that stands in for GPU 0. Its `driver` is the simulation."""
+    """A `CudaExecutor` that stands in for GPU 0. Its `driver` is the simulation."""
     driver = pytest.importorskip("cuda.bindings.driver")
-    from dimfuse.runtime import cuda
-    from dimfuse.runtime.cuda import context, device, kernels
+    from dimfuse.runtime import registry
+    from dimfuse.runtime.cuda import context, device, executor, kernels
 
     class Context(context.Context):
         is_open = True
 
-        def _free(self, free, arguments):  # What outlives the simulation must not reach the real driver.
+        def free(self, free, *arguments):  # What outlives the simulation must not reach the real driver.
             if self.is_open:
-                super()._free(free, arguments)
+                super().free(free, *arguments)
+
+    shared, simulation = Context(SimpleNamespace(handle=1), 0), SimulatedDriver(driver, seed, capacity)
+
+    class Simulated(device.CudaDevice):
+        count = classmethod(lambda cls: 1)
+
+        def _open(self):
+            return shared, H100
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(kernels, "compile_kernels", lambda sources, *_, **__: dict.fromkeys(sources, b""))
         patch.setattr(kernels.Kernels, "_compiler", None, raising=False)
-        patch.setattr(device, "atexit", SimpleNamespace(register=id))
-        gpu = device.CudaDevice(Context(SimpleNamespace(handle=1), 0), H100)
-        gpu.driver = SimulatedDriver(driver, seed, capacity)
-        gpu.driver.install(patch)
-        patch.setattr(device, "Blas", id)
-        patch.setattr(device, "Product", gpu.driver.product)
-        patch.setattr(cuda, "_GPUS", {0: gpu})
+        patch.setattr(executor, "atexit", SimpleNamespace(register=id))
+        simulation.install(patch)
+        patch.setattr(executor, "Blas", id)
+        patch.setattr(executor, "Product", simulation.product)
+        patch.setitem(registry._FAMILIES, "cuda", registry.Family("cuda", lambda: Simulated))
+        gpu = registry.family("cuda").started(0).executor
+        gpu.driver = simulation
         try:
             yield gpu
         finally:

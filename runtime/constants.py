@@ -1,14 +1,11 @@
-"""The copies of weights on the GPU. They lie outside the pool, so a dropped model frees them for all."""
+"""The copies of weights on a device."""
 
 import threading
 import weakref
 from collections.abc import Callable
-from functools import partial
 
-import numpy as np
-
-from ...shapes.dtypes import Array
-from .memory import Allocation, Pool, upload
+from ..shapes.dtypes import Array
+from .pool import Block, Pool
 
 
 class Constants:
@@ -16,10 +13,10 @@ class Constants:
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._copies: dict[int, tuple[weakref.ref[Array], Allocation]] = {}
+        self._copies: dict[int, tuple[weakref.ref[Array], Block]] = {}
         self._lock = threading.Lock()
 
-    def copy_of(self, array: Array) -> Allocation:
+    def copy_of(self, array: Array) -> Block:
         """The one row-major copy of `array`. It is kept while both the array and the function live."""
         key = id(array)
         with self._lock:
@@ -27,10 +24,8 @@ class Constants:
                 self._copies[key] = weakref.ref(array, _forgetting(self, key)), self._upload(array)
             return self._copies[key][1]
 
-    def _upload(self, array: Array) -> Allocation:
-        copy = self._pool.insist(partial(Allocation, self._pool.context, array.nbytes))
-        with self._pool.context:
-            upload(copy.address, np.asarray(array, order="C"))
+    def _upload(self, array: Array) -> Block:
+        self._pool.write(copy := self._pool.lasting(array.nbytes), array)
         return copy
 
 

@@ -1,19 +1,19 @@
-"""Pinned host memory, which the GPU copies to and from while the host does something else.
+"""Pinned host memory, which a device copies to and from while the host does something else.
 
 Pinning is slow, and pinned pages cannot be swapped out, so buffers are reused and their total is bounded.
 """
 
-import mmap
+import contextlib
 import threading
+import weakref
 from bisect import bisect_left, insort
 from collections import deque
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from cuda.bindings import driver
 
-from .context import Context
+from .interface import Device
 
 MOST_BYTES = 2 * 2**30
 MOST_LENT_BYTES = 512 * 2**20
@@ -25,25 +25,18 @@ _SIZE = attrgetter("nbytes")
 
 
 class _Buffer:
-    """Ordinary memory, which is pinned afterwards: NumPy asks for huge pages, and a fork can inherit it."""
+    """It is pageable if there is no `device`, or if that can pin no more."""
 
-    def __init__(self, nbytes: int) -> None:
-        self._memory = np.empty(nbytes + mmap.PAGESIZE, np.uint8)
-        self.address: int = self._memory.ctypes.data + -self._memory.ctypes.data % mmap.PAGESIZE
+    def __init__(self, nbytes: int, device: Device | None) -> None:
         self.nbytes = nbytes
         self.pinned = self.lent = False
-
-    def pin(self, context: Context) -> None:
-        with context:
-            (status,) = driver.cuMemHostRegister(self.address, self.nbytes, 0)
-        self.pinned = not status
-        if self.pinned:
-            context.free_with(self, _unpin, self.address, self._memory)
-
-
-def _unpin(address: int, memory: object) -> None:
-    """`memory` is passed so that it outlives its pinning."""
-    driver.cuMemHostUnregister(address)
+        if device is not None:
+            with contextlib.suppress(MemoryError):
+                self.address, self.pinned = device.allocate_pinned(nbytes), True
+                weakref.finalize(self, device.free_pinned, self.address).atexit = False
+        if not self.pinned:
+            self._memory = np.empty(nbytes, np.uint8)
+            self.address = self._memory.ctypes.data
 
 
 class Lease:
@@ -64,9 +57,9 @@ class Lease:
 
 
 class PinnedBuffers:
-    def __init__(self, context: Context, most: int = MOST_BYTES, most_lent: int = MOST_LENT_BYTES) -> None:
+    def __init__(self, device: Device, most: int = MOST_BYTES, most_lent: int = MOST_LENT_BYTES) -> None:
         self.nbytes = 0
-        self._context = context
+        self.device = device
         self._most, self._most_lent = most, most_lent
         self._lent = 0
         self._idle: list[_Buffer] = []  # By size.
@@ -92,6 +85,13 @@ class PinnedBuffers:
                 buffer.lent = True
         return buffer.lent or not buffer.pinned
 
+    def clear(self) -> None:
+        """Free those that are idle."""
+        with self._lock:
+            self._collect()
+            self.nbytes -= sum(map(_SIZE, self._idle))
+            self._idle.clear()
+
     def _collect(self) -> None:
         while self._returned:
             buffer = self._returned.popleft()
@@ -100,12 +100,11 @@ class PinnedBuffers:
             insort(self._idle, buffer, key=_SIZE)
 
     def _new(self, size: int) -> _Buffer:
-        buffer = _Buffer(size)
-        if self.nbytes - sum(map(_SIZE, self._idle)) + size <= self._most:
-            while self.nbytes + size > self._most:
-                self.nbytes -= self._idle.pop().nbytes
-            buffer.pin(self._context)
-            self.nbytes += size * buffer.pinned
+        has_room = self.nbytes - sum(map(_SIZE, self._idle)) + size <= self._most
+        while has_room and self.nbytes + size > self._most:
+            self.nbytes -= self._idle.pop().nbytes
+        buffer = _Buffer(size, self.device if has_room else None)
+        self.nbytes += size * buffer.pinned
         return buffer
 
 
