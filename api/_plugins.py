@@ -1,71 +1,90 @@
-"""Plug-ins: modules that register ops as they are imported, and that may hold passes and devices."""
+"""Plug-ins: modules that define ops and devices as they are imported, and that may list passes."""
 
 import importlib
 import importlib.util
+import inspect
+import os
 import sys
 import warnings
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
+from threading import RLock
 from types import ModuleType
-from typing import Any
 
+from dimfuse.shapes.blame import described, raised_at
 from dimfuse.shapes.errors import DimfuseError
 
 GROUP = "dimfuse.plugins"
 
-_LOADED: dict[str, ModuleType] = {}
+_LOADING = RLock()
+_TRIED: set[str] = set()
 
 
 def load_plugin(name: str) -> ModuleType:
-    """Import a module by its name, or a .py file. As for `python -m`, the current folder is searched."""
-    is_file = name.endswith(".py")
-    module = _imported(name, lambda: _from_file(Path(name)) if is_file else _from_name(name))
-    _LOADED[module.__name__] = module
-    return module
+    """Import a module by its name, or a .py file, once. The current folder is searched last."""
+    with _reporting(repr(name)):
+        if name.endswith(".py") or os.sep in name:
+            return _from_file(Path(name).resolve())
+        _search(Path.cwd())
+        return importlib.import_module(name)
+
+
+def load_installed_plugins() -> None:
+    """Import each entry point's module, and call it if it names a function.
+
+    One that is broken gives only a warning: a model that needs it has an unknown op, and others do not care.
+    """
+    with _LOADING:
+        for entry in _installed():
+            if entry.value not in _TRIED:
+                _TRIED.add(entry.value)  # First, since a plug-in may itself load a model.
+                try:
+                    with _reporting(f"{entry.name!r} ({entry.value}, an entry point of {GROUP})"):
+                        if inspect.isfunction(loaded := entry.load()):
+                            loaded()
+                except DimfuseError as error:
+                    warnings.warn(str(error), RuntimeWarning, stacklevel=2)
 
 
 @cache
-def load_installed_plugins() -> None:
-    """One that is broken gives a warning: most models do not need it, and those that do name the op."""
-    for entry in entry_points(group=GROUP):
-        try:
-            _LOADED[entry.module] = _imported(entry.name, partial(_from_entry, entry))
-        except DimfuseError as error:
-            warnings.warn(f"{error} (from the entry point {entry.value!r} of {GROUP})", stacklevel=2)
+def _installed() -> "list[importlib.metadata.EntryPoint]":
+    return sorted(entry_points(group=GROUP), key=lambda entry: entry.name)
 
 
-def passes_named(name: str) -> list[Any]:
-    """The pass, or the list of passes, that a plug-in has as a global variable."""
-    load_installed_plugins()
-    for module in reversed(_LOADED.values()):
-        if (found := vars(module).get(name)) is not None:
-            return list(found) if isinstance(found, list | tuple) else [found]
-    where = f"the plug-ins are {', '.join(_LOADED)}" if _LOADED else "name its module with --plugin"
-    raise DimfuseError(f"no plug-in has a pass called {name!r}; {where}")
-
-
-def _imported(name: str, load: Callable[[], ModuleType]) -> ModuleType:
+@contextmanager
+def _reporting(plugin: str) -> Iterator[None]:
     try:
-        return load()
-    except Exception as error:
-        raise DimfuseError(f"cannot load the plug-in {name!r}: {error}") from error
-
-
-def _from_entry(entry: Any) -> ModuleType:
-    return importlib.import_module(entry.module)
-
-
-def _from_name(name: str) -> ModuleType:
-    if "" not in sys.path:
-        sys.path.append("")
-    return importlib.import_module(name)
+        yield
+    except (Exception, SystemExit) as error:
+        place, reason = raised_at(error), described(error)
+        at = f" at {place}" if place and place not in reason else ""
+        raise DimfuseError(f"cannot load the plug-in {plugin}{at}: {reason}") from error
 
 
 def _from_file(path: Path) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    """It has the name under which its neighbours import it, unless another module has that name."""
+    if not path.is_file() or path.suffix != ".py":
+        raise DimfuseError("there is no such .py file")
+    _search(path.parent)
+    found = importlib.util.find_spec(path.stem) if path.stem.isidentifier() else None
+    if found and found.origin and Path(found.origin).resolve() == path:
+        return importlib.import_module(path.stem)
+    if (name := str(path)) not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _search(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    importlib.invalidate_caches()

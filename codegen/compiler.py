@@ -147,6 +147,8 @@ def compile_kernels(
             return found or cache.fetch(keys[0], lambda: compiler.compile(text, architecture))
         except DeviceError as error:
             lack = f"{source.name}, which is not in the cache {cache.folder.parent}"
+            if source.origin and not isinstance(compiler, NoCompiler):
+                lack = source.origin
             raise DeviceError(f"{compiler.name} cannot compile {lack}: {error}") from error
 
     distinct = list(dict.fromkeys(sources))

@@ -56,6 +56,7 @@ class KernelSource(NamedTuple):
     name: str
     text: str
     headers: tuple[str, ...] = ()  # What it needs beyond the common prelude.
+    origin: str = ""  # For errors: whose it is, if it is a user's.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -172,8 +172,8 @@ class Recorder:
         for launch, source, scalars in launches:
             step = KernelStep(
                 source=source,
-                grid=(*launch.grid, 1),
-                block=(*launch.block, 1),
+                grid=_in_three_axes(launch.grid),
+                block=_in_three_axes(launch.block),
                 cluster=launch.cluster,
                 shared_bytes=launch.shared_bytes,
                 slots=tuple(slots),
@@ -212,3 +212,8 @@ class Recorder:
         self.elements.append(elements)
         self._reaches.append(max(elements, reach))
         return len(self._slots) - 1
+
+
+def _in_three_axes(sizes: tuple[int, ...]) -> tuple[int, int, int]:
+    x, y, z, *_ = *sizes, 1
+    return x, y, z

@@ -34,6 +34,9 @@ def decompose(graph: Graph) -> Graph:
 
 
 def _expand(node: Node, facts: Facts) -> tuple[Node, ...]:
+    if node.op == "custom_gradient":  # All gradients have been taken, so only the result is left of it.
+        marked = node.inputs[node.attributes["result"] - len(node.attributes["types"])]
+        return (replace(node, op="reshape", inputs=(marked,), attributes={"shape": node.output.shape}),)
     is_complex_product = node.op == "matmul" and node.output.dtype in COMPLEX
     if node.op not in _DECOMPOSITIONS and not is_complex_product:
         return (node,)

@@ -41,7 +41,12 @@ def _translate(space: Workspace, node: Node, operands: list[Formula], lone_produ
     if node.op in FORMULAS:
         return FORMULAS[node.op](space, node, operands)
     if not op_named(node.op).elementwise:
-        raise UnsupportedError(f"{node.source}: no kernel can compute the op {node.op!r}")
+        why = (
+            "it has a shape rule but cannot run"
+            if node.op == "opaque"
+            else f"no kernel can compute {node.op!r}"
+        )
+        raise UnsupportedError(f"{node.source}: {why}")
     here = coordinates(axes_of(value.shape))
     bodies = [space.read(operand, here) for operand in operands]
     if node.op in ("add", "sub"):

@@ -20,7 +20,6 @@ _Evaluation = TypeVar("_Evaluation", bound=Callable[..., Any])
 _RULES: dict[str, Callable[..., TensorType]] = {}
 _EVALUATIONS: dict[str, Callable[..., Any]] = {}
 _ELEMENTWISE: set[str] = set()
-_WITHOUT_KERNEL: set[str] = set()
 _ON_HOST: set[str] = set()
 
 
@@ -30,7 +29,6 @@ class Op:
     elementwise: bool  # Each element of the result depends on the operands' elements at the same index.
     defaults: Mapping[str, Any]  # The attributes that may be left out.
     evaluates: bool  # NumPy can run it.
-    kernel: bool  # Lowering can turn it into kernels.
     on_host: bool  # The host runs it, whatever the device. Its result may have sizes that only running tells.
 
     def infer(self, ctx: ShapeContext, *operands: TensorType, **attributes: Any) -> TensorType:
@@ -38,12 +36,18 @@ class Op:
 
     def evaluate(self, *operands: Array, **attributes: Any) -> Array:
         """Run the op in NumPy, with integers for the dims in `attributes`. The result may be a view."""
+        (result,) = self.results(*operands, **attributes)
+        return result
+
+    def results(self, *operands: Array, **attributes: Any) -> list[Array]:
+        """As `evaluate`, for an op of the host, which may give a tuple of results."""
         with np.errstate(all="ignore"):
-            return np.asarray(_EVALUATIONS[self.name](*operands, **{**self.defaults, **attributes}))
+            found = _EVALUATIONS[self.name](*operands, **{**self.defaults, **attributes})
+        return list(found) if isinstance(found, tuple) else [np.asarray(found)]
 
 
 def infer_symbolic_shape(
-    *names: str, elementwise: bool = False, kernel: bool = True, on_host: bool = False
+    *names: str, elementwise: bool = False, on_host: bool = False
 ) -> Callable[[_Rule], _Rule]:
     """Register ``rule(ctx, *operand_types, **attributes) -> TensorType`` for the ops `names`."""
 
@@ -51,8 +55,6 @@ def infer_symbolic_shape(
         _RULES.update(dict.fromkeys(names, rule))
         if elementwise:
             _ELEMENTWISE.update(names)
-        if not kernel:
-            _WITHOUT_KERNEL.update(names)
         if on_host:
             _ON_HOST.update(names)
         return rule
@@ -75,8 +77,7 @@ def op_named(name: str) -> Op:
     if name not in op_names():
         raise UnsupportedError(f"there is no core op named {name!r}")
     defaults = getattr(_RULES[name], "__kwdefaults__", None) or {}
-    evaluates, kernel = name in _EVALUATIONS, name not in _WITHOUT_KERNEL
-    return Op(name, name in _ELEMENTWISE, defaults, evaluates, kernel, name in _ON_HOST)
+    return Op(name, name in _ELEMENTWISE, defaults, name in _EVALUATIONS, name in _ON_HOST)
 
 
 def op_names() -> frozenset[str]:

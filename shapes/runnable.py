@@ -1,29 +1,31 @@
-"""Whether a device can run a graph. Some ops have a shape rule only, and some have no kernel."""
+"""Whether a device can run a graph. Some ops have a shape rule only, and some only a kernel."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from .errors import UnsupportedError
 from .graph import Graph, Node, Source
 from .liveness import data_sizes_in, formulas_of, turn_sizes
-from .registry import op_named
+
+CUSTOM_OP_HINT = "define it with dimfuse.custom_op, and load that with --plugin"
 
 
-def require_runnable(graph: Graph, *, as_kernels: Callable[[], bool]) -> None:
-    """Raise `UnsupportedError` unless every node of a pruned graph can run.
-
-    `as_kernels` is asked only where it matters, since looking for a GPU takes time.
-    """
+def require_runnable(graph: Graph, *, as_kernels: object = None) -> None:
+    """Raise `UnsupportedError` unless every node of a pruned graph can run on some device."""
     nodes = list(_every_node(graph))
-    ops = [(node.source, op_named(node.op)) for node in nodes if not node.on_host]
-    if sources := [source for source, op in ops if not op.evaluates]:
+    if sources := [node.source for node in nodes if node.op == "opaque"]:
         raise _refusal(sources, "has a shape rule but cannot run")
-    if graph.data_sizes or len(ops) < len(nodes):
+    if graph.data_sizes or graph.has_flow:
         bound = {symbol for node in nodes for symbol in (*node.binds, *turn_sizes(node))}
         if sources := [node.source for node in nodes if not data_sizes_in(formulas_of(node)) <= bound]:
             raise _refusal(sources, "has a size that cannot be computed")
-    sources = [source for source, op in ops if not op.kernel]
-    if sources and as_kernels():
-        raise _refusal(sources, "has no CUDA kernel, and runs only with device='cpu'")
+
+
+def require_evaluable(graph: Graph) -> None:
+    """Raise `UnsupportedError` unless NumPy can run every node of a pruned graph without flow."""
+    if sources := [node.source for node in graph.nodes if node.op == "opaque"]:
+        raise _refusal(sources, "has a shape rule but cannot run")
+    if sources := [node.source for node in graph.nodes if node.op == "custom_kernel"]:
+        raise _refusal(sources, "has only a CUDA kernel; other devices need a decomposition or an evaluation")
 
 
 def _every_node(graph: Graph) -> Iterator[Node]:

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from . import dims
 from .dims import Dim
 from .dtypes import Array, DType
@@ -44,7 +47,12 @@ class TensorType:
         return TensorType(self.dtype, shape)
 
     def with_dim(self, axis: int, dim: Dim) -> "TensorType":
-        return self.with_shape((*self.shape[:axis], dim, *self.shape[axis + 1 :]))
+        shape = list(self.shape)
+        shape[axis] = dim
+        return self.with_shape(tuple(shape))
+
+    def with_dtype(self, dtype: DTypeLike) -> "TensorType":
+        return TensorType(np.dtype(dtype), self.shape)
 
     def __str__(self) -> str:
-        return self.dtype.name + shape_text(self.shape)
+        return np.dtype(self.dtype).name + shape_text(self.shape)

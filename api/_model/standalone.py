@@ -31,9 +31,10 @@ def write_library(
         raise InputError(f"a library's name must be a C identifier in lower case, got {name!r}")
     if graph.has_flow:
         raise UnsupportedError(
-            "a standalone library cannot yet run If, Loop, random numbers or sizes that depend on data"
+            "a standalone library cannot yet run If, Loop, random numbers, sizes that depend on data, "
+            "or a custom op that has only an evaluation"
         )
-    require_runnable(graph, as_kernels=lambda: True)
+    require_runnable(graph)
     signature = Signature(graph, inputs, outputs, named_ranges(graph, ranges))
     limits = dispatcher.limits() if gpu is None else gpu_named(gpu)
     made = library(dispatcher.planner(graph), signature, limits, name)

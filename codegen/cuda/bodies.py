@@ -15,13 +15,16 @@ class Body(NamedTuple):
 
     family: str
     bounds: str
-    """The arguments of `__launch_bounds__`."""
+    """The arguments of `__launch_bounds__`, if it has any."""
     scalars: tuple[str, ...] = ()
     """The names of `Launch.scalars`."""
     has_scratch: bool = False
     """Whether it takes `uint8* scratch`, which it does if and only if its first launch asks for some."""
     headers: tuple[str, ...] = ()
     """The files in `routines/` that it needs, in order."""
+    preamble: str = ""
+    """What must precede it, and no header has."""
+    origin: str = ""
 
 
 @singledispatch

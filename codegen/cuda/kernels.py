@@ -33,14 +33,16 @@ import_all(routines)
 
 def kernel_source(kernel: Kernel, schedule: Schedule, wide: bool) -> KernelSource:
     scope, index = Scope(Writer(wide)), "uint64" if wide else "uint32"
-    family, bounds, scalars, has_scratch, headers = emit_body(schedule, scope)
+    family, bounds, scalars, has_scratch, headers, preamble, origin = emit_body(schedule, scope)
     signature = _wrapped(_parameters(kernel, has_scratch, index, scalars))
     ops = ", ".join(map(_plain, kernel.ops)) or "copy"
     header = _comment(f"Ops: {ops}.") + _comment(f"Schedule: {schedule.describe()}.")
     body = "\n".join([f"(\n{signature}) {{", f"  using Index = {index};", *scope.out.lines, "}\n"])
     name = f"{family}_{hashlib.sha256(f'{header}{bounds}{body}'.encode()).hexdigest()[:10]}"
-    text = f'{header}extern "C" __global__ void __launch_bounds__({bounds}) {name}{body}'
-    return KernelSource(name, text, headers)
+    limit = f"__launch_bounds__({bounds}) " if bounds else ""
+    return KernelSource(
+        name, f'{preamble}{header}extern "C" __global__ void {limit}{name}{body}', headers, origin
+    )
 
 
 @emit_body.register

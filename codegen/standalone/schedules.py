@@ -59,7 +59,8 @@ def _print_choice(out: Function, choice: Choice, buffers: int, kernels: Kernels)
 
 
 def _launch(out: Function, number: int, start: Start) -> str:
-    grid, block, scalars = (f"{{{out.values(part)}}}" for part in (start.grid, start.block, start.scalars))
+    parts = (*start.grid, 1)[:3], (*start.block, 1)[:3], start.scalars
+    grid, block, scalars = (f"{{{out.values(part)}}}" for part in parts)
     resources = out.values((start.cluster, start.shared_bytes))
     times = "" if start.times is None else f", Int({out.value(start.times)})"
     return f"{{{number}, {grid}, {block}, {resources}, {scalars}{times}}},  // {start.source.name}"

@@ -47,7 +47,7 @@ def gradient(*ops: str, wide: bool = False) -> Callable[[_Formula], _Formula]:
             found = formula(*tensors, **node.attributes)
             parts = [*(found if isinstance(found, tuple) else [found]), *[None] * len(node.inputs)]
             return [
-                _fitted(builder, part.value, x) if is_wanted and part is not None else None
+                fitted(builder, part.value, x) if is_wanted and part is not None else None
                 for x, is_wanted, part in zip(node.inputs, wanted, parts, strict=False)
             ]
 
@@ -67,7 +67,8 @@ def has_shape_of(builder: GraphBuilder, x: Value, like: Value) -> bool:
     return x.shape == like.shape or list(map(simplify, x.shape)) == list(map(simplify, like.shape))
 
 
-def _fitted(builder: GraphBuilder, cotangent: Value, operand: Value) -> Value:
+def fitted(builder: GraphBuilder, cotangent: Value, operand: Value) -> Value:
+    """`cotangent` with the shape and the type of `operand`."""
     if not has_shape_of(builder, cotangent, operand):
         cotangent = builder.add("reduce_as", cotangent, shape=operand.shape)
     if cotangent.dtype == FLOAT32 and operand.dtype in HALVES:
@@ -81,6 +82,6 @@ no_gradient(
     *("shift_left", "shift_right", "philox", "argmax", "argmin", "argsort", "top_k", "suppress", "read_back"),
     because="it gives no floats",
 )
-no_gradient("packed_conv", "depthwise_conv", because="only lowering makes it")
+no_gradient("packed_conv", "depthwise_conv", "byte_matmul", because="only lowering makes it")
 no_gradient("opaque", because="only its shape is known")
 no_gradient("recurrence", because="it keeps no gates; write the steps with while_loop")

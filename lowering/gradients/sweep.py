@@ -9,6 +9,7 @@ from ...shapes.dtypes import FLOATS, LIST, DType
 from ...shapes.errors import UnsupportedError
 from ...shapes.graph import Node, Value
 from .registry import NO_GRADIENT, RULES, Cotangents, has_shape_of
+from .siblings import with_siblings_joined
 
 
 def is_differentiable(dtype: DType) -> bool:
@@ -52,7 +53,7 @@ def pull_back(
         if not active.isdisjoint(node.inputs):
             active.update(filter(has_cotangent, node.outputs))
             path.append(node)
-    for node in reversed(path):
+    for node in reversed(with_siblings_joined(builder, path)):
         given = [totals.pop(value, None) for value in node.outputs]
         if not any(given):
             continue

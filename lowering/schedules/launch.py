@@ -47,8 +47,9 @@ class Schedule(Protocol):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Launch:
     schedule: Schedule
-    grid: tuple[int, int]
-    block: tuple[int, int]
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    """Each has two sizes, or for a user's kernel perhaps three."""
     cluster: int = 1
     shared_bytes: int = 0
     scalars: tuple[int, ...] = ()

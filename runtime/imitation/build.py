@@ -30,6 +30,9 @@ KERNEL_FLAGS = (
     "-fno-sanitize-address-use-after-scope",
     *("-shared", "-fPIC", "-nostdlib"),
 )
+_DYNAMIC_SHARED = re.compile(
+    r"extern\s+__shared__\s+(?:(?:__align__|alignas)\([^;]*?\)\s+)?([\w: ]+?)\s+(\w+)\s*\[\s*\]"
+)
 
 
 @functools.cache
@@ -50,9 +53,15 @@ def worker_program() -> Path:
 
 @functools.cache
 def kernel_library(source: KernelSource) -> Path:
-    unit = translation_unit([source], intrinsics=_read("machine.h") + _read("intrinsics.h"))
+    intrinsics = _read("machine.h") + _read("intrinsics.h")
+    if source.origin:
+        intrinsics += _read("builtins.h")
+        source = source._replace(
+            text=_DYNAMIC_SHARED.sub(r"\1* const \2 = (\1*)shared_memory()", source.text)
+        )
+    unit = translation_unit([source], intrinsics=intrinsics)
     entry = f'extern "C" void imitation_entry(Parameters given) {{ imitation::call({source.name}, given); }}'
-    return _build(f"{unit}\n{entry}\n", KERNEL_FLAGS)
+    return _build(f"{unit}\n{entry}\n", KERNEL_FLAGS, origin=source.origin)
 
 
 def build_all(sources: Iterable[KernelSource]) -> None:
@@ -60,7 +69,7 @@ def build_all(sources: Iterable[KernelSource]) -> None:
         list(pool.map(kernel_library, set(sources)))
 
 
-def _build(text: str, flags: Sequence[str], libraries: Sequence[str] = ()) -> Path:
+def _build(text: str, flags: Sequence[str], libraries: Sequence[str] = (), origin: str = "") -> Path:
     digest = hashlib.sha256(repr((_ask("--version"), flags, libraries, text)).encode()).hexdigest()[:24]
     cache = Path(os.environ.get("DIMFUSE_IMITATION_CACHE") or KernelCache().folder / "imitation")
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -75,7 +84,7 @@ def _build(text: str, flags: Sequence[str], libraries: Sequence[str] = ()) -> Pa
             ["g++", *flags, source, *libraries, "-o", draft], capture_output=True, text=True
         )
         if done.returncode:
-            raise KernelError(f"g++ cannot compile {source}:\n{done.stderr[:4000]}")
+            raise KernelError(f"g++ cannot compile {origin or source}:\n{done.stderr[:4000]}")
         draft.replace(binary)
     return binary
 

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from ..graph import Source
 F = TypeVar("F", bound=Callable[..., Any])
 
 _IMPLEMENTATIONS: dict[object, Callable[..., Any]] = {}
+_IS_WITHIN_OP = ContextVar("is_within_op", default=False)
 
 
 def implements(*functions: object) -> Callable[[F], F]:
@@ -59,15 +61,26 @@ def attributed_to(builder: GraphBuilder, op: str) -> Iterator[None]:
     frame = sys._getframe()
     while frame.f_back and _module_of(frame) in _DISPATCHERS:
         frame = frame.f_back
-    if _module_of(frame).startswith("dimfuse.") and _module_of(frame) not in _ON_USERS_BEHALF:
+    is_ours = _module_of(frame).startswith("dimfuse.") and _module_of(frame) not in _ON_USERS_BEHALF
+    if is_ours or _IS_WITHIN_OP.get():
         yield
     else:
         with builder.at(Source(op, location=user_location())):
             yield
 
 
+@contextmanager
+def as_one_op() -> Iterator[None]:
+    """The block runs the user's formula for an op, whose steps are details of that op too."""
+    token = _IS_WITHIN_OP.set(True)
+    try:
+        yield
+    finally:
+        _IS_WITHIN_OP.reset(token)
+
+
 _DISPATCHERS = {"contextlib", __name__, f"{__package__}.tensor", f"{__package__}.scalars"}
-_ON_USERS_BEHALF = {"dimfuse.ops"}
+_ON_USERS_BEHALF = {"dimfuse.ops", "dimfuse._custom.op"}
 
 
 def user_location() -> str:

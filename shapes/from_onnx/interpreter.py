@@ -8,12 +8,14 @@ from typing import TypeAlias
 
 from onnx import GraphProto, TensorProto
 
+from ..bodies import Bodies
 from ..builder import GraphBuilder
 from ..dims import TooLargeError
 from ..errors import ModelError, ShapeError, UnsupportedError
 from ..frontend import VisitBudget
 from ..graph import Source, Value
 from ..origins import origins
+from ..runnable import CUSTOM_OP_HINT
 from . import flow, ops  # noqa: F401  (Importing them registers the translations.)
 from .blocks import Block, Step
 from .call import Call
@@ -40,6 +42,7 @@ class Interpreter:
     def __init__(self, model: ModelFile, main: Block, *, shapes_only: bool) -> None:
         self.builder = GraphBuilder()
         self.missing_ops: set[str] = set()
+        self.bodies = Bodies()
         self._path = model.path
         self._functions = Functions(model.proto.functions)
         self._repeats = Repeats() if shapes_only else None
@@ -129,8 +132,10 @@ class Interpreter:
         if rule is None and flow_rule is None:
             too_old = not domain and opset < OLDEST_OPSET
             what = f"opset {opset}" if too_old else f"this op of {domain}" if domain else "this op"
-            raise UnsupportedError(f"{source}: {what} is not supported")
-        if not domain or (rule is not None and domain.startswith("ai.onnx.")):
+            hint = f"; {CUSTOM_OP_HINT}" * (not too_old)
+            raise UnsupportedError(f"{source}: {what} is not supported{hint}")
+        is_standard = not domain or (rule is not None and domain.startswith("ai.onnx."))
+        if is_standard and not (rule and rule.defined_at):
             _check_standard(step, operands, opset, source)
         attributes = attributes_of(step.proto, source)
         tensors = tuple(x for x in operands if isinstance(x, Value))
@@ -165,6 +170,7 @@ class Interpreter:
         with (
             self._budget.visiting(self.builder.context, len(body.steps)),
             self._repeats.briefly() if self._repeats else nullcontext(),
+            self.bodies.entering(id(body.steps), body, scope),
         ):
             self.run(body, scope, frame)
         return _outputs(body, scope)
@@ -177,7 +183,8 @@ class Interpreter:
             counts = f"{len(operands)} inputs and {len(step.outputs)} outputs"
             raise ModelError(f"{step.source(frame.location)} cannot have {counts}")
         scope: Scope = dict.fromkeys(block.inputs) | dict(zip(block.inputs, operands, strict=False))
-        self.run(block, scope, function.frame(step, frame))
+        with self.bodies.entering(step.outputs, block, scope):
+            self.run(block, scope, function.frame(step, frame))
         return _outputs(block, scope)
 
 

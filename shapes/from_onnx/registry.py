@@ -23,6 +23,7 @@ class Rule(NamedTuple):
     since: int
     translate: Translate
     signature: inspect.Signature
+    defined_at: str = ""  # The file and line, for a user's op.
 
     def apply(
         self, call: Call, inputs: Sequence[Value | None], attributes: Mapping[str, Any]
@@ -55,6 +56,11 @@ def translates(*ops: str, since: int = OLDEST_OPSET, domain: str = "") -> Callab
     return register
 
 
+def rules_of(domain: str, op: str) -> list[Rule]:
+    """The registry's own list, to add to."""
+    return _RULES[domain, op]
+
+
 def rule_for(domain: str, op: str, opset: int) -> Rule | None:
     if (
         not domain
@@ -68,5 +74,5 @@ def rule_for(domain: str, op: str, opset: int) -> Rule | None:
 
 
 def translated_ops() -> list[tuple[str, str]]:
-    """The domain and name of every op that has a rule."""
-    return sorted(_RULES)
+    """The domain and name of every op that has a rule of ours."""
+    return sorted(key for key, rules in _RULES.items() if any(not rule.defined_at for rule in rules))

@@ -6,6 +6,7 @@ from functools import cache, partial
 from math import prod
 from typing import Any, TypeAlias
 
+from ..bodies import Bodies
 from ..builder import GraphBuilder
 from ..dims import TooLargeError
 from ..discovery import import_all
@@ -16,11 +17,13 @@ from ..from_onnx.tensors import MAX_INDEX_TABLE
 from ..frontend import MissingDataError, Unknown, VisitBudget
 from ..graph import Value
 from ..origins import origins
+from ..runnable import CUSTOM_OP_HINT
 from . import flow, ops
 from .blocks import PARAMETER, Block, Step
 from .call import Call
 from .liveness import live_values
-from .registry import rule_for
+from .placements import placed
+from .registry import CUSTOM_DIALECT, rule_for
 from .weights import Weights
 
 Scope: TypeAlias = dict[str, Any]
@@ -30,7 +33,9 @@ class Interpreter:
     def __init__(self, builder: GraphBuilder, main: Block, weights: Weights, *, shapes_only: bool) -> None:
         import_all(ops)
         self.missing_ops: set[str] = set()
+        self.bodies = Bodies()
         self._parameters: set[str] = set()
+        self._is_on_mesh = any(x and x.sharding for step in main.steps for x in step.types)
         self._builder, self._weights, self._shapes_only = builder, weights, shapes_only
         self._budget, self._live = VisitBudget(_size(main)), live_values(main)
 
@@ -67,18 +72,18 @@ class Interpreter:
             raise ShapeError(f"{error}{trace}", is_traced=True) from None
         except DimfuseError:
             raise
-        except (ValueError, IndexError, OverflowError) as error:  # As NumPy's functions refuse an argument.
+        except (ValueError, IndexError, OverflowError, TypeError) as error:  # As NumPy refuses an argument.
             raise ModelError(f"{step.source()} cannot take its operands and attributes: {error}") from None
 
     def _translated(self, step: Step, scope: Scope, count: int) -> Sequence[Any]:
         operands = [scope[name] if name else None for name in step.inputs]
         if step.op in ("data", "fetch"):
-            return [next(filter(None, operands))] * count
+            return [self._as_declared(step, next(filter(None, operands)))] * count
         if not self._shapes_only and not self._parameters.isdisjoint(step.overwrites):
             raise self._builder.context.unsupported("it changes a parameter, which later calls would not see")
         if step.op == PARAMETER:
             self._parameters.update(step.outputs)
-            return [self._parameter(step)]
+            return [self._as_declared(step, self._parameter(step))]
         tensors = tuple(x for x in operands if isinstance(x, Value))
         op = step.op.removesuffix("_")
         call = Call(self._builder, op, NEWEST_OPSET, count, None, tensors, self._shapes_only, step.types)
@@ -93,22 +98,36 @@ class Interpreter:
             if isinstance(operand, Unknown):
                 return [operand] * count
         if rule is None:
-            raise call.ctx.unsupported("this op is not supported")
+            hint = f"; {CUSTOM_OP_HINT}" * step.op.startswith(CUSTOM_DIALECT)
+            raise call.ctx.unsupported(f"this op is not supported{hint}")
         return rule.apply(call, operands, step.attributes)
 
     def _entered(self, outer: Scope, body: Block, arguments: Sequence[Any]) -> list[Any]:
         scope = {name: outer[name] for name in (*body.captured, *body.outputs) if name in outer}
         scope.update(zip(body.inputs, arguments, strict=True))
-        with self._budget.visiting(self._builder.context, len(body.steps)):
-            self.run(body, scope)
+        made = dict(scope)
+        with (
+            self._budget.visiting(self._builder.context, len(body.steps)),
+            self.bodies.entering(id(body.steps), body, made),
+        ):
+            made.update(self.run(body, scope))
         return [scope[name] for name in body.outputs]
+
+    def _as_declared(self, step: Step, x: Any) -> Any:
+        """In a program for a mesh, inputs and parameters lie as their types say, and outputs are whole."""
+        saved = step.types[0] and step.types[0].sharding
+        if not isinstance(x, Value):
+            return x
+        if step.op == "fetch":
+            return self._builder.add("reshard", x, sharding=None) if self._is_on_mesh else x
+        return placed(self._builder, x, saved) if saved else x
 
     def _parameter(self, step: Step) -> Value:
         """A constant if shapes may depend on its elements; otherwise a weight, which is read later."""
         (declared,), name = step.types, step.attributes["name"]
         if declared is None or declared.is_array or -1 in declared.shape:
             raise self._builder.context.unsupported(f"{name!r} must be a tensor of a fixed and known type")
-        load = cache(partial(self._weights.read, name, declared))
+        load = cache(partial(self._weights.read, name, declared._replace(sharding=None)))
         if declared.dtype in INTEGERS | {BOOL} and prod(declared.shape) <= MAX_INDEX_TABLE:
             with suppress(MissingDataError):
                 return self._builder.constant(load())

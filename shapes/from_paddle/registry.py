@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ..errors import ModelError
 from ..from_numpy import Tensor
@@ -13,7 +13,14 @@ from .values import Pack
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-class Rule(NamedTuple):
+CUSTOM_DIALECT = "custom_op."
+
+
+class Rule(Protocol):
+    def apply(self, call: Call, operands: Sequence[Any], attributes: Mapping[str, Any]) -> list[Any]: ...
+
+
+class _ByAnnotations(NamedTuple):
     translate: Callable[..., Any]
     parameters: Sequence[inspect.Parameter]  # Without the call.
 
@@ -61,10 +68,14 @@ def translates(*ops: str) -> Callable[[_Function], _Function]:
 
     def register(function: _Function) -> _Function:
         _, *parameters = inspect.signature(function).parameters.values()
-        _RULES.update(dict.fromkeys(ops, Rule(function, parameters)))
+        _RULES.update(dict.fromkeys(ops, _ByAnnotations(function, parameters)))
         return function
 
     return register
+
+
+def set_rule(op: str, rule: Rule) -> None:
+    _RULES[op] = rule
 
 
 def rule_for(op: str) -> Rule | None:
@@ -73,4 +84,4 @@ def rule_for(op: str) -> Rule | None:
 
 
 def translated_ops() -> list[str]:
-    return sorted(_RULES)
+    return sorted(op for op in _RULES if not op.startswith(CUSTOM_DIALECT))

@@ -19,6 +19,7 @@ from ..graph import Graph
 from ..tensor import TensorType
 from .call import TRANSLATIONS, Call
 from .complex import ON_COMPLEX
+from .custom import translation_of
 from .metadata import (
     check_ordinary,
     dtype_from_torch,
@@ -157,7 +158,8 @@ class Segment:
 
 
 def _translate(node: fx.Node, call: Call, args: Any, kwargs: Any) -> Any:
-    function = TRANSLATIONS[node.target.name()]
+    function = _translation(node)
+    assert function
     options = {name: value for name, value in kwargs.items() if name not in _SHOWN_BY_THE_RESULT}
     try:
         inspect.signature(function).bind(call, *args, **options)
@@ -166,9 +168,13 @@ def _translate(node: fx.Node, call: Call, args: Any, kwargs: Any) -> Any:
     return function(call, *args, **options)
 
 
+def _translation(node: fx.Node) -> Callable[..., Any] | None:
+    return translation_of(node.target, tensors_of(node)[0].device) or TRANSLATIONS.get(node.target.name())
+
+
 def has_translation(node: fx.Node) -> bool:
     is_aten = isinstance(node.target, torch._ops.OpOverload) and bool(tensors_of(node))
-    if not is_aten or node.target.name() not in TRANSLATIONS or node.kwargs.get("pin_memory"):
+    if not is_aten or not _translation(node) or node.kwargs.get("pin_memory"):
         return False
     has_complex = any(x.is_complex() for source in (node, *node.all_input_nodes) for x in tensors_of(source))
     return not has_complex or node.target.name().partition(".")[0] in ON_COMPLEX

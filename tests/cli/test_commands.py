@@ -169,7 +169,7 @@ def test_demo_fails_on_a_wrong_result(dimfuse, monkeypatch):
         ("emit model.onnx -o kernels --dim seq", 2, "NAME=N"),
         ("emit model.onnx -o kernels --dim seq=1 --dim seq=2", 2, "two sizes"),
         ("emit model.onnx", 2, "-o"),
-        ("run model.onnx --inputs in.npz -o out.npz --device tpu", 2, "expected cpu, cuda"),
+        ("run model.onnx --inputs in.npz -o out.npz --device tpu", 2, "unknown device 'tpu'"),
         ("infer model.onnx --dim length=3", 1, "no dim 'length'"),
         ("infer model.onnx --dim seq=129", 1, "Gather 'position_embedding'"),
         ("infer model.onnx --rename seq", 2, "OLD=NEW"),

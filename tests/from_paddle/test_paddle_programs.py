@@ -74,7 +74,7 @@ def test_an_unsupported_op_costs_only_its_dependants(tmp_path):
     x = program.input("x", [-1, 3])
     path = program.save(tmp_path, program.op("relu", program.op("3.mine", x)), program.op("relu", x))
     report = dimfuse.infer(path)
-    assert report.unknown["y0"] == "custom_op.mine '2': this op is not supported"
+    assert report.unknown["y0"].startswith("custom_op.mine '2': this op is not supported; define it with")
     assert str(report["y1"]) == "float32[batch, 3]"
     with pytest.raises(dimfuse.UnsupportedError, match=r"all its unsupported ops: custom_op\.mine"):
         dimfuse.compile(path, "cpu")

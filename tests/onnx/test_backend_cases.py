@@ -19,7 +19,6 @@ from dimfuse.shapes.from_onnx import load, translate
 from dimfuse.shapes.from_onnx.flow.registry import flow_rule_for, handled_ops
 from dimfuse.shapes.from_onnx.registry import NEWEST_OPSET, OLDEST_OPSET, rule_for, translated_ops
 from dimfuse.shapes.from_onnx.schemas import snake_case
-from dimfuse.shapes.registry import op_named
 from dimfuse.shapes.runnable import require_runnable
 from support.node_cases import node_cases
 
@@ -142,10 +141,8 @@ def test_the_manual_lists_every_op_and_where_it_runs():
     for op, case in {case.model.graph.node[0].op_type: case for case in single_nodes()}.items():
         if listed[op].startswith(("GPU", "CPU")):
             with suppress(UnsupportedError):  # Some forms have a shape rule only.
-                graph = prune(translate(load(case.model)).graph)
-                require_runnable(graph, as_kernels=lambda: False)
-                has_kernels = all(node.on_host or op_named(node.op).kernel for node in graph.nodes)
-                assert has_kernels == listed[op].startswith("GPU"), op
+                require_runnable(prune(translate(load(case.model)).graph))
+                assert listed[op].startswith("GPU"), op
         elif listed[op].startswith("Neither"):
             with pytest.raises(UnsupportedError, match="cannot compile"):
                 compile(case.model, "cpu")

@@ -28,7 +28,10 @@ def conditions(report, kind):
 def test_an_unsupported_op_costs_only_its_dependants():
     report = infer(parse(PARTIAL))
     assert shapes(report) == {"odd": None, "later": None, "lost": None, "known": ["2*n", 4]}
-    assert set(report.unknown.values()) == {"Odd 'first': this op of custom is not supported"}
+    (reason,) = set(report.unknown.values())
+    assert reason.startswith(
+        "Odd 'first': this op of custom is not supported; define it with dimfuse.custom_op"
+    )
     assert "3 tensors  Odd 'first'" in report.table()
 
 

@@ -7,6 +7,7 @@ import typer
 
 from dimfuse._cli.deployment import GpuName, RangeOptions, gpu_to_fill_for, parsed_ranges
 from dimfuse._cli.options import (
+    DeviceName,
     Dims,
     ModelToCompile,
     at_sizes,
@@ -19,11 +20,10 @@ from dimfuse.shapes.errors import DimfuseError
 
 
 @command(place=40)
-def explain(model: ModelToCompile, dim: Dims = None) -> None:
+def explain(model: ModelToCompile, dim: Dims = None, device: DeviceName = None) -> None:
     """Show a model's kernels: their ops, traffic and schedules. It needs no GPU."""
-
     given = parsed_dims(dim or [])
-    compiled = model.compile("cpu")
+    compiled = model.compile(device or "cpu")
     sizes = compiled.sizes(**given)
     explanation = compiled.explain(**sizes)
     print(printable(f"{model.path}{at_sizes(sizes)}"), end="\n\n")
@@ -82,7 +82,6 @@ def warm_up(
     ] = None,
 ) -> None:
     """Compile every kernel that some ranges of sizes need, into the cache. It needs no GPU."""
-
     wanted = parsed_ranges(ranges or [], {})
     count = model.compile(cache_dir=cache_dir).warm_up(wanted, gpu=gpu_to_fill_for(gpu))
     print(f"The cache holds the {counted(count, 'kernel')} that these sizes need")

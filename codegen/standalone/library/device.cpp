@@ -115,8 +115,8 @@ class Stream final : public Queue {
     cluster.val.clusterDim.x = launch.cluster.narrow();
     cluster.val.clusterDim.y = cluster.val.clusterDim.z = 1;
     cudaLaunchConfig_t config{};
-    config.gridDim = dim3(launch.grid[0].narrow(), launch.grid[1].narrow());
-    config.blockDim = dim3(launch.block[0].narrow(), launch.block[1].narrow());
+    config.gridDim = dim3(launch.grid[0].narrow(), launch.grid[1].narrow(), launch.grid[2].narrow());
+    config.blockDim = dim3(launch.block[0].narrow(), launch.block[1].narrow(), launch.block[2].narrow());
     config.dynamicSmemBytes = launch.shared_bytes.narrow();
     config.stream = stream_;
     config.attrs = &cluster;

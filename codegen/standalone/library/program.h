@@ -31,7 +31,7 @@ struct Kernel {
 
 struct Launch {
   int kernel;
-  std::array<Int, 2> grid, block;
+  std::array<Int, 3> grid, block;
   Int cluster, shared_bytes;
   std::initializer_list<Int> scalars;
   std::optional<Int> times = {};  // Launch it so often, each time with its number as a last scalar.

@@ -42,27 +42,6 @@ def gelu(node: Call, x: Value, bias: Optional = None) -> Value:
     )
 
 
-@contrib("QuickGelu")
-def quick_gelu(node: Call, x: Value, *, alpha: float = 1.702) -> Value:
-    wide = node.widen(x)
-    return node.narrow(node.emit("mul", wide, node.emit("sigmoid", node.emit("mul", wide, alpha))), x.dtype)
-
-
-@contrib("BiasSplitGelu")
-def bias_split_gelu(node: Call, x: Value, bias: Value) -> Value:
-    """``left * gelu(right)``, for the halves of the last axis of ``x + bias``."""
-    total = with_bias(node, x, bias)
-    half = node.divided(x.shape[-1], 2, "the last axis")
-    left, right = (node.emit("slice", total, axis=-1, start=start, step=1, size=half) for start in (0, half))
-    return node.narrow(node.emit("mul", left, node.emit("gelu", right, approximate=False)), x.dtype)
-
-
-@contrib("BiasAdd")
-def bias_add(node: Call, x: Value, bias: Value, skip: Value) -> Value:
-    node.require_shape(skip, "the skip input", x.shape)
-    return node.narrow(node.emit("add", with_bias(node, x, bias), node.widen(skip)), x.dtype)
-
-
 @contrib("GatedAdd")
 def gated_add(node: Call, x: Value, addend: Value, gate: Value, projection: Optional = None) -> Value:
     """``x + addend * gate``, with a gate for each row. `projection` makes that from a wider `gate`."""

@@ -71,7 +71,11 @@ class MockedLibrary:
     def __init__(self, folder, limits=H100):
         self.folder, self.steps = folder, []
         kernels = "".join(path.read_text() for path in (folder / "src").glob("*.cu"))
-        self._parameters = dict(re.findall(r"__launch_bounds__\([^)]*\) (\w+)\(([^)]*)\)", kernels))
+        self._parameters = dict(
+            re.findall(
+                r'extern "C" __global__ void (?:__launch_bounds__\([^)]*\) )?(\w+)\(([^)]*)\)', kernels
+            )
+        )
         self.c = ctypes.CDLL(_build(folder, self._parameters))
         self.c.model_error_message.restype = self.c.model_dim_name.restype = ctypes.c_char_p
         self._names = {ctypes.cast(self.c[name], ctypes.c_void_p).value: name for name in self._parameters}
