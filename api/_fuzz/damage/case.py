@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 
 from dimfuse._check.feeding import made_up_inputs
 from dimfuse._model.model import compile
-from dimfuse._report.report import Report, infer, translation_of
-from dimfuse.shapes.errors import DimfuseError
+from dimfuse._report.report import Report, infer, program_of
+from dimfuse.shapes.errors import DimfuseError, InputError
 
 from ..case import descend
 from .formats import described, smaller_files
@@ -71,14 +71,21 @@ def _stages(path: Path) -> Iterator[str]:
         report.to_onnx()
     model = compile(path, "cpu")
     yield "compiled"
-    sizes = model.sizes()
+    sizes = next(_accepted_sizes(report), None) or model.sizes()
     if _is_small(report, sizes):
         with suppress(DimfuseError):
-            model.cuda_source()
+            model.cuda_source(**sizes)
             yield "emitted"
-        if not translation_of(report).graph.has_flow:  # A loop need not end.
+        if not program_of(report).translate().graph.has_flow:  # A loop need not end.
             model(**made_up_inputs(report, {report.dims[name]: size for name, size in sizes.items()}, 1))
             yield "ran"
+
+
+def _accepted_sizes(report: Report) -> Iterator[dict[str, int]]:
+    for size in (3, 4, 1):
+        with suppress(InputError):
+            report.evaluate(**(sizes := dict.fromkeys(report.dims, size)))
+            yield sizes
 
 
 def _is_small(report: Report, sizes: Mapping[str, int]) -> bool:

@@ -123,7 +123,7 @@ def _stranger(p: Program, chance: Random) -> Any:
         shape = chance.choices([-1, -1, -1, 1, 2, 4, 0], k=chance.choice([usual] * 5 + [0, 1, 2]))
         return p.input(f"x{len(p.ops)}", shape, chance.choice(["float32"] * 6 + ["int64", "int64", "bool"]))
 
-    for x in rule.parameters if rule else ():
+    for x in getattr(rule, "parameters", ()):
         if x.kind is x.KEYWORD_ONLY:
             if x.default is x.empty or chance.random() < 0.3:
                 attributes[x.name] = _attribute(x, usual, chance)

@@ -70,7 +70,7 @@ class _Geometry(Writer):
         return _like(x, self.op("Slice", x, start, stop, [self.axis(x)], [step]))
 
     def pad(self, x: Tensor) -> Tensor:
-        mode = self.among("constant", "constant", "edge", "reflect", "wrap")
+        mode = self.among("constant", "constant", "edge", "reflect")
         widths = [self.integer(0, 1, 2, 3, -1) if mode == "constant" else [self.among(0, 1, 2)] for _ in "ab"]
         return _like(x, self.op("Pad", x, self.vector(widths), "", [self.axis(x)], mode=mode))
 

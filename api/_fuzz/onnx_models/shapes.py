@@ -2,9 +2,11 @@
 
 import atexit
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -15,12 +17,10 @@ from dimfuse._check.command import _judged as judged
 from dimfuse._check.probing import probed
 from dimfuse._check.runner import RefusalError, Runner
 from dimfuse._check.subject import Subject
-from dimfuse._check.trials import trial_sizes
 from dimfuse._report.report import Report, infer
 from dimfuse.shapes import dims
 from dimfuse.shapes.errors import DimfuseError, ShapeError
 from dimfuse.shapes.from_onnx import ModelFile
-from dimfuse.shapes.search import find_sizes
 from dimfuse.testing import sample
 
 from ..case import MismatchError, Setting, descend
@@ -28,7 +28,10 @@ from .geometry import DIM_NAMES, random_geometry
 from .shrinking import model_script, smaller_models, with_one_smaller
 from .writer import input_shapes
 
+Sizes = dict[dims.Symbol, int]
+
 _MOST_ELEMENTS = 200_000
+_ACCEPTED_RUNS = 10
 
 
 class _SharedRunner(Runner):
@@ -54,7 +57,7 @@ def _shared_runner() -> _SharedRunner:
 class ShapeCase:
     text: str
     sizes: tuple[Mapping[str, int], ...]
-    searches: bool = False  # Also for sizes near these that the model accepts, and at each constraint's edge.
+    searches: bool = False  # Whether to run only the most telling of them, and some of their neighbours.
 
     def check(self) -> list[str]:
         model, runner = parser.parse_model(self.text), _shared_runner()
@@ -74,16 +77,13 @@ class ShapeCase:
                 raise MismatchError(f"at {named}: {differences[0]}", ShapeCase(self.text, (named,)))
         return [node.op_type for node in model.graph.node]
 
-    def _trials(self, report: Report) -> list[dict[dims.Symbol, int]]:
+    def _trials(self, report: Report) -> list[Sizes]:
         given = [{symbol: sizes[name] for name, symbol in report.dims.items()} for sizes in self.sizes]
-        if not self.searches:
-            return given
-        conditions = [x.condition for x in (*report.assumptions, *report.constraints)]
-        found = [*given[:2], *(find_sizes(conditions, {}, near) for near in given), *trial_sizes(report, {})]
-        return list({tuple(sizes.values()): sizes for sizes in found if sizes is not None}.values())
+        found = _telling_sizes(report, given) if self.searches else given
+        return list({tuple(sizes.values()): sizes for sizes in found}.values())
 
     def _require_refusals(self, model: ModelProto, runner: Runner, error: ShapeError) -> None:
-        for sizes in self.sizes:
+        for sizes in self.sizes[:_ACCEPTED_RUNS]:
             try:
                 shapes = runner.shapes({name: sample(x) for name, x in input_shapes(model, sizes).items()})
             except RefusalError:
@@ -112,7 +112,31 @@ def _subject(model: ModelProto) -> Subject:
         return probed(ModelFile(model, None), results, (), Path(folder))
 
 
-def _is_small(report: Report, sizes: Mapping[dims.Symbol, int]) -> bool:
+def _telling_sizes(report: Report, candidates: Sequence[Sizes]) -> Iterator[Sizes]:
+    """Some that the model accepts, some that break each constraint, and those on both sides of an edge.
+
+    They are found by evaluation alone, so a fault of the prover cannot hide them.
+    """
+    conditions = [x.condition for x in (*report.assumptions, *report.constraints)]
+
+    def broken(sizes: Sizes) -> dims.Condition | None:
+        return next((x for x in conditions if not dims.holds(x, sizes)), None)
+
+    by_verdict = defaultdict(list)
+    for sizes in candidates:
+        by_verdict[broken(sizes)].append(sizes)
+    accepted = by_verdict.pop(None, [])
+    yield from accepted[:_ACCEPTED_RUNS]
+    yield from (sizes for group in by_verdict.values() for sizes in group[:2])
+    for start in accepted[:1]:
+        for symbol, size in start.items():
+            line = [{**start, symbol: other} for other in range(size + 6)]
+            yield from line[:2]
+            edges = (pair for pair in pairwise(line) if broken(pair[0]) != broken(pair[1]))
+            yield from chain.from_iterable(islice(edges, 2))
+
+
+def _is_small(report: Report, sizes: Sizes) -> bool:
     def size(dim: dims.Dim) -> int:
         return 1 if dims.depends_on_data(dim) else max(abs(dims.evaluate(dim, sizes)), 1)
 
@@ -120,6 +144,6 @@ def _is_small(report: Report, sizes: Mapping[dims.Symbol, int]) -> bool:
 
 
 def draw(chance: Random, setting: Setting) -> ShapeCase:
-    reaches = 2, 4, 6, 6, 9, 9, 12, 12
+    reaches = (9, 12, 6, 4, 2) * 12
     sizes = tuple({name: chance.randint(1, reach) for name in DIM_NAMES} for reach in reaches)
     return ShapeCase(printer.to_text(random_geometry(chance)), sizes, searches=True)

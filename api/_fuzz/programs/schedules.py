@@ -7,8 +7,9 @@ ends of that range too, where tiles, registers and rounds are exactly full.
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from itertools import islice
 from random import Random
 from typing import NamedTuple
 
@@ -25,8 +26,10 @@ from ..machines import Machine
 from .case import ProgramCase, check_values, forms_in
 from .sketches import Sizes, Sketch, random_sketch
 
-_SIZES_PLANNED = 40
-_MOST_ELEMENTS = {False: 2**18, True: 2**21}  # Of one tensor, by whether a real GPU runs it.
+_SIZES_PLANNED = 24
+# Elements of one tensor. Only a few forms need large ones, and the imitation's time goes with their size.
+_IMITATION_BUDGETS = 2**11, 2**13, 2**13, 2**15, 2**15, 2**16, 2**18
+_GPU_BUDGETS = 2**13, 2**16, 2**18, 2**18, 2**20, 2**22
 _MOST_CALLS = 8
 
 
@@ -37,8 +40,8 @@ class _Plan(NamedTuple):
 
 
 class _Planner:
-    def __init__(self, sketch: Sketch, machine: Machine) -> None:
-        self._sketch, self._most = sketch, _MOST_ELEMENTS[machine.is_gpu]
+    def __init__(self, sketch: Sketch, machine: Machine, most: int) -> None:
+        self._sketch, self._most = sketch, most
         device = machine.open() if machine.runs_kernels else "cpu"
         self._function = jit(sketch.program([(1,) * sketch.rank]).function(), device=device)
 
@@ -76,19 +79,17 @@ class _Planner:
 
 def draw(chance: Random, setting: Setting) -> ProgramCase:
     machine = setting.machine.varied(chance)
+    most = chance.choice(_GPU_BUDGETS if machine.is_gpu else _IMITATION_BUDGETS)
     while True:
         sketch = random_sketch(chance)
-        planner = _Planner(sketch, machine)
+        planner = _Planner(sketch, machine, most)
         first = planner.of_a_random_form(chance)
-        calls = _affordable([*dict.fromkeys([first, *planner.around(first, chance)])], machine)
+        affordable = min(max(2 * most // math.prod(first), 2), _MOST_CALLS)
+        calls = [*dict.fromkeys([first, *islice(planner.around(first, chance), affordable - 1)])]
         if (
             listing_of(program := sketch.program(calls)).values() is not None
         ):  # Or a sum is too large to judge.
             return ProgramCase(check_values, program, machine)
-
-
-def _affordable(calls: Sequence[Sizes], machine: Machine) -> Sequence[Sizes]:
-    return calls[: min(max(_MOST_ELEMENTS[machine.is_gpu] // math.prod(calls[0]), 2), _MOST_CALLS)]
 
 
 def _random_sizes(chance: Random, rank: int, most: int) -> Sizes:
