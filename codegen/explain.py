@@ -2,18 +2,16 @@
 
 import math
 import textwrap
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..lowering.host import Run
-from ..lowering.ir import Buffer, Load, Result, Store, walk
 from ..lowering.limits import DeviceLimits
-from ..lowering.schedules.reductions import ReductionSchedule
+from ..shapes.graph import PassReport
 from ..shapes.signature import Argument
 from .plan import KernelStep, MatmulStep
 from .planner import Planner
 from .recorder import Record
+from .traffic import kernel_traffic
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,24 +31,70 @@ class KernelReport:
     def __str__(self) -> str:
         fields = [("ops", ", ".join(self.ops) or "copy"), ("schedule", self.schedule)]
         fields += [("not fused", reason) for reason in self.not_fused]
-        lines = [
-            textwrap.fill(text, 110, initial_indent=f"  {label + ':':<11}", subsequent_indent=" " * 13)
-            for label, text in fields
-        ]
-        return "\n".join([f"{self.name}, {bytes_text(self.bytes_moved)}", *lines])
+        return _entry(f"{self.name}, {bytes_text(self.bytes_moved)}", fields)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CollectiveReport:
+    """One exchange between the ranks of a mesh."""
+
+    kind: str
+    """One of all-reduce, reduce-scatter, all-gather, all-to-all and send/receive."""
+    op: str
+    """The user's op that needs it."""
+    tensor: str
+    change: str
+    mesh_dims: tuple[str, ...]
+    bytes_sent: int
+    """By the rank that sends most."""
+    reason: str
+    """Empty if the program asks for it."""
+    after: int
+    """How many kernels come before it."""
+
+    def __str__(self) -> str:
+        along = f" along {', '.join(self.mesh_dims)}" if self.mesh_dims else ""
+        fields = [("for", self.op), ("moves", f"{self.tensor} from {self.change}")]
+        fields += [("because", self.reason)] * bool(self.reason)
+        return _entry(f"{self.kind}{along}, {bytes_text(self.bytes_sent)} sent", fields)
+
+
+def _entry(heading: str, fields: Sequence[tuple[str, str]]) -> str:
+    lines = [
+        textwrap.fill(text, 110, initial_indent=f"  {label + ':':<11}", subsequent_indent=" " * 13)
+        for label, text in fields
+    ]
+    return "\n".join([heading, *lines])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Explanation:
     kernels: tuple[KernelReport, ...]
     warnings: tuple[str, ...]
+    passes: tuple[PassReport, ...] = ()
+    collectives: tuple[CollectiveReport, ...] = ()
+    """On a mesh. The kernels are then those of the first rank of each mesh."""
+    results: tuple[str, ...] = ()
+    """On a mesh: the placements and the local shape of each."""
 
     def __str__(self) -> str:
         library = sum(kernel.is_library for kernel in self.kernels)
         total = bytes_text(sum(kernel.bytes_moved for kernel in self.kernels))
         lines = [f"kernels: {len(self.kernels) - library}, library calls: {library}, moved: {total}"]
-        lines += [f"{number}. {kernel}" for number, kernel in enumerate(self.kernels, start=1)]
+        if self.results:
+            sent = bytes_text(sum(x.bytes_sent for x in self.collectives))
+            lines[0] += f", collectives: {len(self.collectives)}, sent: {sent}"
+        steps = [(number, f"{number}. {kernel}") for number, kernel in enumerate(self.kernels, start=1)]
+        steps += [(x.after, str(x)) for x in self.collectives]
+        lines += [text for _, text in sorted(steps, key=lambda step: step[0])]
+        lines += [f"result: {result}" for result in self.results]
+        lines += map(str, self.passes)
         return "\n".join(lines + [f"warning: {warning}" for warning in self.warnings])
+
+    def _repr_html_(self) -> str:
+        from .explain_html import explanation_html
+
+        return explanation_html(self)
 
 
 def explain(planner: Planner, arguments: Sequence[Argument], limits: DeviceLimits) -> Explanation:
@@ -93,19 +137,9 @@ def _schedule(record: Record) -> str:
 
 
 def _kernel_bytes(record: Record, elements: Sequence[int]) -> int:
-    """An access touches one element for each point of its axes, and a buffer has only so many."""
-    assert isinstance(record.cause, Run) and record.launch and record.occasion
-    touched: Counter[tuple[Buffer, type]] = Counter()
-    schedule = record.launch.schedule
-    # One stage of a split finds in scratch the results of the stages before it.
-    is_stage = isinstance(schedule, ReductionSchedule) and schedule.stage is not None
-    for term in walk(schedule.terms(), enter=lambda term: not (is_stage and isinstance(term, Result))):
-        if isinstance(term, Load | Store):
-            points = math.prod(record.occasion.value(axis.size) for axis in term.offset.axes)
-            touched[term.buffer, type(term)] += points
-    slots = record.step.slots
-    moved = sum(min(count, elements[slots[b.number]]) * b.dtype.itemsize for (b, _), count in touched.items())
-    return moved + record.launch.scratch_bytes
+    assert record.launch and record.occasion
+    counts = [elements[slot] for slot in record.step.slots]
+    return kernel_traffic(record.launch.schedule, record.occasion.value, counts) + record.launch.scratch_bytes
 
 
 def _product_bytes(step: MatmulStep) -> int:

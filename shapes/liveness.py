@@ -9,13 +9,16 @@ from sympy import Basic, Symbol
 from . import dims
 from .graph import Graph, Node, Value
 
+COLLECTIVE = "collective"
+"""The op by which ranks communicate. It is never dead, since others wait for it."""
+
 
 def without_dead_nodes(graph: Graph, wanted: Iterable[Symbol] = ()) -> Graph:
     """Keep the nodes that an output, a condition or one of the `wanted` sizes depends on."""
     needed: set[Value | Symbol] = {*graph.outputs, *wanted, *data_sizes_in(conditions_of(graph))}
     kept = []
     for node in reversed(graph.nodes):
-        if not (needed.isdisjoint(node.outputs) and needed.isdisjoint(node.binds)):
+        if node.op == COLLECTIVE or not (needed.isdisjoint(node.outputs) and needed.isdisjoint(node.binds)):
             needed.update(node.inputs, sizes_needed(node))
             kept.append(node)
     return replace(graph, nodes=tuple(reversed(kept)))

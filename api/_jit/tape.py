@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from dimfuse._jit.nesting import Skeleton, flatten
 from dimfuse._jit.traced_nests import filled, flattened, is_value
 from dimfuse.lowering.gradients import is_differentiable, variable, vector_jacobian_product
+from dimfuse.lowering.sharding.marks import has_placements
 from dimfuse.shapes import idioms
 from dimfuse.shapes.builder import GraphBuilder
 from dimfuse.shapes.errors import TraceError
@@ -59,6 +60,7 @@ class Tape:
                 raise TraceError(f"{source}: with has_aux, the function must return a pair, got {result!r}")
             result, self.aux = result
         results, self.outputs = flattened(builder, result)
+        self._is_on_mesh = has_placements(builder.finish([]))
         self.nests = Nests(skeleton, varying, results)
         self.result = filled(builder, results, self.outputs)
 
@@ -74,7 +76,12 @@ class Tape:
         """The gradients of `variables`, given a cotangent for each of `outputs`."""
         with self._builder.at(self._source):
             fitting = list(map(self._fitting, seeds, self.outputs, self.nests.results.paths("the cotangent")))
-            return vector_jacobian_product(self._builder, self.outputs, fitting, self.variables)
+            found = vector_jacobian_product(self._builder, self.outputs, fitting, self.variables)
+            if not self._is_on_mesh:
+                return found
+            return [
+                self._builder.add("reshard_like", *pair) for pair in zip(found, self.variables, strict=True)
+            ]
 
     def _fitting(self, seed: Value | None, output: Value, path: str) -> Value | None:
         if seed is None or not is_differentiable(output.dtype):

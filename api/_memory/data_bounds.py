@@ -1,7 +1,7 @@
 """What a prediction takes for the sizes that only running a model would tell, and how it owns up to that."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sympy import Symbol
 
@@ -19,6 +19,7 @@ class DataBounds:
     known: Mapping[Symbol, DataSize]
     given: Mapping[str, int]
     input_dims: frozenset[Symbol]
+    local: Mapping[Symbol, Dim] = field(default_factory=dict)  # The sizes of a rank's parts, on a mesh.
 
     @staticmethod
     def sizes_in(graph: Graph) -> dict[Symbol, DataSize]:
@@ -43,7 +44,9 @@ class DataBounds:
     def in_input_dims(self, formula: Formula, visit: Visit) -> Formula:
         """With each other symbol replaced by its upper bound if it has reached that, or else by its size."""
         while symbols := dims.symbols_of(formula) - self.input_dims:
-            values = {x: self._reached_bound(x, visit) or visit.sizes[x] for x in symbols}
+            values = {
+                x: self.local.get(x) or self._reached_bound(x, visit) or visit.sizes[x] for x in symbols
+            }
             formula = dims.substitute(formula, values)
         return formula
 

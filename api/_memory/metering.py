@@ -1,72 +1,70 @@
 """Measures the calls of a graph by planning them, so that what it predicts is what a device allocates."""
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from sympy import Symbol
 
 from dimfuse._memory.data_bounds import DataBounds
 from dimfuse._memory.fitting import Fit, as_bytes, largest_fit
+from dimfuse._memory.meshes import MeshLike, input_shardings, on_mesh
 from dimfuse._memory.peak_formula import peak_formula
-from dimfuse._memory.report import MemoryReport, Moment
+from dimfuse._memory.report import MemoryReport, Moment, RankMemory
+from dimfuse._memory.shares import Part, Share, nbytes, rank_shares
 from dimfuse._sizes import as_size, complete_sizes, named_sizes, require_dims
-from dimfuse.codegen.footprint import Footprint, footprint
 from dimfuse.lowering.arena_size import arena_heights, spelled_out
 from dimfuse.lowering.flops import Flops, count_flops
-from dimfuse.lowering.flow import Visit
 from dimfuse.runtime.dispatch import Dispatcher
 from dimfuse.shapes import dims
+from dimfuse.shapes.binding import bind
 from dimfuse.shapes.dims import Condition, Dim
 from dimfuse.shapes.errors import InputError
 from dimfuse.shapes.graph import Graph, Source, Value
+from dimfuse.shapes.placements import Placement, Sharding
 from dimfuse.shapes.runnable import require_runnable
 from dimfuse.shapes.signature import Argument
-
-
-class _Part(NamedTuple):
-    """A plain graph within a call. A model without control flow or data sizes has just one."""
-
-    visit: Visit
-    use: Footprint
-
-    @property
-    def held_bytes(self) -> int:
-        return dims.evaluate(_nbytes(self.visit.held), self.visit.sizes)
-
-    @property
-    def nbytes(self) -> int:
-        return self.held_bytes + self.use.nbytes
 
 
 class Meter:
     """`weights` are the inputs of `graph` that stand for weights which could not be read."""
 
     def __init__(self, graph: Graph, weights: Collection[Value], dispatcher: Dispatcher) -> None:
-        require_runnable(graph, as_kernels=lambda: True)
+        require_runnable(graph)
         self._graph, self._weights, self._dispatcher = graph, weights, dispatcher
-        self._inputs = _nbytes(x for x in graph.inputs if x not in weights)
         self._dims = {dim.name: dim for x in graph.inputs for dim in x.shape if dim.is_Symbol}
+        self._shardings: Mapping[Value, Sharding] = {}
+
+    def on(self, mesh: MeshLike | None, placements: Mapping[str, Sequence[Placement]] | None) -> "Meter":
+        """The same model on another mesh, with these placements of its inputs."""
+        if mesh is None and placements is None:
+            return self
+        graph, first = on_mesh(self._graph, mesh)
+        other = Meter(graph, self._weights, self._dispatcher)
+        inputs = [x for x in graph.inputs if x not in self._weights]
+        other._shardings = input_shardings(graph, inputs, first, placements)
+        return other
 
     def report(self, given: Mapping[str, object]) -> MemoryReport:
         fixed, data = self._split(given)
-        sizes = complete_sizes(self._graph, [*self._dims.values()], fixed)
-        parts = self._parts(sizes, data)
-        input_bytes, fullest = dims.evaluate(self._inputs, sizes), max(parts, key=lambda part: part.nbytes)
-        formula, conditions = self._formula(parts, data, sizes)
+        return self._report(self._arguments(complete_sizes(self._graph, [*self._dims.values()], fixed)), data)
+
+    def report_of(self, arguments: Sequence[Argument]) -> MemoryReport:
+        return self._report(arguments, self._split({})[1])
+
+    def _report(self, arguments: Sequence[Argument], data: DataBounds) -> MemoryReport:
+        bound, (share, ranks) = bind(self._graph, arguments), self._fullest(arguments, data)
+        sizes, parts, data = {x: bound[x] for x in self._dims.values()}, share.parts, share.data
+        fullest = max(parts, key=lambda part: part.nbytes)
+        formula, conditions = self._formula(share, sizes)
         products, others = _flops(parts, data)
         flops = dims.add(products, others)
-        moments = [
-            (_op(usage.sources), input_bytes + part.held_bytes + usage.output_bytes + usage.temporary_bytes)
-            for part in parts
-            for usage in part.use.timeline
-        ]
+        moments = ((op, share.input_bytes + live) for part in parts for op, live in _moments(part))
         return MemoryReport(
             sizes={symbol.name: size for symbol, size in sizes.items()},
-            peak_bytes=input_bytes + fullest.nbytes,
+            peak_bytes=share.peak_bytes,
             formula=formula,
             conditions=tuple(map(dims.to_stored_text, conditions)),
-            weight_bytes=self._weight_bytes(parts),
-            input_bytes=input_bytes,
+            weight_bytes=share.weight_bytes,
+            input_bytes=share.input_bytes,
             output_bytes=fullest.held_bytes + fullest.use.output_bytes,
             arena_bytes=fullest.use.arena_bytes,
             workspace_bytes=fullest.use.workspace_bytes,
@@ -76,6 +74,7 @@ class Meter:
             product_flops=dims.evaluate(products, sizes),
             timeline=tuple(Moment(step, *moment) for step, moment in enumerate(moments, start=1)),
             notes=(*data.notes([part.visit for part in parts]), *_flow_notes(self._graph)),
+            ranks=ranks,
         )
 
     def fit(self, name: str | None, budget: object, given: Mapping[str, object]) -> Fit:
@@ -88,9 +87,7 @@ class Meter:
             raise InputError(f"the dim {name!r} is the one to vary, so it cannot be given a size")
 
         def need(sizes: Mapping[Symbol, int]) -> int:
-            parts = self._parts(sizes, data)
-            peak = dims.evaluate(self._inputs, sizes) + max(part.nbytes for part in parts)
-            return peak + self._weight_bytes(parts)
+            return self._fullest(self._arguments(sizes), data)[0].total_bytes
 
         symbols, sizes = [*self._dims.values()], named_sizes(self._dims, fixed)
         return largest_fit(self._graph, symbols, sizes, self._dims[name], as_bytes(budget), need)
@@ -103,43 +100,47 @@ class Meter:
         fixed = {name: size for name, size in given.items() if name in self._dims}
         return fixed, DataBounds(known, data, frozenset(self._dims.values()))
 
-    def _parts(self, sizes: Mapping[Symbol, int], data: DataBounds) -> list[_Part]:
-        arguments = [
-            Argument.contiguous(x.dtype, tuple(dims.evaluate(dim, sizes) for dim in x.shape))
+    def _arguments(self, sizes: Mapping[Symbol, int]) -> list[Argument]:
+        return [
+            Argument.contiguous(x.dtype, tuple(dims.evaluate(dim, sizes) for dim in x.shape))._replace(
+                sharding=self._shardings.get(x)
+            )
             for x in self._graph.inputs
         ]
-        limits = self._dispatcher.limits()
-        visits = self._dispatcher.visits(self._graph, arguments, data.given)
-        data.require_bounds([visit for _, visit in visits])
-        return [_Part(x, footprint(*planner.record(x.arguments, limits))) for planner, x in visits]
 
-    def _formula(
-        self, parts: list[_Part], data: DataBounds, sizes: Mapping[Symbol, int]
-    ) -> tuple[str, list[Condition]]:
+    def _fullest(
+        self, arguments: Sequence[Argument], data: DataBounds
+    ) -> tuple[Share, tuple[RankMemory, ...]]:
+        """The device that needs most, and on a mesh the figures of every rank."""
+        if (partition := self._dispatcher.partition(self._graph, arguments)) is None:
+            return Share(self._dispatcher, self._graph, arguments, self._weights, data), ()
+        ranks, shares = zip(*rank_shares(self._dispatcher, partition, self._weights, data), strict=True)
+        return max(shares, key=lambda share: share.total_bytes), ranks
+
+    def _formula(self, share: Share, sizes: Mapping[Symbol, int]) -> tuple[str, list[Condition]]:
+        data = share.data
         peaks: list[Dim] = []
         conditions: list[Condition] = []
-        for visit, use in parts:
+        for visit, use in share.parts:
             guards = [spelled_out(guard, use.program.definitions) for guard in use.program.guards]
             facts = visit.graph.facts.copy()
             for guard in guards:
                 facts.assume(guard)
-            rest = dims.add(self._inputs, _nbytes((*visit.held, *visit.graph.outputs)), use.workspace_bytes)
+            rest = dims.add(share.inputs, nbytes((*visit.held, *visit.graph.outputs)), use.workspace_bytes)
             heights = arena_heights(use.program, facts, visit.sizes)
             peaks += (data.in_input_dims(dims.add(rest, height), visit) for height in heights)
             conditions += (data.in_input_dims(guard, visit) for guard in guards)
         return peak_formula(peaks, conditions, self._graph.facts, sizes)
 
-    def _weight_bytes(self, parts: list[_Part]) -> int:
-        arrays = {id(array): array for part in parts for array in part.use.constants}
-        absent = int(_nbytes(self._weights))
-        return absent + sum(array.nbytes for array in arrays.values())
+
+def _moments(part: Part) -> Iterator[tuple[str, int]]:
+    if node := part.visit.exchange:
+        yield f"{node.attributes['transfer'].move.kind.value} for {node.source}", part.held_bytes
+    for usage in part.use.timeline:
+        yield _op(usage.sources), part.held_bytes + usage.output_bytes + usage.temporary_bytes
 
 
-def _nbytes(values: Iterable[Value]) -> Dim:
-    return dims.add(*(dims.mul(value.type.size, value.dtype.itemsize) for value in values))
-
-
-def _flops(parts: list[_Part], data: DataBounds) -> Flops:
+def _flops(parts: list[Part], data: DataBounds) -> Flops:
     counts = [
         [dims.mul(visit.turns, data.in_input_dims(count, visit)) for count in count_flops(visit.graph)]
         for visit, _ in parts

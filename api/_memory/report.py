@@ -1,12 +1,14 @@
 """What one call of a model costs: its memory and its arithmetic."""
 
 from dataclasses import asdict, dataclass
+from itertools import groupby
 from typing import Any
 
 from dimfuse._text import columns, printable, section
 from dimfuse.codegen.explain import bytes_text
 
 _ROWS = 20
+_RUNS = 4
 _BAR = 32
 _LONGEST_OP = 48
 _LONGEST_CONDITIONS = 200
@@ -19,6 +21,16 @@ class Moment:
     step: int
     op: str
     live_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class RankMemory:
+    """What a call costs one rank of a mesh."""
+
+    rank: int
+    peak_bytes: int
+    weight_bytes: int
+    sent_bytes: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +59,17 @@ class MemoryReport:
     timeline: tuple[Moment, ...]
     notes: tuple[str, ...]
     """What was taken for granted about control flow, and about each size that depends on data."""
+    ranks: tuple[RankMemory, ...] = ()
+    """On a mesh, each of them. The other figures are then those of the rank that needs most."""
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()
-        }
+        fields = {name: value for name, value in asdict(self).items() if name != "ranks" or value}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in fields.items()}
+
+    def _repr_html_(self) -> str:
+        from dimfuse._view.notebook import memory_html
+
+        return memory_html(self)
 
     def __str__(self) -> str:
         figures = [
@@ -67,11 +85,25 @@ class MemoryReport:
         rows.append(("FLOPs", f"{self.flops:.3g}".rjust(10), f"{self.product_flops:.3g} in products"))
         parts = [
             "\n".join(columns(rows)),
+            section("Ranks; the other figures are of the fullest", self._rank_table()),
             section("Formulas", self._formulas()),
             section("Live tensors", self._picture()),
             section("What depends on data", [*map(printable, self.notes)]),
         ]
         return "\n\n".join(filter(None, parts))
+
+    def _rank_table(self) -> list[str]:
+        """Ranks with the same figures share a row."""
+        alike: dict[tuple[int, ...], list[int]] = {}
+        for x in self.ranks:
+            alike.setdefault((x.peak_bytes, x.weight_bytes, x.sent_bytes), []).append(x.rank)
+        rows = [
+            (_runs(ranks), *(bytes_text(count).rjust(10) for count in figures))
+            for figures, ranks in sorted(alike.items(), reverse=True)
+        ]
+        more = [f"and {len(rows) - _ROWS} more kinds (see `ranks`)"] * (len(rows) > _ROWS)
+        header = "", *(title.rjust(10) for title in ("peak", "weights", "sent"))
+        return [*columns([header, *rows[:_ROWS]]), *more] if rows else []
 
     def _formulas(self) -> list[str]:
         lines = [f"peak  = {self.formula}"]
@@ -95,3 +127,10 @@ class MemoryReport:
             op = top.op if len(top.op) <= _LONGEST_OP else f"{top.op[: _LONGEST_OP - 3]}..."
             rows.append((steps, bytes_text(top.live_bytes).rjust(10), bar, op))
         return columns(rows)
+
+
+def _runs(ranks: list[int]) -> str:
+    """As ``0-3, 8``."""
+    runs = [[rank for _, rank in run] for _, run in groupby(enumerate(ranks), lambda x: x[1] - x[0])]
+    texts = ["-".join(map(str, dict.fromkeys((run[0], run[-1])))) for run in runs]
+    return ", ".join(texts[:_RUNS]) + f", ... ({len(ranks)} ranks)" * (len(texts) > _RUNS)

@@ -10,9 +10,22 @@ from ...shapes.graph import Constraint, Graph, Node, Value
 from ...shapes.liveness import data_sizes_in, without_dead_nodes
 from ...shapes.registry import op_named
 from .order import Stage, stages_of
-from .program import Block, Branch, Check, Compute, Hold, Loop, ReadBack, Release, Step, reads_of, writes_of
+from .program import (
+    Block,
+    Branch,
+    Check,
+    Compute,
+    Exchange,
+    Hold,
+    Loop,
+    ReadBack,
+    Release,
+    Step,
+    reads_of,
+    writes_of,
+)
 from .recipes import Need, Recipes, inputs_of
-from .segments import join_of, segment_of
+from .segments import copy_of, join_of, segment_of
 from .tasks import Kind, Task, Work
 
 
@@ -69,6 +82,8 @@ class _Cutter:
             supposed = (Constraint(premise, node.source) for premise in premises)
             return _Cutter(body, self._recipes, [*self._checked, *supposed]).block()
 
+        if task.kind is Kind.EXCHANGE:
+            return Exchange(node, copy_of(next(iter(node.inputs), node.output)))
         match node.op:
             case "read_back":
                 return ReadBack(node.inputs[0], given.get("parts", (node,)))

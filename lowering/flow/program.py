@@ -34,6 +34,14 @@ class Hold:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Exchange:
+    """A collective of the ranks of a mesh."""
+
+    node: Node
+    copy: Segment  # For an operand that is not dense.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class ReadBack:
     """One transfer for several read-backs: `packed` holds the elements of all their operands, in order."""
 
@@ -78,7 +86,7 @@ class Loop:
     body: "Block"
 
 
-Step: TypeAlias = Segment | Compute | Hold | ReadBack | Join | Check | Release | Branch | Loop
+Step: TypeAlias = Segment | Compute | Hold | Exchange | ReadBack | Join | Check | Release | Branch | Loop
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -106,7 +114,7 @@ def reads_of(step: Step) -> tuple[Value, ...]:
     match step:
         case Segment() | Compute():
             return step.reads
-        case Hold() | Join():
+        case Hold() | Exchange() | Join():
             return step.node.inputs
         case ReadBack():
             return (step.packed,)
@@ -123,6 +131,6 @@ def writes_of(step: Step) -> tuple[Value, ...]:
             return step.graph.outputs
         case Compute():
             return step.nodes[-1].outputs
-        case Hold() | Join() | Branch() | Loop():
+        case Hold() | Exchange() | Join() | Branch() | Loop():
             return step.node.outputs
     return ()

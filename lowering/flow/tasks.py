@@ -11,7 +11,7 @@ from ...shapes.control import state_count
 from ...shapes.dims import Dim
 from ...shapes.dtypes import FLOATS, LIST, DType
 from ...shapes.graph import Graph, Node, Source, Value
-from ...shapes.liveness import conditions_of, data_sizes_in, sizes_needed, turn_sizes
+from ...shapes.liveness import COLLECTIVE, conditions_of, data_sizes_in, sizes_needed, turn_sizes
 from ...shapes.registry import op_named
 from ...shapes.tensor import TensorType
 from .recipes import Need, Recipes, inputs_of
@@ -27,6 +27,7 @@ class Kind(Enum):
     DEVICE = "it is part of a segment"
     FLOW = "it runs segments of its own"
     WAIT = "the host does it once the device has caught up"
+    EXCHANGE = "the ranks of a mesh do it together, all in the order of the graph"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -66,7 +67,11 @@ class Work:
         wanted: dict[Need, None] = dict.fromkeys(self.outputs)
         tasks = []
         for task in reversed(self._tasks):
-            if task.node.binds or any(value in wanted for value in task.node.outputs):
+            if (
+                task.node.binds
+                or task.kind is Kind.EXCHANGE
+                or any(value in wanted for value in task.node.outputs)
+            ):
                 tasks.append(task)
                 for given in task.gives:
                     wanted.pop(given, None)
@@ -74,7 +79,10 @@ class Work:
         return tasks[::-1], wanted
 
     def _add(self, node: Node) -> None:
-        if node.on_host:
+        if node.op == COLLECTIVE:
+            node = self._recipes.place(replace(node, inputs=tuple(map(self._stored, node.inputs))))
+            self._task(Kind.EXCHANGE, node, frozenset(node.inputs))
+        elif node.on_host:
             self._add_for_host(node)
             for value in node.outputs:
                 self._write_out(value, node.source)

@@ -8,16 +8,31 @@ from sympy import Symbol
 
 from ...shapes import dims
 from ...shapes.binding import bind
+from ...shapes.builder import GraphBuilder
 from ...shapes.dims import Condition
 from ...shapes.dtypes import INT64
 from ...shapes.errors import InputError
-from ...shapes.graph import Graph, Value
+from ...shapes.graph import Graph, Node, Value
 from ...shapes.liveness import conditions_of, data_sizes_in, turn_sizes
 from ...shapes.signature import Argument
 from .cutting import cut
-from .program import Block, Branch, Check, Compute, Hold, Join, Loop, ReadBack, Release, Segment, writes_of
+from .program import (
+    Block,
+    Branch,
+    Check,
+    Compute,
+    Exchange,
+    Hold,
+    Join,
+    Loop,
+    ReadBack,
+    Release,
+    Segment,
+    writes_of,
+)
 
 _TYPICAL_SIZE = 64
+_NOTHING = GraphBuilder().finish([])
 NO_REAL_BOUND = 2**31 - 1
 """Exporters write the limit of an integer type for a loop that only its condition ends."""
 
@@ -31,6 +46,7 @@ class Visit:
     sizes: Mapping[Symbol, int]
     held: tuple[Value, ...] = ()  # The results of earlier segments that are alive meanwhile.
     turns: int = 1
+    exchange: Node | None = None  # A collective. Its graph is empty, and its result counts as held.
 
 
 def visits(
@@ -74,6 +90,9 @@ class _Walk:
                 case Hold(node) | Join(node) | Branch(node) | Loop(node):
                     self._choose(node.binds)
             match step:
+                case Exchange(node):
+                    held = (*self.held, *node.outputs, *node.attributes["staged"])
+                    yield Visit(_NOTHING, (), dict(self.sizes), held, exchange=node)
                 case Join():
                     yield from self._joins(step)
                 case Branch():

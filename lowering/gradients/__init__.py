@@ -3,7 +3,20 @@
 Importing the modules of rules registers them.
 """
 
-from . import complex, composites, elementwise, flow, indexing, products, reductions, scans, views, windows  # noqa: F401
+from . import (  # noqa: F401
+    complex,
+    composites,
+    custom,
+    elementwise,
+    flow,
+    indexing,
+    placing,
+    products,
+    reductions,
+    scans,
+    views,
+    windows,
+)
 from .registry import NO_GRADIENT, RULES, gradient, node_gradient
 from .residuals import split
 from .sweep import is_differentiable, pull_back, variable, vector_jacobian_product

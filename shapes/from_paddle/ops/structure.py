@@ -4,10 +4,12 @@ from typing import Any
 
 from ... import contents, dims, idioms
 from ...dtypes import INT32, DType
+from ...errors import ModelError
 from ...from_onnx.flow import sequences
 from ...from_onnx.values import SequenceValue
 from ...graph import Value
 from ..call import Call
+from ..placements import placed
 from ..registry import translates
 
 
@@ -29,11 +31,19 @@ def pick(node: Call, parts: list[Value], *, index: int) -> Value:
 
 @translates(
     "assign", "assign_out", "assign_array", "share_data", "depend", "print", "memcpy", "memcpy_d2h",
-    "memcpy_h2d", "shadow_feed", "dist_op.shard_tensor", "dist_op.reshard",
+    "memcpy_h2d", "shadow_feed",
 )  # fmt: skip
 def identity(node: Call, x: Any, other: Any = None) -> Any:
-    """A distributed tensor stands for its global value, on one device."""
     return x
+
+
+@translates("dist_op.shard_tensor", "dist_op.reshard")
+def reshard(node: Call, x: Value) -> Value:
+    """The type of its result has the mesh and the placements."""
+    saved = node.saved[0] if node.saved else None
+    if saved is None or saved.sharding is None:
+        raise ModelError(f"{node.ctx.source}: its result must be a distributed tensor")
+    return placed(node.builder, x, saved.sharding)
 
 
 @translates("assert")

@@ -1,0 +1,182 @@
+"""An array on a mesh, outside a trace."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dimfuse._mesh.eager import run
+from dimfuse._mesh.placing import reshard
+from dimfuse.runtime.arrays import describe, home_of, is_array, to_host
+from dimfuse.runtime.distributed.array import Part
+from dimfuse.runtime.distributed.program import cut
+from dimfuse.runtime.distributed.world import current_world
+from dimfuse.shapes.dtypes import Array, DType
+from dimfuse.shapes.errors import InputError, UnsupportedError
+from dimfuse.shapes.from_numpy import Tensor
+from dimfuse.shapes.mesh import ProcessMesh
+from dimfuse.shapes.placements import Placement, Sharding
+
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
+_BITWISE = ("and", "or", "xor", "lshift", "rshift")
+_OTHER_OPERATORS = ["neg", "pos", "abs", "invert", "eq", "ne", "lt", "le", "gt", "ge"]
+_IN_PLACE = frozenset({"fill", "sort"})
+
+
+class DistributedArray(Part):
+    """What `shard_tensor`, `reshard` and compiled functions of them return. It never changes.
+
+    The constructor takes the part that each rank already has, and the shape of the whole.
+    """
+
+    def __init__(
+        self, local: Any, mesh: ProcessMesh, placements: Sequence[Placement], shape: Sequence[int]
+    ) -> None:
+        if not is_array(local) or isinstance(local, Part):
+            raise InputError(f"the local part must be an ordinary array, got {type(local).__name__}")
+        layout, world = describe(local), current_world()
+        self.dtype, self.shape = layout.dtype, tuple(map(operator.index, shape))
+        self.sharding = Sharding.checked(mesh, placements, self.dtype, len(self.shape))
+        self.stored, self.is_whole = local, world is None
+        if world is None and (mesh.size > 1 and not all(x.is_replicated() for x in self.sharding.placements)):
+            raise InputError("a process on its own lacks the parts of the other ranks; use shard_tensor")
+        if world is not None:
+            world.require(mesh)
+        if self._rank not in mesh:
+            self.stored = home_of(local).receive(np.empty(0, self.dtype))
+        elif layout.shape != (wanted := self.local_shape()):
+            raise InputError(
+                f"the part of {list(self.shape)} that rank {self._rank} has as {self.sharding} "
+                f"is {list(wanted)}, got {list(layout.shape)}"
+            )
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape, dtype=object))
+
+    @property
+    def process_mesh(self) -> ProcessMesh:
+        return self.sharding.mesh
+
+    @property
+    def placements(self) -> list[Placement]:
+        return list(self.sharding.placements)
+
+    @property
+    def local(self) -> Any:
+        """This rank's part, which is empty outside the mesh. A process on its own sees the first rank's."""
+        return cut(self.stored, self.sharding.key(self.shape, self._rank)) if self.is_whole else self.stored
+
+    def local_shape(self, rank: int | None = None) -> tuple[int, ...]:
+        """That of the part of any rank of the mesh; by default, this one's."""
+        return self.sharding.local_shape(self.shape, self._rank if rank is None else rank)
+
+    def full(self) -> Any:
+        """The whole, as an array of the same kind as the part. Every rank of the mesh must call it."""
+        if self._rank not in self.process_mesh:
+            raise InputError(
+                f"rank {self._rank} is not in {self.process_mesh}; reshard to a mesh that has it"
+            )
+        return (run(np.copy, self) if self.is_whole else reshard(self, self.process_mesh, [])).stored
+
+    def numpy(self) -> Array:
+        """`full`, on the host."""
+        return to_host(self.full())
+
+    def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a DistributedArray cannot be read whole without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def item(self) -> Any:
+        return self.numpy().item()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d array has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Any:
+        return (self[row] for row in range(len(self)))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return self.__array_function__(
+            ufunc if method == "__call__" else getattr(ufunc, method), (), args, kwargs
+        )
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
+        if kwargs.get("out") is not None:
+            raise UnsupportedError(f"{function.__name__} of a DistributedArray cannot write to `out`")
+        if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:
+            return getattr(self, function.__name__)
+        return run(function, *args, **kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        keys = key if isinstance(key, tuple) else (key,)
+        return run(
+            _indexed, self, *(_Slice(x.start, x.stop, x.step) if isinstance(x, slice) else x for x in keys)
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        """The methods and properties of a traced array."""
+        if (
+            name.startswith("_")
+            or name in _IN_PLACE
+            or not ((name in vars(Tensor) and hasattr(np.ndarray, name)) or name == "mT")
+        ):
+            raise AttributeError(f"a DistributedArray has no attribute {name!r}")
+        if name == "itemsize":
+            return self.dtype.itemsize
+        if isinstance(vars(Tensor)[name], property):
+            return run(getattr, self, name)
+        return lambda *args, **kwargs: run(_called, self, name, *args, **kwargs)
+
+    def __repr__(self) -> str:
+        whole = f"{self.dtype.name}{list(self.shape)}"
+        return f"<dimfuse.DistributedArray {whole} as {self.sharding} on {self.process_mesh}>"
+
+    @property
+    def _rank(self) -> int:
+        world = None if self.is_whole else current_world()
+        return self.process_mesh.process_ids[0] if world is None else world.rank
+
+
+class _Slice(NamedTuple):
+    """A slice that can be a static argument."""
+
+    start: Any
+    stop: Any
+    step: Any
+
+
+def _indexed(x: Any, *keys: Any) -> Any:
+    return x[tuple(slice(*key) if isinstance(key, _Slice) else key for key in keys)]
+
+
+def _called(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(x, name)(*args, **kwargs)
+
+
+def _operator(name: str, *, is_reflected: bool = False) -> Callable[..., Any]:
+    function = getattr(operator, f"__{name}__")
+    return lambda *operands: run(function, *(operands[::-1] if is_reflected else operands))
+
+
+for _name in (*_ARITHMETIC, *_BITWISE, *_OTHER_OPERATORS):
+    setattr(DistributedArray, f"__{_name}__", _operator(_name))
+for _name in (*_ARITHMETIC, *_BITWISE):
+    setattr(DistributedArray, f"__r{_name}__", _operator(_name, is_reflected=True))
