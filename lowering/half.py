@@ -13,6 +13,7 @@ from ..shapes.control import with_subgraphs
 from ..shapes.dtypes import FLOAT32, Array, DType
 from ..shapes.graph import Graph, Node, Source, Value
 from ..shapes.tensor import TensorType
+from .measured import measured_values
 from .simplify import SMALL, prune
 
 _ALL = slice(None)
@@ -57,8 +58,9 @@ def fits(array: Array, dtype: DType) -> bool:
 
 
 def _halved(graph: Graph) -> set[Value]:
-    """What the heavy ops read, and what that is copied from."""
+    """What the heavy ops read or get quantised, and what that is copied from."""
     read = {x for node in graph.nodes if _is_heavy(node) for x in node.inputs[_HEAVY[node.op]]}
+    read |= {x for x in measured_values(graph) if x.dtype == FLOAT32}
     inner = (_halved(subgraph) for node in graph.nodes if node.on_host for subgraph in node.subgraphs)
     return _with_sources(graph, read.union(*inner))
 

@@ -13,6 +13,7 @@ from .flatten import split_axes
 from .formula import Formula, Workspace
 from .ir import Apply, Constant, Load, Lookup, walk
 from .loops import Loop
+from .measured import measured_values
 from .routines import Routine
 from .taps import is_windows
 
@@ -35,6 +36,7 @@ class Storing:
         self._outputs = dict(zip(graph.outputs, graph.output_orders, strict=True))
         self._row_major = _read_by(graph, _PRODUCTS, through=("reshape",), also=graph.outputs)
         self._images = _read_by(graph, ("packed_conv", "depthwise_conv", "unfold"), through=_VIEWS)
+        self._measured = measured_values(graph)
         self._stretched = _read_by(graph, ("broadcast_to",), through=_VIEWS)
         self._parts = {
             part
@@ -79,6 +81,8 @@ class Storing:
 
     def _pays(self, value: Value, formula: Formula) -> bool:
         is_reused = self.users[value] > 1
+        if value in self._measured and formula.has_arithmetic and self._follows_routine(formula):
+            return True
         if value in self._images and formula.has_arithmetic:
             return is_reused or value in self._parts or self._follows_routine(formula)
         if is_reused and value in self._stretched and _is_dear(formula):

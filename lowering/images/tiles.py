@@ -101,10 +101,14 @@ class ConvolutionSchedule:
     """Whether the results lie in planes, so that their vectors run along the pixels."""
     vectorization: Vectorization
 
+    @property
+    def method(self) -> Tiled:
+        assert isinstance(self.kernel.method, Tiled)
+        return self.kernel.method
+
     def describe(self) -> str:
         stores = self.vectorization.describe() + " along the pixels" * self.along_pixels
-        method = self.kernel.method
-        assert isinstance(method, Tiled)
+        method = self.method
         tile = f"{self.tile.pixels} {method.rows} x {self.tile.filters} {method.columns}"
         return f"{method.name} on {self.units.value}, {tile}, stores {stores}"
 

@@ -6,8 +6,12 @@ import numpy as np
 import pytest
 
 from dimfuse import compile, jit
+from dimfuse.codegen import variants
+from dimfuse.codegen.planner import Planner
+from dimfuse.lowering.limits import H100
 from dimfuse.shapes.ops.numerics import matrix_product
-from support.kernels import limited
+from support.kernels import dense, limited
+from support.mock_cuda import MockedLibrary, needs_compiler
 from support.onnx_models import Fixed, one_node, session
 from support.onnx_verdicts import drawn
 from support.quantized import levels, schedules
@@ -73,6 +77,23 @@ def test_constant_weights_are_packed_once_and_stay_bytes():
     assert report.weight_bytes < 1.03 * weights.array.nbytes
     assert report.peak_bytes < 0.03 * weights.array.nbytes
     assert report.product_flops == 2 * 2 * 1001 * 1203
+
+
+def test_64_bit_indices(kernel_device, monkeypatch):
+    monkeypatch.setattr(variants, "_WIDE", 0)
+    a, b = levels([2, 5, 40], np.int8), levels([2, 40, 7], np.uint8)
+    assert "64-bit" in check_product(kernel_device, a, b, np.int8(3), np.uint8(100))
+
+
+@needs_compiler
+def test_a_standalone_library_queues_the_same_launches(tmp_path):
+    operands = [levels([1, 1], np.uint8), levels([1, 1], np.int8), Fixed(np.uint8(3))]
+    model = compile(one_node("MatMulInteger", operands, {}, 21, 1)[0], "cpu")
+    model.write_library(tmp_path, dict.fromkeys(model.sizes(), (2, 5000)), gpu="h100")
+    planner, library = Planner(model._graph), MockedLibrary(tmp_path, H100)
+    for m, k, n in [(2, 16, 3), (70, 4999, 64), (4096, 1024, 4096), (5000, 33, 1001)]:
+        plan = planner.plan([dense(m, k, dtype=np.uint8), dense(k, n, dtype=np.int8)], H100)
+        assert library.differences(plan, [m, k, k, n]) is None
 
 
 def test_traced_products_of_widened_bytes_use_tensor_cores(kernel_device):

@@ -90,6 +90,17 @@ def test_weights_of_small_types(dtype):
     np.testing.assert_array_equal(compile(model, "cpu")(x1=normal([6]))["y0"], want)
 
 
+@pytest.mark.parametrize("has_zeros", [True, False])
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
+def test_blocks_of_4_bits_before_a_product_stay_packed(device, dtype, has_zeros):
+    network, zeros = Network(np.float32), [levels([4, 90], np.uint8, 1).astype(dtype)] * has_zeros
+    stored = levels([250, 90], np.uint8).astype(dtype)
+    weights = network.DequantizeLinear(stored, normal([4, 90]), *zeros, axis=0, block_size=64)
+    model = network.model([[3, 250]], [network.MatMul("x0", weights)])
+    assert_like_onnxruntime(model, {"x0": normal([3, 250])}, device)
+    assert compile(model, device).memory(n0_3=3).weight_bytes < 0.7 * stored.size
+
+
 def test_an_input_of_a_small_type_is_refused():
     model, _ = one_node("DequantizeLinear", [np.zeros(4, ml_dtypes.int4), fixed(1)], {}, 21, 1)
     with pytest.raises(UnsupportedError, match="'x0' has the type int4"):
@@ -117,7 +128,7 @@ def cases(dtype):
         "QLinearSigmoid": ([x, *source, *unit], {}, 1),
         "QLinearLeakyRelu": ([x, *source, *target], {"alpha": 0.2}, 0),
         "QLinearSoftmax": ([x, *source, *unit], {"opset": 13, "axis": -1}, 1),
-        "QLinearSoftmax of old": ([image, *source, *unit], {"opset": 11, "axis": 2}, 1),
+        "QLinearSoftmax of old": ([image, *source, *linear(dtype, 1 / 900.9)], {"opset": 11, "axis": 2}, 1),
         "QLinearWhere": ([x > 9, x, *source, other, *coarse, *target], {}, 0),
         "QLinearConcat": ([*target, x, *source, x[:, :3], *target], {"axis": 1}, 0),
         "QLinearAveragePool": ([image, *source, *target], pool, 1),
@@ -164,11 +175,17 @@ def test_gathering_blocks(device, dtype, bits, axes, has_zeros):
     blocks[axes[1]] = 3
     table = levels([48, 48 // in_byte], np.uint8).astype(dtype)
     zeros = Fixed(levels([blocks[0], -(-blocks[1] // in_byte)], np.uint8, 1).astype(dtype))
-    operands = Fixed(table), np.int64([[0, 47, -2], [17, 48, -49]]), fixed(normal(blocks))
+    operands = Fixed(table), np.int64([[0, 47, -2], [17, 16, -48]]), fixed(normal(blocks))
     attributes = {"gather_axis": axes[0], "quantize_axis": axes[1], "block_size": 16, "bits": bits}
     assert_like_onnxruntime(
         *microsoft("GatherBlockQuantized", *operands, *[zeros] * has_zeros, **attributes), device
     )
+
+
+def test_gathering_beyond_the_table_gives_zeros(device):
+    operands = fixed(np.full([3, 8], 0x99), np.uint8), np.int64([-4, -3, 2, 3]), fixed(np.ones([3, 1]))
+    model, feeds = microsoft("GatherBlockQuantized", *operands, block_size=16)
+    np.testing.assert_array_equal(compile(model, device)(**feeds)["y0"].T, [[0, 1, 1, 0]] * 16)
 
 
 @pytest.mark.parametrize("codes", [0, 1])

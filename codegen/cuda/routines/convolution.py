@@ -30,7 +30,8 @@ def _convolution(schedule: ConvolutionSchedule, scope: Scope) -> Body:
     out.line(f"tile.multiply<{tile.stages}, Units::{schedule.units.name.lower()}>(window, filter);")
     out.line(f"tile.store<{how.width}, {unroll}>(finish);")
     bounds = _listed(tile.threads, tile.blocks)
-    return Body("convolution", bounds, ("parts",), headers=("places.cuh", "products.cuh", "convolution.cuh"))
+    name = schedule.method.name.split()[-1]
+    return Body(name, bounds, ("parts",), headers=("places.cuh", "products.cuh", "convolution.cuh"))
 
 
 @emit_body.register

@@ -63,7 +63,13 @@ def softmax(
     else:
         axes = [*range(node.axis(1 if axis is None else axis, x), x.rank)]
     y = node.emit("softmax", dequantized(node, x, x_scale, x_zero), axes=axes)
-    return quantized(node, y, scale, zero, x.dtype)
+    # onnxruntime rounds the number of steps that make 1 down.
+    steps = node.emit(
+        "mul", y, node.emit("floor", node.emit("div", 1, node.scalar(scale, "the result's scale")))
+    )
+    return nearest_levels(
+        node, node.cast(steps, FLOAT32), zero and node.scalar(zero, "a zero point"), x.dtype
+    )
 
 
 @contrib("QLinearAdd", "QLinearMul")

@@ -7,11 +7,12 @@ from ...dtypes import FLOAT64, FLOATS
 from ...graph import Value
 from ..call import Call
 from ..registry import translates
+from .nibbles import packed_product
 
 
 @translates("MatMul")
 def matmul(node: Call, a: Value, b: Value) -> Value:
-    return idioms.matmul(node.builder, a, b)
+    return packed_product(node, a, b) or idioms.matmul(node.builder, a, b)
 
 
 @translates("Gemm")

@@ -7,6 +7,7 @@ from ...dtypes import BFLOAT16, FLOAT32, INT32, INTEGERS, UINT8, DType
 from ...graph import Value
 from ..call import Call
 from ..registry import translates
+from .nibbles import is_packable, packed_matrix
 from .small_types import carrier_of, carrier_type, carrying, rounded_to_small_float
 
 
@@ -42,8 +43,10 @@ def dequantize(
     output_dtype: int = 0,
 ) -> Value:
     dtype = node.dtype(output_dtype) if output_dtype else scale.dtype
-    scale, zero = _spread(node, x, scale, zero, axis, block_size)
-    return node.narrow(scaled(node, centred(node, x, zero), scale), dtype)
+    scales, zeros = _spread(node, x, scale, zero, axis, block_size)
+    if dtype == scale.dtype and is_packable(node, x, scale, block_size) and node.axis(axis, x) == 0:
+        return packed_matrix(node, x, scale, zero, block_size)
+    return node.narrow(scaled(node, centred(node, x, zeros), scales), dtype)
 
 
 @translates("DynamicQuantizeLinear")
