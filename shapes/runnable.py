@@ -28,6 +28,14 @@ def require_evaluable(graph: Graph) -> None:
         raise _refusal(sources, "has only a CUDA kernel; other devices need a decomposition or an evaluation")
 
 
+def host_remarks(graph: Graph) -> list[str]:
+    """For `explain`, where users' ops that have no kernel would otherwise not show."""
+    sources = dict.fromkeys(node.source for node in _every_node(graph) if node.op == "custom_on_host")
+    return [
+        f"{source} has only an evaluation, so the host waits for its inputs and runs it" for source in sources
+    ]
+
+
 def _every_node(graph: Graph) -> Iterator[Node]:
     for node in graph.nodes:
         yield node

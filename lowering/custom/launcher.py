@@ -6,7 +6,7 @@ import re
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,8 +21,11 @@ from .source import CudaKernel, Entry
 
 _SCRATCH_ALIGNMENT = 256
 _DEEPEST_BLOCK = 64
-_CALLEE = re.compile(r"(?:\w+::)*(\w+)\s*(<[\w:<>, ]*>)?", re.ASCII)
+_CALLEE = re.compile(r"(?:\w+::)*(\w+)", re.ASCII)
 _WORD = 2**32
+
+Constant: TypeAlias = int | str | DType
+"""What a kernel is compiled for. A float is its text, since 1.0 equals 1."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -61,7 +64,8 @@ class UsersSchedule:
     """Empty for a launch that does nothing."""
     bounds: str = ""
     arguments: tuple[Argument, ...] = ()
-    defines: tuple[tuple[str, int | str | DType], ...] = ()
+    template: tuple[Constant, ...] = ()
+    defines: tuple[tuple[str, Constant], ...] = ()
     has_scratch: bool = False
 
     def describe(self) -> str:
@@ -85,12 +89,14 @@ class Launcher:
         grid: int | Sequence[int],
         block: int | Sequence[int],
         shared_bytes: int = 0,
+        template: Sequence[Any] = (),
         defines: Mapping[str, Any] | None = None,
     ) -> None:
-        """Launch the `__global__` function `name`. Each distinct set of `defines` is compiled by itself."""
+        """Launch the `__global__` function `name`. It is compiled for each `template` and `defines`."""
         entry, limits = self._entry(name, len(arguments)), self._limits
         grid, block = _extents("grid", grid, 0, limits.grid), _extents("block", block, 1, self._most_block())
-        _integer("the threads of a block", math.prod(block), 1, limits.threads_per_block)
+        most_threads = int(entry.bounds.partition(",")[0] or limits.threads_per_block)
+        _integer("the threads of a block", math.prod(block), 1, most_threads)
         passed = [_argument(name, entry, position, x) for position, x in enumerate(arguments)]
         schedule = UsersSchedule(
             source=self._source,
@@ -98,7 +104,8 @@ class Launcher:
             callee=name,
             bounds=entry.bounds,
             arguments=tuple(argument for argument, _ in passed),
-            defines=tuple(_define(*pair) for pair in (defines or {}).items()),
+            template=tuple(_constant("an argument of a template", x) for x in template),
+            defines=tuple((_macro(k), _constant(f"the macro {k}", x)) for k, x in (defines or {}).items()),
         )
         numbers = [number for _, number in passed if number is not None]
         launch = Launch(
@@ -190,17 +197,21 @@ def _argument(callee: str, entry: Entry, position: int, given: Any) -> tuple[Arg
     return Argument("number", INT64), int(given)
 
 
-def _define(name: str, value: Any) -> tuple[str, int | str | DType]:
-    """No text is let through, since it might come from a model."""
+def _macro(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise InputError(f"{name!r} cannot be the name of a macro")
+    return name
+
+
+def _constant(what: str, value: Any) -> Constant:
+    """No text is let through, since it might come from a model."""
     if isinstance(value, Symbolic | int | np.integer | np.bool_):
-        return name, int(value)  # type: ignore[arg-type]
+        return int(value)  # type: ignore[arg-type]
     if isinstance(value, float | np.floating) and math.isfinite(value):
-        return name, repr(float(value))
+        return repr(float(value))
     if isinstance(value, np.dtype | type):
-        return name, _computable(value)
-    raise InputError(f"the macro {name} must be a finite number or a dtype, got {value!r:.80}")
+        return _computable(value)
+    raise InputError(f"{what} must be a finite number or a dtype, got {value!r:.80}")
 
 
 def _computable(dtype: DTypeLike) -> DType:

@@ -62,7 +62,7 @@ class CudaKernel:
         self.entries = {
             name: Entry(
                 _parameters(listed) if counts[name] == 1 else None,
-                bounds if re.fullmatch(r"[\d, ]+", bounds) else "",
+                bounds if re.fullmatch(r" *\d[\d, ]*", bounds) else "",
             )
             for bounds, name, listed in headings
         }
@@ -83,4 +83,4 @@ def _callable(source: str) -> str:
     """Each kernel as a device function. Lines keep their numbers."""
     source = re.sub(_BOUNDS, lambda match: "\n" * match[0].count("\n"), _INCLUDE.sub("", source))
     source = re.sub(r'extern(\s*)"C"', r'extern\1"C++"', source)  # Or two variants would have one name.
-    return re.sub(r"\b__global__\b", "DEVICE", source)
+    return re.sub(r"\b__global__\b", "__device__", source)

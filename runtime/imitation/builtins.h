@@ -2,6 +2,7 @@
 
 // Blocks run one after another, so a static variable serves each in turn.
 #define __shared__ static
+#define __constant__
 #define __host__
 #define __noinline__
 #define __align__(bytes) __attribute__((aligned(bytes)))

@@ -19,6 +19,7 @@ Place: TypeAlias = int | tuple[int, ...] | None
 
 PER_RESULT = frozenset({"custom", "custom_kernel", "custom_gradient"})
 """Only the host's nodes may have several results, so these have a node for each. Those are *siblings*."""
+_NEGATIVE_ZERO = object()  # As a float it would equal 0.
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +84,8 @@ def frozen(attribute: Any) -> Hashable:
         return _FrozenArray(attribute.dtype, attribute.shape, attribute.tobytes())
     if isinstance(attribute, list | tuple):
         return tuple(map(frozen, attribute))
+    if isinstance(attribute, float | np.floating) and attribute == 0 and np.signbit(attribute):
+        return _NEGATIVE_ZERO
     hash(attribute)
     hashable: Hashable = attribute
     return hashable
@@ -94,6 +97,8 @@ def family_of(node: Node) -> Hashable:
 
 
 def _thawed(attribute: Any) -> Any:
+    if attribute is _NEGATIVE_ZERO:
+        return -0.0
     if isinstance(attribute, _FrozenArray):
         return attribute.thawed()
     return tuple(map(_thawed, attribute)) if isinstance(attribute, tuple) else attribute

@@ -109,6 +109,7 @@ def test_an_evaluation_runs_on_the_host_once_and_may_decide_sizes(device):
     assert function(np.array([7, 2, 6, 3, 3])).tolist() == [4, 7]
     assert function(np.array([0, 2, 4])).tolist() == [1, 2, 3]
     assert len(calls) == 2
+    assert "has only an evaluation" in str(function.explain(np.arange(3)))
 
 
 def test_a_rule_may_read_the_elements_of_a_small_input():

@@ -81,16 +81,18 @@ def test_other_types_and_devices_get_the_decomposition():
 
 def test_launches_share_scratch_and_may_have_three_axes(kernel_device):
     source = """
-    __global__ void spread(const T* x, T* copies) { copies[blockIdx.z * 2 + threadIdx.z] = x[blockIdx.z]; }
-    __global__ void count(const T* copies, int* y, long long big) {
+    template <class T, int K>
+    __global__ void spread(const T* x, T* copies) { copies[blockIdx.z * K + threadIdx.z] = x[blockIdx.z]; }
+    __global__ void count(const ITEM* copies, int* y, long long big) {
       atomicAdd(y + copies[blockIdx.x], big >> 40);
     }
     """
 
     def launch(launch, y, x):
+        item = {"ITEM": x.dtype}
         _, copies = launch.scratch(3, np.int8), launch.scratch(2 * x.size, x.dtype)
-        launch("spread", x, copies, grid=(1, 1, x.size), block=(1, 1, 2), defines={"T": x.dtype})
-        launch("count", copies, y, -(2**40), grid=copies.size, block=1, defines={"T": x.dtype})
+        launch("spread", x, copies, grid=(1, 1, x.size), block=(1, 1, 2), template=(x.dtype, 2), defines=item)
+        launch("count", copies, y, -(2**40), grid=copies.size, block=1, defines=item)
 
     op = with_kernel(source, launch, lambda ctx, x: TensorType(np.int32, [4]), zeroed=True)
     function = jit(op, device=kernel_device)
@@ -116,6 +118,12 @@ def test_replayed_calls_see_new_data():
     function = jit(lambda x: axpy(axpy(axpy(axpy(x + 1, a=2.0) + 1, a=2.0) + 1, a=2.0) + 1), device="cuda")
     for k in range(30):
         assert (function(np.full(100, k, np.float32)) == 8 * k + 15).all()
+
+
+def test_only_equal_uses_are_merged():
+    axpy = custom_ops.axpy()
+    function = jit(lambda x: [axpy(x, a=a) for a in (0.0, -0.0, 0.0)])
+    assert sum("custom kernel" in x.schedule for x in function.explain(normal(3)).kernels) == 2
 
 
 def test_sizes_and_floats_compile_nothing_new():

@@ -101,7 +101,9 @@ def test_every_core_op_has_a_rule_or_a_reason():
 def test_every_rule_is_tested():
     tested = {node.op for function, *arrays in CASES.values() for node in graph_of(function, arrays).nodes}
     below = "scatter linear_scan conv conv_transpose pool_max pool_sum unfold attention narrow"
-    elsewhere = "branch loop list_join"
+    elsewhere = (
+        "custom custom_kernel custom_on_host custom_gradient reshard reshard_like branch loop list_join"
+    )
     assert RULES.keys() - tested == {*below.split(), *elsewhere.split()}
     assert tested & RULES.keys() == OPS.keys()
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ....lowering.custom.launcher import Argument, UsersSchedule
+from ....lowering.custom.launcher import Argument, Constant, UsersSchedule
 from ....shapes.dtypes import BOOL, FLOATS, HALVES, DType
 from ..bodies import Body, emit_body
 from ..scope import Scope
@@ -26,14 +26,15 @@ def _custom(schedule: UsersSchedule, scope: Scope) -> Body:
     space = f"source_{hashlib.sha256(text.encode()).hexdigest()[:10]}"
     scope.out.line("using namespace custom;")
     scope.out.line(f"{space}::start_kernel({', '.join(passed)});")
-    guard = space.upper()
+    # The unnamed namespace keeps the user's functions from clashing when a library links several files.
+    guard, opening = space.upper(), f"namespace custom {{ namespace {{ namespace {space} {{"
     return Body(
-        family=re.findall(r"\w+", schedule.callee.partition("<")[0])[-1],
+        family=schedule.callee.rpartition(":")[2],
         bounds=schedule.bounds,
         scalars=tuple(scalars),
         has_scratch=schedule.has_scratch,
         headers=("custom.cuh",),
-        preamble=f"#ifndef {guard}\n#define {guard}\nnamespace custom::{space} {{\n{text}\n}}\n#endif\n",
+        preamble=f"#ifndef {guard}\n#define {guard}\n{opening}\n{text}\n}}}}}}\n#endif\n",
         origin=schedule.source.title,
     )
 
@@ -42,7 +43,7 @@ def _lines(schedule: UsersSchedule) -> Iterator[str]:
     """The compiler's messages have the op's name, and the lines of the user's own text."""
     op = re.sub(r"[^A-Za-z0-9_.:]", "_", schedule.op)
     for name, value in schedule.defines:
-        yield f"#define {name} {_type(value) if isinstance(value, np.dtype) else value}"
+        yield f"#define {name} {_constant(value)}"
     yield f'#line 1 "source of {op}"'
     yield schedule.source.text
     yield f'#line 1 "launch of {op}"'
@@ -53,7 +54,10 @@ def _lines(schedule: UsersSchedule) -> Iterator[str]:
         for x, name in zip(schedule.arguments, names, strict=True)
         if x.dtype is not None
     ]
-    yield f"DEVICE void start_kernel({', '.join(parameters)}) {{ {schedule.callee}({', '.join(names)}); }}"
+    template = f"<{', '.join(map(_constant, schedule.template))}>" if schedule.template else ""
+    yield f"DEVICE void start_kernel({', '.join(parameters)}) {{"
+    yield f"  {schedule.callee}{template}({', '.join(names)});"
+    yield "}"
     yield from (f"#undef {name}" for name in (*dict(schedule.defines), *schedule.source.macros))
 
 
@@ -68,6 +72,10 @@ def _passed(argument: Argument, scalars: list[str]) -> str:
     if argument.kind == "scratch":
         return f"({_type(argument.dtype)}*)(scratch + {number})"
     return f"bit_cast<double>({number})" if argument.dtype in FLOATS else number
+
+
+def _constant(value: Constant) -> str:
+    return _type(value) if isinstance(value, np.dtype) else str(value)
 
 
 def _type(dtype: DType) -> str:
