@@ -1,7 +1,8 @@
 """What a call would launch, worked out without running it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from dimfuse.codegen.explain import Explanation, explain
@@ -10,6 +11,7 @@ from dimfuse.codegen.planner import Planner
 from dimfuse.codegen.recorder import Record
 from dimfuse.runtime.dispatch import Dispatcher
 from dimfuse.shapes.graph import Graph
+from dimfuse.shapes.runnable import host_remarks
 from dimfuse.shapes.signature import Argument
 
 if TYPE_CHECKING:
@@ -34,15 +36,19 @@ class Preview(NamedTuple):
         return list(dict.fromkeys(step.source for step in steps if isinstance(step, KernelStep)))
 
     def explain(self) -> Explanation:
-        if on_plugin := self.dispatcher.placements(self.graph, self.arguments, self.data_sizes):
-            from dimfuse.devices._explanation import explain_placements
-
-            return explain_placements(*on_plugin)
         limits, visits = self.dispatcher.limits(), self._visits()
-        parts = [explain(planner, visit.arguments, limits) for planner, visit in visits]
-        explanation = Explanation(
+        make: Callable[..., Explanation] = Explanation
+        if on_plugin := self.dispatcher.placements(self.graph, self.arguments, self.data_sizes):
+            from dimfuse.devices._explanation import DeviceExplanation, explain_placement
+
+            label, placements = on_plugin
+            make, parts = partial(DeviceExplanation.of, label), [*map(explain_placement, placements)]
+        else:
+            parts = [explain(planner, visit.arguments, limits) for planner, visit in visits]
+        explanation = make(
             kernels=tuple(kernel for part in parts for kernel in part.kernels),
-            warnings=tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
+            warnings=(*dict.fromkeys(x for part in parts for x in part.warnings), *host_remarks(self.graph)),
+            passes=self.graph.passes,
         )
         if (partition := self.dispatcher.partition(self.graph, self.arguments)) is None:
             return explanation

@@ -66,6 +66,5 @@ class Executor(Protocol):
         """Do all the work that calls of this signature share. Raises `InputError` if they do not fit."""
 
 
-Device = Executor
 DeviceLike: TypeAlias = str | Executor | None
 """What `device=` takes."""

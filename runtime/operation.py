@@ -5,7 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from ..shapes.builder import GraphBuilder
+from ..shapes.dims import as_dim
 from ..shapes.dtypes import DType
+from ..shapes.graph import Graph
+from ..shapes.tensor import TensorType
 
 Kernel: TypeAlias = Callable[[int, Sequence[int], Any], None]
 """``kernel(output, inputs, stream)`` queues an operation on these addresses. It returns nothing."""
@@ -43,3 +47,14 @@ class Operation:
         attributes = ", ".join(f"{name}={value}" for name, value in self.attributes.items())
         parts = filter(None, (", ".join(map(str, self.inputs)), attributes))
         return f"{self.name}({'; '.join(parts)})"
+
+
+def graph_of(op: str, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> Graph:
+    """The graph of one node. Raises `ShapeError` or `UnsupportedError` if the op does not take these."""
+    builder, given = GraphBuilder(), dict(attributes)
+    for name in ("offsets", "kernel", "earliest", "latest"):  # Dims that the builder leaves as they are.
+        if (size := given.get(name)) is not None:
+            given[name] = tuple(map(as_dim, size)) if isinstance(size, tuple) else as_dim(size)
+    types = (TensorType(x.dtype, tuple(map(as_dim, x.shape))) for x in operands)
+    inputs = [builder.input(f"x{k}", type) for k, type in enumerate(types)]
+    return builder.finish([builder.add(op, *inputs, **given)])

@@ -39,23 +39,26 @@ class Started(NamedTuple):
 class Family:
     """The devices of one name. Its class is loaded, and each device started, once and when first needed."""
 
-    def __init__(self, name: str, load: Callable[[], object]) -> None:
-        self.name, self._load = name, load
+    def __init__(self, name: str, load: Callable[[], object], registered: type[Device] | None = None) -> None:
+        self.name, self._load, self.registered = name, load, registered
         self._loaded: tuple[type[Device], int] | str | None = None  # With its count, or why it failed.
         self._devices: dict[int, Started | str] = {}  # Each that was asked for, or why it failed.
         self._lock = threading.RLock()
         self._process = os.getpid()
-        self.is_forgotten = False
+        self.is_loading = self.is_forgotten = False
 
     def loaded(self) -> tuple[type[Device], int]:
         """The class, and how many devices it has. Raises `UnavailableError`."""
         with self._lock:
             if self._loaded is None:
+                self.is_loading = True
                 try:
                     cls = _device_class(self._load())
                     self._loaded = cls, _count(cls)
                 except Exception as error:
                     self._loaded = reason_of(error)
+                finally:
+                    self.is_loading = False
         if isinstance(self._loaded, str):
             raise UnavailableError(self.name, self._loaded)
         return self._loaded
@@ -127,6 +130,10 @@ def _device_class(found: object) -> type[Device]:
     return found
 
 
+def _full_name(cls: type) -> tuple[str, str]:
+    return cls.__module__, cls.__qualname__
+
+
 def _count(cls: type[Device]) -> int:
     count = cls.count()
     if not isinstance(count, int) or count < 0:
@@ -155,9 +162,13 @@ def register(name: str, device: type[Device]) -> None:
     if not (isinstance(name, str) and re.fullmatch(_NAME, name)):
         raise DeviceError(f"a device's name is a letter, and then letters, digits, _, . or -; got {name!r}")
     _device_class(device)
-    new = Family(name, lambda: device)
-    if _FAMILIES.setdefault(name, new) is not new:
-        raise DeviceError(f"the device name {name!r} is taken")
+    if (old := _FAMILIES.get(name)) is not None:
+        if old.is_loading or old.registered is device:  # An entry point's module may register its class too.
+            return
+        if old.registered is None or _full_name(old.registered) != _full_name(device):
+            raise DeviceError(f"the device name {name!r} is taken")
+        unregister(name)  # The class has been defined again, as in a notebook.
+    _FAMILIES[name] = Family(name, lambda: device, device)
 
 
 def unregister(name: str) -> None:

@@ -21,7 +21,9 @@ def run_demo(device: str | None = None) -> None:
     model = compile(proto, device)
 
     print("1. The shapes of a small transformer encoder", infer(proto), sep="\n\n", end="\n\n")
-    print("2. What a GPU launches at batch=8, seq=77", _launches(model), sep="\n\n", end="\n\n")
+    print(
+        "2. What a GPU launches at batch=8, seq=77", _launches(compile(proto, "cpu")), sep="\n\n", end="\n\n"
+    )
 
     print(
         f"3. One compilation at {len(_SIZES)} sizes, on {device}",

@@ -5,14 +5,13 @@ from functools import lru_cache
 
 from ...codegen.planner import Planner
 from ...shapes.builder import GraphBuilder
-from ...shapes.dims import as_dim
 from ...shapes.dtypes import INT64
 from ...shapes.errors import UnsupportedError
 from ...shapes.graph import Graph
 from ...shapes.signature import Argument
 from ...shapes.tensor import TensorType
 from ..addresses import fault_slots
-from ..operation import Kernel, Operation
+from ..operation import Kernel, Operation, graph_of
 from .executor import CudaExecutor
 
 _MOST_GENERATORS = 64
@@ -24,10 +23,7 @@ class SingleOps:
         self.generator = lru_cache(_MOST_GENERATORS)(self._generator)
 
     def kernel(self, operation: Operation) -> Kernel | None:
-        builder = GraphBuilder()
-        types = (TensorType(x.dtype, tuple(map(as_dim, x.shape))) for x in operation.inputs)
-        inputs = [builder.input(f"x{k}", type) for k, type in enumerate(types)]
-        graph = builder.finish([builder.add(operation.name, *inputs, **operation.attributes)])
+        graph = graph_of(operation.name, operation.inputs, operation.attributes)
         try:
             return self._kernel(graph, [Argument.contiguous(x.dtype, x.shape) for x in operation.inputs])
         except UnsupportedError:

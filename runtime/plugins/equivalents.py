@@ -10,6 +10,8 @@ import numpy as np
 from ...lowering.decompose import decompose
 from ...shapes import idioms
 from ...shapes.builder import GraphBuilder
+from ...shapes.custom import Use
+from ...shapes.custom.emission import trace_decomposition
 from ...shapes.dims import Dim
 from ...shapes.dtypes import FLOAT32, FLOATS, HALVES, INT64, widened
 from ...shapes.graph import Graph, Node, Value
@@ -30,6 +32,8 @@ def equivalents(node: Node, graph: Graph) -> Iterator[tuple[Node, ...]]:
         yield _built(partial(_in_float32, node), node, graph)
     if (parts := decompose(replace(graph, nodes=(node,))).nodes) != (node,):
         yield parts
+    if node.op == "custom" and node.attributes["definition"].decomposition:
+        yield _built(_users_formula, node, graph)
     if node.op in _MIRRORS:
         yield (replace(node, op=_MIRRORS[node.op], inputs=node.inputs[::-1]),)
     if node.op in _FORMULAS and (node.op == "ne" or node.output.dtype in FLOATS):
@@ -52,6 +56,12 @@ def _can_widen(node: Node) -> bool:
 def _in_float32(node: Node, builder: GraphBuilder, /, *operands: Value, **attributes: Any) -> Value:
     wide = (idioms.cast(builder, x, FLOAT32) if x.dtype in HALVES else x for x in operands)
     return idioms.cast(builder, builder.add(node.op, *wide, **attributes), node.output.dtype)
+
+
+def _users_formula(builder: GraphBuilder, *operands: Value, result: int, **use: Any) -> Value:
+    """For an op that also has a CUDA kernel. The reshape makes the result the last node's."""
+    value = trace_decomposition(builder, Use(**use), operands)[result]
+    return builder.add("reshape", value, shape=value.shape)
 
 
 def _attention(

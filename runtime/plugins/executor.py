@@ -50,7 +50,7 @@ class PluginExecutor:
 
     def prepare(self, call: Call) -> Runner:
         placement = self.place(call.program, call.arguments)
-        call.fallbacks.note(self.pool.label, (step.operation.name for step in placement.fallbacks))
+        call.fallbacks.note(self.pool.label, (step.name for step in placement.fallbacks))
         with self._lock:
             constants = self._constants.setdefault(call.owner, Constants(self.pool))
         read = {use.root for step in placement.steps if isinstance(step, Native) for use in step.operands}

@@ -23,7 +23,7 @@ from ..operation import Operand
 from ..overlap import Overlapping
 from ..pinned import Lease
 from ..pool import Block, OutOfMemoryError, array_in
-from .placement import evaluate
+from .operations import evaluate
 from .steps import Draw, Fill, Native, OnHost, Placement, Step, Use
 
 if TYPE_CHECKING:

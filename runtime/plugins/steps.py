@@ -23,6 +23,12 @@ class _Step:
     result: Value
     source: Source
 
+    @property
+    def name(self) -> str:
+        """Of the core op, or of the user's own."""
+        operation = self.operation
+        return str(operation.attributes["definition"]) if operation.name == "custom" else operation.name
+
 
 @dataclass(frozen=True, slots=True)
 class Native(_Step):

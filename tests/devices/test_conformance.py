@@ -154,6 +154,11 @@ FAULTS = {
         "fill with 01fe",
         lambda toy: {"fill": lambda self, a, p, n, s: toy.fill(self, a, p[:1], n * len(p), s)},
     ),
+    "lying stream": (
+        "programs.sizes",
+        "written nothing",
+        lambda toy: {"synchronize_stream": lambda *_: None},
+    ),
     "eager upload": ("streams.copies", "overtook", eager("copy_to_device")),
     "eager download": ("streams.copies", "order", eager("copy_to_host")),
     "eager copy": ("streams.copies", "copy_within", eager("copy_within")),

@@ -146,8 +146,8 @@ def test_an_op_is_decomposed_before_it_falls_back(having):
     assert [kernel.name for kernel in whole.explain(X).kernels] == ["softmax", "sub"]
     lacking = jit(function, device=having("max", "sub", "sum", "div")).explain(X)
     assert [x.name for x in lacking.fallbacks] == ["softmax"]
-    assert "1. CPU fallback: softmax(float32[5, 8]; axes=(1,))" in str(lacking)
-    assert "2. native: sub(" in str(lacking)
+    assert "schedule:  CPU fallback: softmax(float32[5, 8]; axes=(1,))" in str(lacking)
+    assert ":0: native kernels: 1, CPU fallbacks: 1\n" in str(lacking)
 
 
 @without_fallbacks
@@ -222,6 +222,37 @@ def test_random_tensors_come_from_the_devices_generator(plug, toy):
     with pytest.warns(CpuFallbackWarning, match="shift_right"):
         assert_agrees(jit(function, device=plug(random=random))(X), jit(function, device="cpu")(X))
     assert keys == [(40, 2**64 - 7, 3)]
+
+
+def test_what_is_constant_at_one_size_only_is_not_remembered(plug):
+    model = parser.parse_model(
+        """<ir_version: 10, opset_import: ["": 21]>
+        f (float[n] x, float[m] y) => (float total)
+        <float[2] a = {1, 2}, float[2] b = {5, 7}, int64[1] zero = {0}> {
+            n = Shape(x)
+            m = Shape(y)
+            first = Slice(a, zero, n)
+            second = Slice(b, zero, m)
+            both = Concat<axis=0>(first, second)
+            total = ReduceSum<keepdims=0>(both)
+        }"""
+    )
+    compiled, sizes = dimfuse.compile(model, plug()), [(2, 0), (0, 2), (0, 0), (1, 1)]
+    assert [compiled(x=X[0, :n], y=X[0, :m])["total"] for n, m in sizes] == [3, 12, 0, 6]
+
+
+def test_a_custom_op_with_a_cuda_kernel_is_decomposed_or_named(having):
+    @dimfuse.custom_op
+    def cubed(ctx, x):
+        return x
+
+    cubed.decomposition(lambda x: x * x * x)
+    cubed.cuda("__global__ void cubed(const float* x, float* y) {}")(lambda x: None)
+    function = jit(lambda x: cubed(x), device=having("mul"))
+    assert_agrees(function(X), X**3)
+    assert [step.name for step in function.explain(X).native] == ["mul", "mul"]
+    with pytest.warns(CpuFallbackWarning, match="no kernel for cubed:"):
+        assert_agrees(jit(lambda x: cubed(x), device=having())(X), X**3)
 
 
 def failing(toy, how):

@@ -125,3 +125,13 @@ def test_a_wrong_registration_is_refused(toy):
         with pytest.raises(DeviceError, match=words):
             devices.register(name, cls)
     assert "npu" not in devices.names()
+
+
+def test_a_class_may_be_registered_again_or_defined_again(plug, toy):
+    first = devices.get(name := plug())
+    devices.register(name, type(first))
+    assert devices.get(name) is first
+    with pytest.raises(DeviceError, match="is taken"):
+        devices.register(name, toy.ToyDevice)
+    devices.register(name, type("Npu", (toy.ToyDevice,), {"__module__": type(first).__module__}))
+    assert type(devices.get(name)) is not type(first)

@@ -20,6 +20,7 @@ CHECKS: dict[str, Check] = {}
 
 BYTE = np.dtype(np.uint8)
 _BACKLOG_BYTES, _BACKLOG_COPIES = 2**21, 12
+_PROBE_BYTES = 64
 
 
 class FaultError(Exception):
@@ -171,6 +172,17 @@ class Bench:
         for _ in range(_BACKLOG_COPIES):
             self.queue_upload(address, pinned, stream)
             self.queue_download(pinned, address, stream)
+
+    def require_waiting(self) -> None:
+        """A device that does not wait would write to memory that is freed, so no other check can follow."""
+        address, arrived = self.allocate(_PROBE_BYTES), self.pinned(poison := self.noise(_PROBE_BYTES))
+        self.keep_busy(self.stream)
+        self.queue_upload(address, self.pinned(~poison), self.stream)
+        self.queue_download(arrived, address, self.stream)
+        self.device.synchronize_stream(self.stream)
+        if np.array_equal(arrived, poison):
+            self._cleanups.pop_all()
+            raise FaultError("a copy_to_host had written nothing when synchronize_stream returned")
 
     def at_most(self, nbytes: int) -> int:
         """A size of which the device can hold many."""

@@ -1,28 +1,32 @@
 """Checks of the native kernels against NumPy, for whatever the device does not decline."""
 
-import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
+from dimfuse._agreement import assert_agrees, in_float64
 from dimfuse.runtime.operation import Kernel
 from dimfuse.shapes.errors import InputError
-from dimfuse.testing._agreement import assert_agrees, in_float64
 
 from . import samples
-from .bench import Bench, FaultError, NotApplicableError, check, require, require_same
+from .bench import Bench, FaultError, NotApplicableError, check, require, require_same, side_by_side
 from .samples import Sample, expected
 
 _MARGIN = 64
 _MOST_SHOWN = 5
+_THREADS = 8  # A device may compile each kernel that it is asked for.
 
 
 def _check_family(family: Callable[[], Iterable[Sample]], bench: Bench) -> str:
     every = list(family())
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:  # A device may compile them.
-        kernels = list(pool.map(lambda sample: bench.device.kernel(sample.operation), every))
-    if not (offered := [(x, kernel) for x, kernel in zip(every, kernels, strict=True) if kernel is not None]):
+
+    def ask(share: Sequence[Sample]) -> list[tuple[Sample, Kernel]]:
+        return [(x, kernel) for x in share if (kernel := bench.device.kernel(x.operation)) is not None]
+
+    size = -(-len(every) // _THREADS)
+    shares = side_by_side([partial(ask, every[k : k + size]) for k in range(0, len(every), size)])
+    if not (offered := [pair for share in shares for pair in share]):
         raise NotApplicableError("the device declines them all")
     faults: dict[str, str] = {}
     seen: set[str] = set()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dimfuse._agreement import assert_agrees, in_float64
 from dimfuse._jit.control import while_loop
 from dimfuse._jit.function import jit
 from dimfuse._jit.gradients import grad
@@ -15,7 +16,6 @@ from dimfuse.runtime.fallbacks import CpuFallbackWarning
 from dimfuse.runtime.interface import SelfExecuting
 from dimfuse.runtime.plugins.executor import PluginExecutor
 from dimfuse.shapes.dtypes import Array
-from dimfuse.testing._agreement import assert_agrees, in_float64
 
 from .bench import Bench, FaultError, check, side_by_side
 

@@ -24,6 +24,7 @@ def run(device: str, check: str, timeout: float) -> Outcome:
 
     def work() -> str:
         with Bench(cls, family.name, index or 0, count) as bench:
+            bench.require_waiting()
             return CHECKS[check](bench) or ""
 
     try:

@@ -7,13 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dimfuse.runtime.operation import Operand, Operation
-from dimfuse.shapes.builder import GraphBuilder
-from dimfuse.shapes.dims import as_dim
+from dimfuse.runtime.operation import Operand, Operation, graph_of
 from dimfuse.shapes.dtypes import BOOL, COMPLEX, COMPUTABLE, FLOAT32, FLOATS, INT32, INT64, Array, DType
 from dimfuse.shapes.errors import ShapeError, UnsupportedError
 from dimfuse.shapes.registry import map_dims, op_named
-from dimfuse.shapes.tensor import TensorType
 
 Shape = tuple[int, ...]
 _DTYPES = sorted(COMPUTABLE, key=lambda dtype: (dtype != FLOAT32, dtype != INT32, dtype.name))
@@ -50,19 +47,16 @@ def _sample(name: str, form: _Form, dtype: DType) -> Sample | None:
     ]
     if name == "cast" and dtype.kind != "b":
         operands = [np.abs(x).astype(dtype) for x in operands]  # A negative float has no unsigned value.
-    builder = GraphBuilder()
-    inputs = [
-        builder.input(f"x{k}", TensorType(x.dtype, (*map(as_dim, x.shape),))) for k, x in enumerate(operands)
-    ]
+    inputs = tuple(Operand(x.dtype, x.shape) for x in operands)
     try:
-        result = builder.add(name, *inputs, **form.attributes)
+        (node,) = graph_of(name, inputs, form.attributes).nodes
     except (ShapeError, UnsupportedError):
         return None
     operation = Operation(
         name=name,
-        inputs=tuple(Operand(x.dtype, x.shape) for x in operands),
-        output=Operand(result.dtype, tuple(map(int, result.shape))),
-        attributes=MappingProxyType(map_dims(builder.finish([]).nodes[-1].attributes, int)),
+        inputs=inputs,
+        output=Operand(node.output.dtype, tuple(map(int, node.output.shape))),
+        attributes=MappingProxyType(map_dims(node.attributes, int)),
     )
     return Sample(operation, operands)
 
@@ -84,7 +78,7 @@ def _values(random: np.random.Generator, shape: Shape, dtype: DType, specials: b
 
 
 def _indices(limit: int, *shape: int, low: int = 0) -> Array:
-    return np.random.default_rng(limit).integers(low, limit, shape, INT64)
+    return np.asarray(np.random.default_rng(limit).integers(low, limit, shape, INT64))
 
 
 _UNARY = _Form([_MATRIX], specials=True), _Form([(4099,)])
@@ -121,6 +115,9 @@ def logic() -> Iterable[Sample]:
     yield from _samples(
         "where", _Form([mask, _MATRIX, _MATRIX], specials=True), _Form([mask[0], (), _MATRIX])
     )
+    yield from _samples(
+        "philox", _Form([_indices(2**62, 40, low=-(2**62)), _indices(2**40), _indices(2**35, 40)])
+    )
     yield from _samples("cast", *(_Form([_MATRIX], {"dtype": dtype}) for dtype in _DTYPES))
 
 
@@ -135,6 +132,7 @@ def reductions() -> Iterable[Sample]:
     large = _Form([np.linspace(-500, 500, 40, dtype=FLOAT32).reshape(4, 10)], {"axes": (1,)})
     yield from _samples("softmax log_softmax", *_along(*_AXES), large)
     yield from _samples("layer_norm rms_norm", *_along(*({**x, "epsilon": 0.25} for x in _AXES[:3])))
+    yield from _samples("linear_scan", _Form([_BLOCK] * 2, {"axis": 1}))
     yield from _samples("cumsum cumprod logcumsumexp argsort", *axis)
     yield from _samples("argsort", *_along({"axis": 1, "descending": True}, specials=True))
 

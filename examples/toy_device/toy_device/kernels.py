@@ -33,6 +33,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "gather": _gather,
     "cast": lambda x, dtype: x.astype(dtype),
     "transpose": lambda x, permutation: x.transpose(permutation),
+    "concat": lambda *parts, axis: np.concatenate(parts, axis),
+    "slice": lambda x, axis, start, step, size: x.take(start + step * np.arange(size), axis),
     "broadcast_to": lambda x, shape: np.broadcast_to(x, shape),
     "sum": lambda x, axes, keepdims: x.sum(axes, keepdims=keepdims),
     "max": lambda x, axes, keepdims, allow_empty: x.max(axes, keepdims=keepdims),
