@@ -1,7 +1,8 @@
 """Find ``softmax(formula(q @ k)) @ v`` in a graph, for any elementwise formula, and make it one op."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ...shapes.registry import op_named
 from ...shapes.scoring import Scores, flipped
 from ..options import may_fuse
 from ..readers import readers_in
+from ..rewriting import Recogniser
 from ..simplify import prune
 from .tiles import MOST_DEPTH
 
@@ -30,6 +32,11 @@ class _Weights(NamedTuple):
     zeros: Zeros = Zeros.NONE
     views: tuple[Node, ...] = ()
     """The casts and views among them that follow the softmax."""
+
+
+def _softmax(x: Any) -> Any:
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
 
 
 def with_attention(graph: Graph) -> Graph:
@@ -85,8 +92,9 @@ class _Finder:
             return None
         if node.op == "softmax" and node.attributes["axes"] == (value.rank - 1,):
             return _Weights(node.inputs[0], [node])
-        if node.op == "div":
-            return self._spelt_softmax(node)
+        if node.op in ("div", "mul") and self._spelt_softmax:
+            spelt = self._spelt_softmax.at(value)
+            return _Weights(spelt.operands[0], spelt.nodes) if spelt else None
         if node.op == "where" and self._is_filled_with(node.inputs[1], 0):
             found = self._weights(node.inputs[2], patience - 1)
             return found and self._guarded(found, node)
@@ -95,15 +103,10 @@ class _Finder:
             return found and found._replace(nodes=[*found.nodes, node], views=(*found.views, node))
         return None
 
-    def _spelt_softmax(self, quotient: Node) -> _Weights | None:
-        """``e / sum(e)``, where ``e = exp(x - max(x))``."""
-        exp = self._made_by(quotient.inputs[0], "exp")
-        shift = exp and self._made_by(exp.inputs[0], "sub")
-        if not (exp and shift):
-            return None
-        peak = self._row_reduction(shift.inputs[1], "max", shift.inputs[0])
-        total = self._row_reduction(quotient.inputs[1], "sum", exp.output)
-        return _Weights(shift.inputs[0], [*peak, shift, exp, *total, quotient]) if peak and total else None
+    @cached_property
+    def _spelt_softmax(self) -> Recogniser | None:
+        has_parts = {"max", "exp"} <= {node.op for node in self._graph.nodes}
+        return Recogniser(_softmax, self._graph) if has_parts else None
 
     def _row_reduction(self, value: Value, op: str, of: Value) -> list[Node]:
         """The nodes by which `value` is `op` of each row of `of`, as a column; or none."""

@@ -5,10 +5,11 @@ from typing import Protocol, runtime_checkable
 
 from ...shapes.graph import Graph
 from .choosing import Choice
+from .recognition import Recogniser
 from .sweep import Rewrite
 from .values import NOTHING_KNOWN, Known
 
-__all__ = ["Choice", "Known", "Pass", "Rewrite", "apply_all"]
+__all__ = ["Choice", "Known", "Pass", "Recogniser", "Rewrite", "apply_all"]
 
 
 @runtime_checkable

@@ -8,6 +8,7 @@ from ...shapes.builder import GraphBuilder
 from ...shapes.context import ShapeContext
 from ...shapes.dims import Condition, Facts
 from ...shapes.errors import UnsupportedError
+from ...shapes.graph import Source
 
 _MOST_RUNS = 64
 
@@ -31,7 +32,7 @@ class _Guessing(ShapeContext):
         return answer
 
 
-def objection(condition: Callable[[GraphBuilder], Any], facts: Facts) -> str:
+def objection(condition: Callable[[GraphBuilder], Any], facts: Facts, source: Source) -> str:
     """Why `condition` does not count as true, or "". It runs once for each way in which it can branch."""
     answers: list[bool] = []
     verdicts, undecided = set(), ""
@@ -39,11 +40,12 @@ def objection(condition: Callable[[GraphBuilder], Any], facts: Facts) -> str:
         builder = GraphBuilder()
         context = builder.context = _Guessing(facts, answers)
         try:
-            verdicts.add(bool(condition(builder)) and not context.constraints)
+            with builder.at(source):
+                verdicts.add(bool(condition(builder)) and not context.constraints)
         except dims.ContradictionError:  # No sizes give these answers.
             pass
         except UnsupportedError as error:
-            return f"the condition is unknown: {str(error).removeprefix(f'{context.source}: ')}"
+            return f"the condition is unknown: {str(error).removeprefix(f'{source}: ')}"
         doubts = [*context.asked, *(needed.condition for needed in context.constraints)]
         undecided = undecided or (dims.to_text(doubts[0]) if doubts else "")
         while answers and not answers[-1]:

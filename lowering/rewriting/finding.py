@@ -37,15 +37,16 @@ class Finder:
 
     def matches(self, root: Value, attempt: Attempt) -> Iterator[Match]:
         """`root` is the latest of the results; the others are among the values before it."""
-        rule, seen = self._rule, set()
+        rule, seen = self._rule, set[tuple[tuple[Value, ...], ...]]()
         search = Search(rule.sketch, self._program, rule.parameters, self._constants, attempt)
         for position in reversed(range(len(self._uses))):
             for roots, state in self._completed(search, {}, position, root, State()):
                 choices = [self._choices(k, state.bound[k], roots) for k in range(len(rule.parameters))]
-                for operands in islice(product(*choices), _MOST_CHOICES):
-                    if (operands, roots) not in seen and (match := self._checked(operands, roots, attempt)):
+                fresh = [x for x in islice(product(*choices), _MOST_CHOICES) if (x, roots) not in seen]
+                seen.update((operands, roots) for operands in fresh)
+                for may_reshape, operands in product((False, True), fresh):
+                    if match := self._checked(operands, roots, attempt, may_reshape):
                         yield match
-                    seen.add((operands, roots))
 
     def _completed(
         self, search: Search, roots: dict[int, Value], position: int, root: Value, state: State
@@ -63,6 +64,7 @@ class Finder:
                 k for k, used in enumerate(self._uses) if k not in roots and used & found.bound.keys()
             )
             shared = [x for k in sorted(self._uses[following]) for x in found.bound.get(k, ())]
+            search.lacks(following, found)
             taken = {self._program.unwrapped(x)[-1] for x in roots.values()}
             for other in islice(self._downstream(shared), _MOST_NEIGHBOURS):
                 if self._program.unwrapped(other)[-1] not in taken:
@@ -84,10 +86,10 @@ class Finder:
                     queue.append(x)
                     yield x
 
-    def _choices(self, position: int, found: Sequence[Value], roots: Sequence[Value]) -> list[Value]:
+    def _choices(self, position: int, found: Sequence[Value], roots: tuple[Value, ...]) -> list[Value]:
         """Broadcasts come last. A number may also take the result's type: torch widens halves for it."""
         program, dtype, last = self._program, roots[0].dtype, self._program.unwrapped(found[0])[-1]
-        found = sorted((x for x in found if x not in roots), key=self._is_broadcast)
+        found = sorted((x for x in found if (x,) != roots), key=self._is_broadcast)
         is_number = last in program.values.constants and last.type.size == 1
         if position in self._rule.sketch.numbers.values():
             return [program.converted(last, last.dtype, ())] if is_number else []
@@ -100,30 +102,39 @@ class Finder:
         return any(node and node.op == "broadcast_to" for node in makers)
 
     def _checked(
-        self, operands: tuple[Value, ...], roots: tuple[Value, ...], attempt: Attempt
+        self, operands: tuple[Value, ...], roots: tuple[Value, ...], attempt: Attempt, reshapes: bool
     ) -> Match | None:
+        """With `reshapes`, only if a root has another shape than its result, as torch's flat products do."""
         program, pattern = self._program, self._traced(operands)
         if isinstance(pattern, str):
-            attempt.fail((Check.stage,), lambda: pattern)
+            attempt.fail((Check.stage,), partial(str, pattern))
             return None
         results, state = pattern.graph.outputs, State()
-        for result, root in zip(results, roots, strict=True):
-            # A float64 such as `np.sqrt(2)` promotes the pattern, and is not meant to.
-            is_promoted = (
-                result.dtype == FLOAT64 and root.dtype in FLOATS and all(x.dtype != FLOAT64 for x in operands)
-            )
-            if not (
-                (result.dtype == root.dtype or is_promoted) and program.same_shape(result.shape, root.shape)
-            ):
-                types = f"{result.type} where the program has {root.type}"
-                attempt.fail((Check.stage,), partial(str, f"the pattern gives {types}"))
+        # A float64 such as `np.sqrt(2)` promotes the pattern, and is not meant to.
+        promoted = {FLOAT64}.difference(x.dtype for x in operands)
+        fitted = [self._fitted(root, result) for root, result in zip(roots, results, strict=True)]
+        if reshapes == (fitted == list(roots)):
+            return None
+        for result, root in zip(results, fitted, strict=True):
+            has_dtype = result.dtype == root.dtype or (result.dtype in promoted and root.dtype in FLOATS)
+            if not (has_dtype and program.same_shape(result.shape, root.shape)):
+                reason = f"the pattern gives {result.type} where the program has {root.type}"
+                attempt.fail((Check.stage,), partial(str, reason))
                 return None
             check = Check(pattern, program, self._rule.parameters, operands, root.dtype, attempt)
             if (found := next(check.match(result, root, state), None)) is None:
                 return None
             state = found
-        wrappers = (node.source for node in map(program.maker, roots) if node and node.op in WRAPPERS)
-        return Match(operands, roots, tuple(x.dtype for x in results), (*state.covered, *wrappers))
+        last = (node.source for node in map(program.maker, roots) if node)
+        return Match(operands, roots, tuple(x.type for x in results), (*state.covered, *last))
+
+    def _fitted(self, root: Value, result: Value) -> Value:
+        """`root` in the shape of the pattern's `result`, if it has as many elements."""
+        program, node = self._program, self._program.maker(root)
+        if node is None or node.op in WRAPPERS or program.same_shape(root.shape, result.shape):
+            return root
+        is_as_large = program.same_shape([root.type.size], [result.type.size])
+        return program.reshaped(node, root, result.shape) if is_as_large else root
 
     def _traced(self, operands: Sequence[Value]) -> Pattern | str:
         """The pattern on the types of `operands`, or why it does not accept them."""

@@ -50,6 +50,9 @@ class Pattern(Spellings):
         for node in self.graph.nodes:
             self.add(node)
 
+    def _unchanged(self, value: Value) -> None:
+        """A pattern that has ``x * 1`` means it."""
+
 
 class Sketch(Pattern):
     """A pattern on stand-ins. A parameter that must be a Python number is known by its unlikely value."""
@@ -83,7 +86,7 @@ class Sketch(Pattern):
 class _StandIn(NamedTuple):
     rank: int = 2
     dtype: DType = FLOAT32
-    is_fixed: bool = False
+    is_fixed: bool = True
     is_number: bool = False
 
     def operand(self, position: int) -> Operand:
@@ -96,7 +99,7 @@ class _StandIn(NamedTuple):
 _CHANGES: list[dict[str, Any]] = [
     *({"rank": rank} for rank in (3, 4, 1, 0, 5, 6)),
     *({"dtype": dtype} for dtype in (INT64, BOOL, COMPLEX64)),
-    {"is_fixed": True},
+    {"is_fixed": False},
     {"is_number": True},
 ]
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from ...shapes import dims
 from ...shapes.builder import GraphBuilder
-from ...shapes.dtypes import DType
 from ...shapes.errors import ShapeError
 from ...shapes.from_numpy import Tensor
 from ...shapes.graph import NO_OPTIONS, Graph, Node, Source, Value
+from ...shapes.tensor import TensorType
 from .conditions import objection
 from .patterns import traced
 from .rule import Rule
@@ -20,8 +20,8 @@ class Match(NamedTuple):
     operands: tuple[Value, ...]
     roots: tuple[Value, ...]
     """The values that the pattern's results stand for."""
-    dtypes: tuple[DType, ...]
-    """Those of the pattern's results."""
+    types: tuple[TensorType, ...]
+    """Those of the pattern's results. The program may have them reshaped, or rounded from float64."""
     covered: tuple[Source, ...]
     """The ops that it spans, the last one first."""
 
@@ -35,13 +35,10 @@ class Replacer:
         """Why the condition does not hold, or ""."""
         if (when := self._rule.when) is None:
             return ""
-
-        def condition(builder: GraphBuilder) -> Any:
-            with builder.at(self.source):
-                return bool(when(*self._arguments(builder)))
-
         with self._rule.blaming("the condition of ", self.source):
-            return objection(condition, self._program.facts)
+            return objection(
+                lambda builder: when(*self._arguments(builder)), self._program.facts, self.source
+            )
 
     def nodes(self) -> list[Node]:
         """They make the very values that they replace, so that no reader changes."""
@@ -54,10 +51,17 @@ class Replacer:
         read = {x for node in nodes for x in node.inputs}
         for result, root in zip(graph.outputs, self.match.roots, strict=True):
             maker = builder.producer(result)
+            is_free = result not in read and graph.outputs.count(result) == 1
             if result.dtype != root.dtype:
-                nodes.append(Node("cast", (result,), {"dtype": root.dtype}, (root,), source))
-            elif (
-                maker and len(maker.outputs) == 1 and result not in read and graph.outputs.count(result) == 1
+                rounded = Value(TensorType(root.dtype, result.shape))
+                maker = Node("cast", (result,), {"dtype": root.dtype}, (rounded,), source)
+                nodes.append(maker)
+                result, is_free = rounded, True
+            if (
+                maker
+                and is_free
+                and len(maker.outputs) == 1
+                and self._program.same_shape(result.shape, root.shape)
             ):
                 nodes[nodes.index(maker)] = replace(maker, outputs=(root,))
             else:
@@ -100,7 +104,7 @@ class Replacer:
         roots = self.match.roots
         if len(graph.outputs) != len(roots):
             raise ShapeError(
-                f"it must give {len(roots)} results, as the pattern does, but gives {len(graph.outputs)}"
+                f"it must give as many results as the pattern, {len(roots)}, not {len(graph.outputs)}"
             )
         for needed in *graph.constraints, *graph.assumptions:
             condition = dims.to_text(needed.condition)
@@ -110,10 +114,11 @@ class Replacer:
             )
         for position, (result, root) in enumerate(zip(graph.outputs, roots, strict=True)):
             which = f" of result {position}" if len(roots) > 1 else ""
-            if result.dtype not in (root.dtype, self.match.dtypes[position]):
+            wanted = self.match.types[position]
+            if result.dtype not in (root.dtype, wanted.dtype):
                 raise ShapeError(f"it changes the dtype{which} from {root.dtype.name} to {result.dtype.name}")
-            if not self._program.same_shape(result.shape, root.shape):
-                raise ShapeError(f"it changes the shape{which} from {root.type} to {result.type}")
+            if not self._program.same_shape(result.shape, wanted.shape):
+                raise ShapeError(f"it changes the shape{which} from {wanted} to {result.type}")
 
     def _attributed(self, nodes: list[Node]) -> list[Node]:
         """Together they are one op, which has the name of the pass and the options of the op it replaces."""

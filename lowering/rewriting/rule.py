@@ -26,7 +26,7 @@ class Rule:
         constants: Iterable[str],
         name: str,
     ) -> None:
-        self.name, self.pattern = name, pattern
+        self.name, self.pattern, self.given = name, pattern, (pattern, replacement, when)
         with self.blaming(""):
             self.parameters = _parameters(pattern, "its pattern")
             if not self.parameters:

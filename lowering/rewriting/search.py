@@ -35,6 +35,10 @@ class Search(Walk):
         else:
             self._fail_at(state, lambda: "a constant", theirs, telling=False)
 
+    def lacks(self, position: int, state: State) -> None:
+        """The reason to give if nothing comes near to being that result."""
+        self._fail(state, lambda: f"no op before it computes result {position} of the pattern")
+
     def _nodes(self, side: Spellings, value: Value) -> list[Node]:
         return [node for node in map(side.maker, side.loosely(value)) if node]
 
@@ -48,7 +52,7 @@ class Search(Walk):
     def _bind(self, parameter: int, theirs: Value, state: State, wrappers: int = 0) -> State | None:
         """The first choice lies under as many `wrappers` as the pattern has around the parameter."""
         program, values, name = self._program, self._program.values, self._names[parameter]
-        layers = program.unwrapped(theirs)
+        layers = program.stand_ins(theirs)
         found = layers[wrappers:] + layers[:wrappers][::-1]
         if parameter in self._constants:
             if not (found := [x for x in found if x in values.constants]):
@@ -60,7 +64,7 @@ class Search(Walk):
             )
             return None
         before = state.bound.get(parameter, ())
-        cores = [program.unwrapped(x)[-1] for x in (*before[:1], theirs)]
+        cores = [program.stand_ins(x)[-1] for x in (*before[:1], theirs)]
         if len(set(map(values.representative, cores))) > 1 and not values.constants.issuperset(cores):
             both = before[0], theirs
             self._fail(state, lambda: f"{name} would be both {' and '.join(map(values.describe, both))}")

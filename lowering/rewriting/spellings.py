@@ -25,6 +25,7 @@ WRAPPERS = frozenset({"reshape", "broadcast_to", "cast", "narrow"})
 """The ops that front ends insert of their own accord."""
 
 _MIRRORED = {"gt": "lt", "ge": "le"}
+_NEUTRAL = {"add": 0, "mul": 1}
 _MOST_SPELLINGS = 24
 
 
@@ -55,6 +56,13 @@ class Spellings:
         found = [value]
         while (node := self.maker(found[-1])) and node.op in WRAPPERS and len(found) < _MOST_SPELLINGS:
             found += node.inputs
+        return found
+
+    def stand_ins(self, value: Value) -> list[Value]:
+        """As `unwrapped`, but also through ``x * 1`` and ``x + 0``."""
+        found = self.unwrapped(value)
+        while (inner := self._unchanged(found[-1])) and len(found) < _MOST_SPELLINGS:
+            found += self.unwrapped(inner)
         return found
 
     def loosely(self, value: Value) -> list[Value]:
@@ -98,7 +106,7 @@ class Spellings:
 
     def converted(self, number: Value, dtype: DType, shape: Shape) -> Value:
         origin, op = self.values.makers[number], "narrow" if widened(dtype) == number.dtype else "cast"
-        x = self._reshaped(origin, number, shape)
+        x = self.reshaped(origin, number, shape)
         return (
             x
             if x.dtype == dtype
@@ -109,10 +117,17 @@ class Spellings:
         """Whether it is a constant that the program has in another form, such as an `epsilon`."""
         return self.values.makers[imagined].op in ("constant", "transpose")
 
+    def _unchanged(self, value: Value) -> Value | None:
+        """The operand beside a neutral number, which Paddle's `scale` and `swish` leave in a program."""
+        if (node := self.maker(value)) is None or node.op not in _NEUTRAL:
+            return None
+        pairs = node.inputs, node.inputs[::-1]
+        return next((x for x, other in pairs if self._number(other) == _NEUTRAL[node.op]), None)
+
     def _other(self, value: Value) -> Value | None:
         if value not in self._respelled:
             node = self.maker(value)
-            self._respelled[value] = self._respell(node) if node else None
+            self._respelled[value] = (self._unchanged(value) or self._respell(node)) if node else None
         return self._respelled[value]
 
     def _respell(self, node: Node) -> Value | None:
@@ -164,7 +179,7 @@ class Spellings:
         shape = tuple(dims.ONE if k in axes else dim for k, dim in enumerate(node.inputs[0].shape))
         attributes = {**node.attributes, "keepdims": True}
         kept = self._imagine(node, node.op, node.inputs, node.output.type.with_shape(shape), attributes)
-        return self._reshaped(node, kept, node.output.shape)
+        return self.reshaped(node, kept, node.output.shape)
 
     def _pushed_in(self, reshape: Node, x: Value) -> Value | None:
         """The op behind a reshape, on reshaped operands. torch flattens whatever enters a product."""
@@ -172,14 +187,14 @@ class Spellings:
         if (node := self.maker(x)) is None:
             return None
         if node.op == "reshape" or (node.op in WRAPPERS and node.inputs[0].type == x.type):
-            return self._reshaped(reshape, node.inputs[0], shape)
+            return self.reshaped(reshape, node.inputs[0], shape)
         if kept := self._with_kept_axes(node):
-            return self._reshaped(reshape, kept, shape)
+            return self.reshaped(reshape, kept, shape)
         shapes = [self._operand_shape(node, position, shape) for position in range(len(node.inputs))]
         if not shapes or None in shapes:
             return None
         pairs = zip(node.inputs, shapes, strict=True)
-        operands = tuple(self._reshaped(reshape, x, wanted) for x, wanted in pairs if wanted is not None)
+        operands = tuple(self.reshaped(reshape, x, wanted) for x, wanted in pairs if wanted is not None)
         return self._imagine(node, node.op, operands, x.type.with_shape(shape), node.attributes)
 
     def _operand_shape(self, node: Node, position: int, shape: Shape) -> Shape | None:
@@ -199,7 +214,7 @@ class Spellings:
             return (*shape[:-2], *own[-2:])
         return None
 
-    def _reshaped(self, origin: Node, x: Value, shape: Shape) -> Value:
+    def reshaped(self, origin: Node, x: Value, shape: Shape) -> Value:
         if x.shape == shape:
             return x
         return self._imagine(origin, "reshape", (x,), x.type.with_shape(shape), {"shape": shape})
