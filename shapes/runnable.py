@@ -9,7 +9,7 @@ from .liveness import data_sizes_in, formulas_of, turn_sizes
 CUSTOM_OP_HINT = "define it with dimfuse.custom_op, and load that with --plugin"
 
 
-def require_runnable(graph: Graph, *, as_kernels: object = None) -> None:
+def require_runnable(graph: Graph) -> None:
     """Raise `UnsupportedError` unless every node of a pruned graph can run on some device."""
     nodes = list(_every_node(graph))
     if sources := [node.source for node in nodes if node.op == "opaque"]:

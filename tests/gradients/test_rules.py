@@ -103,6 +103,7 @@ def test_every_rule_is_tested():
     below = "scatter linear_scan conv conv_transpose pool_max pool_sum unfold attention narrow"
     elsewhere = (
         "custom custom_kernel custom_on_host custom_gradient reshard reshard_like branch loop list_join"
+        " int4_matmul"
     )
     assert RULES.keys() - tested == {*below.split(), *elsewhere.split()}
     assert tested & RULES.keys() == OPS.keys()
