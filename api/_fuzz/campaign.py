@@ -14,6 +14,7 @@ from .serving import Verdict
 from .targets import TARGETS, Ticket
 from .worker import OutOfTimeError, Worker
 
+_FIRST_CASE = 0.1  # The seconds that it counts for.
 _SUSPICIOUS = 15
 """Seconds. A case that has run so long when time is up is awaited, since it may hang."""
 
@@ -96,12 +97,14 @@ class Campaign:
 
     def _try(self, ticket: Ticket, worker: Worker) -> Failure | None:
         """A failure, if it is of a new kind and still wanted."""
+        is_first = ticket.target not in worker.served  # Imports and builds would use up a target's share.
         started, drawn = time.monotonic(), worker.draw(ticket, self._gives_up)
         case = None if isinstance(drawn, Verdict) else drawn
         verdict = drawn if isinstance(drawn, Verdict) else worker.check(drawn, self._gives_up)
         with self._lock:
             tally, kind = self.tallies[ticket.target], (ticket.target, verdict.kind)
-            tally.running, tally.seconds = tally.running - 1, tally.seconds + time.monotonic() - started
+            tally.running -= 1
+            tally.seconds += _FIRST_CASE if is_first else time.monotonic() - started
             if verdict.kind is None:
                 tally.passed += 1
                 tally.reached.update(set(verdict.reached))

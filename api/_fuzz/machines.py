@@ -1,10 +1,14 @@
 """The devices that cases run on."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
+from unittest.mock import patch
 
+from dimfuse.codegen import variants
 from dimfuse.runtime.cuda import open_gpu
 from dimfuse.runtime.imitation import ImitationDevice
 
@@ -23,6 +27,7 @@ class Machine:
 
     name: str
     limits: tuple[tuple[str, int], ...] = ()
+    wide: bool = False  # Whether kernels have the 64-bit indices that only huge tensors would give them.
 
     @property
     def is_gpu(self) -> bool:
@@ -36,18 +41,23 @@ class Machine:
         """A small GPU takes small tensors for large, so the imitation can afford every schedule."""
         limits = tuple((name, chance.choice(options)) for name, options in _OTHER_LIMITS.items())
         keeps_own = chance.random() < (0.6 if self.is_gpu else 0.25)
-        return replace(self, limits=limits) if self.runs_kernels and not keeps_own else self
+        other = Machine(self.name, () if keeps_own else limits, wide=chance.random() < 0.1)
+        return other if self.runs_kernels else self
 
     def simpler(self) -> list["Machine"]:
-        return [replace(self, limits=tuple(x for x in self.limits if x != limit)) for limit in self.limits]
+        fewer = [replace(self, limits=tuple(x for x in self.limits if x != limit)) for limit in self.limits]
+        return [replace(self, wide=False), *fewer]
 
-    def open(self) -> Any:
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
         """What `jit` and `compile` take as their device."""
         if not self.runs_kernels:
-            return self.name
+            yield self.name
+            return
         device = open_gpu(int(self.name.partition(":")[2] or 0)) if self.is_gpu else ImitationDevice()
         lower = {name: min(most, getattr(device.limits, name)) for name, most in self.limits}
-        return limited(device, **lower) if lower else device
+        with patch.object(variants, "_WIDE", 0) if self.wide else nullcontext():
+            yield limited(device, **lower) if lower else device
 
 
 def limited(device: Any, **limits: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from dimfuse.shapes.errors import DeviceError
 
-from .case import Case, MismatchError
+from .case import Case
 from .targets import Ticket
 
 _FRAMES_SHOWN = 6
@@ -34,16 +34,14 @@ def verdict_on(case: Case) -> Verdict:
 
 
 def _failed(error: Exception) -> Verdict:
-    name = type(error).__name__
-    if isinstance(error, AssertionError) and (isinstance(error, MismatchError) or "\n" in str(error)):
-        return Verdict(kind=name, message=str(error).strip(), part=getattr(error, "part", None))
-    frames = traceback.extract_tb(error.__traceback__)
+    name, frames = type(error).__name__, traceback.extract_tb(error.__traceback__)
     last = [frame for frame in frames if frame.filename.endswith(".py")][-1]
+    if isinstance(error, AssertionError) and not (last.line or "").startswith("assert "):  # An oracle's.
+        return Verdict(kind=name, message=str(error).strip(), part=getattr(error, "part", None))
     lines = [*traceback.format_list(frames[-_FRAMES_SHOWN:]), *traceback.format_exception_only(error)]
     return Verdict(
         kind=f"{name} in {last.name} of {Path(last.filename).name}",
         message="".join(lines).rstrip(),
-        part=getattr(error.__cause__, "part", None),
         is_fatal=isinstance(error, DeviceError),
     )
 

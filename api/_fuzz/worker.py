@@ -22,6 +22,7 @@ from .targets import Ticket
 _START = f"from {__package__}.serving import serve; serve()"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _LIFETIME = 300  # Seconds. Then a new process takes over, without the kernels that have piled up.
+_TIME_TO_START = 300
 _POLL = 0.05
 _LINES_SHOWN = 14
 
@@ -37,6 +38,7 @@ class Worker:
         self._patience = patience
         self._process: Any = None
         self._cleanup = ExitStack()
+        self.served: set[str] = set()  # The targets that this process has drawn cases of.
 
     def get_ready(self, gives_up: Callable[[float], bool]) -> None:
         """Wait for a process to start, if one must. `gives_up` is told the seconds that have passed."""
@@ -47,6 +49,7 @@ class Worker:
 
     def draw(self, ticket: Ticket, gives_up: Callable[[float], bool]) -> Case | Verdict:
         """A verdict if drawing fails."""
+        self.served.add(ticket.target)
         drawn: Case | Verdict = self._ask(ticket, gives_up)
         return drawn
 
@@ -58,7 +61,7 @@ class Worker:
 
     def close(self) -> None:
         """End the process with the compilers that it has started, and remove their files."""
-        process, self._process = self._process, None
+        process, self._process, self.served = self._process, None, set()
         if process is not None:
             with suppress(BrokenPipeError), self._cleanup, process, suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -67,13 +70,14 @@ class Worker:
         if gives_up(0):
             raise OutOfTimeError
         process, asked = self._process or self._start(), time.monotonic()
+        patience = _TIME_TO_START if request is None else self._patience
         try:
             process.stdin.write(pickle.dumps(request))
             process.stdin.flush()
             while not select.select([process.stdout], [], [], _POLL)[0]:
-                if (waited := time.monotonic() - asked) > self._patience:
+                if (waited := time.monotonic() - asked) > patience:
                     process.terminate()
-                    return self._lost(f"no answer in {self._patience:g} s")
+                    return self._lost(f"no answer in {patience:g} s")
                 if gives_up(waited):
                     self.close()
                     raise OutOfTimeError

@@ -13,10 +13,10 @@ from tempfile import TemporaryDirectory
 
 from onnx import ModelProto, parser, printer
 
-from dimfuse._check.command import _judged as judged
 from dimfuse._check.probing import probed
 from dimfuse._check.runner import RefusalError, Runner
 from dimfuse._check.subject import Subject
+from dimfuse._check.verdicts import judged
 from dimfuse._report.report import Report, infer
 from dimfuse.shapes import dims
 from dimfuse.shapes.errors import DimfuseError, ShapeError

@@ -40,10 +40,11 @@ class ValueCase:
         if (expected := _by_onnxruntime(model, inputs)) is None:
             return []
         kept = [x.name for x in model.graph.output[:1] if self.keeps_results]
-        compiled = compile(model, self.machine.open(), dtype=self.dtype, keep_on_device=kept)
         if self.has_views:
             inputs = {k: layout(Choices(chance), 4, broadcasts=False).copy_of(x) for k, x in inputs.items()}
-        for (name, got), want in zip(compiled(**inputs).items(), expected, strict=True):
+        with self.machine.opened() as device:
+            results = compile(model, device, dtype=self.dtype, keep_on_device=kept)(**inputs)
+        for (name, got), want in zip(results.items(), expected, strict=True):
             if got.shape != want.shape or (got.dtype != want.dtype and name not in kept):
                 raise MismatchError(f"{name} is {got.dtype}{got.shape}, but must be {want.dtype}{want.shape}")
             error = np.abs(np.asarray(got, np.float32) - want).max()

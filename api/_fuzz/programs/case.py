@@ -12,6 +12,8 @@ from dimfuse.testing import Program
 from ..case import descend
 from ..machines import Machine
 
+_DETAILS = re.compile(r" \(pass \d+\)| for each thread| or vectors of \d+( \(.*?\))?|; [^,]*")
+
 
 @dataclass(frozen=True)
 class ProgramCase:
@@ -34,13 +36,14 @@ class ProgramCase:
 
 def check_values(program: Program, machine: Machine, **options: Any) -> list[str]:
     """Names the forms of the schedules that it ran."""
-    compiled: Function = jit(program.function(), device=machine.open(), **options)
-    program.check(compile=lambda _: compiled)
-    calls = program.calls if machine.runs_kernels else []
-    return [form for arrays in calls for form in forms_in(compiled.explain(*arrays))]
+    with machine.opened() as device:
+        compiled: Function = jit(program.function(), device=device, **options)
+        program.check(compile=lambda _: compiled)
+        calls = program.calls if machine.runs_kernels else []
+        return [form for arrays in calls for form in forms_in(compiled.explain(*arrays))]
 
 
 def forms_in(explanation: Explanation) -> list[str]:
     """The schedule of each launch, without its numbers."""
-    described = ("cuBLAS" if x.is_library else x.schedule.partition(";")[0] for x in explanation.kernels)
-    return [re.sub(r"\d+", "N", re.sub(r" \(pass \d+\)| for each thread", "", text)) for text in described]
+    described = ("cuBLAS" if x.is_library else _DETAILS.sub("", x.schedule) for x in explanation.kernels)
+    return [re.sub(r"\d+(?!\d|-bit)", "N", text) for text in described]

@@ -27,11 +27,12 @@ _TOLERANCE = 1e-4  # Of a slope. A finite difference is good to about the step.
 
 def check_gradients(program: Program, machine: Machine) -> list[str]:
     loss, reached = _loss_of(program.function(float64=True)), []
-    for call in program.calls:
-        arrays = [x.astype(FLOAT64, copy=False) if x.dtype in FLOATS else x for x in call]
-        if not (floats := [k for k, x in enumerate(arrays) if x.dtype in FLOATS]):
-            continue
-        on_cpu, compiled = (grad(jit(loss, device=x), floats) for x in ("cpu", machine.open()))
+    (call,) = program.calls
+    arrays = [x.astype(FLOAT64, copy=False) if x.dtype in FLOATS else x for x in call]
+    if not (floats := [k for k, x in enumerate(arrays) if x.dtype in FLOATS]):
+        return []
+    with machine.opened() as device:
+        on_cpu, compiled = (grad(jit(loss, device=x), floats) for x in ("cpu", device))
         for k, want, got in zip(floats, on_cpu(*arrays), compiled(*arrays), strict=True):
             reached.append(_check_slope(loss, arrays, k, want))
             allowed = 1e-8 * (1 + np.abs(want[np.isfinite(want)]).max(initial=0))
@@ -76,4 +77,5 @@ def draw(chance: Random, setting: Setting) -> ProgramCase:
     listing = listing_of(grower.program(Choices(chance)))
     # The usual values are eighths, among which there are many ties.
     call = tuple(replace(x, low=-2, high=2) if isinstance(x, Sampled) else x for x in listing.calls[0])
-    return ProgramCase(check_gradients, of_listing(replace(listing, calls=(call,))), setting.machine)
+    program = of_listing(replace(listing, calls=(call,)))
+    return ProgramCase(check_gradients, program, setting.machine.varied(chance))

@@ -9,20 +9,19 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import count, islice
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dimfuse._jit.function import jit
 from dimfuse.shapes.dtypes import Array
-from dimfuse.testing import placed
+from dimfuse.testing import Program, placed
 from dimfuse.testing._programs.program import listing_of
 from dimfuse.testing._samples import Sampled
 
 from ..case import Setting
-from ..machines import Machine
 from .case import ProgramCase, check_values, forms_in
 from .sketches import Sizes, Sketch, random_sketch
 
@@ -40,9 +39,8 @@ class _Plan(NamedTuple):
 
 
 class _Planner:
-    def __init__(self, sketch: Sketch, machine: Machine, most: int) -> None:
+    def __init__(self, sketch: Sketch, device: Any, most: int) -> None:
         self._sketch, self._most = sketch, most
-        device = machine.open() if machine.runs_kernels else "cpu"
         self._function = jit(sketch.program([(1,) * sketch.rank]).function(), device=device)
 
     def plan(self, sizes: Sizes) -> _Plan:
@@ -80,16 +78,19 @@ class _Planner:
 def draw(chance: Random, setting: Setting) -> ProgramCase:
     machine = setting.machine.varied(chance)
     most = chance.choice(_GPU_BUDGETS if machine.is_gpu else _IMITATION_BUDGETS)
-    while True:
-        sketch = random_sketch(chance)
-        planner = _Planner(sketch, machine, most)
-        first = planner.of_a_random_form(chance)
-        affordable = min(max(2 * most // math.prod(first), 2), _MOST_CALLS)
-        calls = [*dict.fromkeys([first, *islice(planner.around(first, chance), affordable - 1)])]
-        if (
-            listing_of(program := sketch.program(calls)).values() is not None
-        ):  # Or a sum is too large to judge.
-            return ProgramCase(check_values, program, machine)
+    with machine.opened() as device:
+        programs = (_program(chance, device if machine.runs_kernels else "cpu", most) for _ in count())
+        # The oracle has no verdict where a sum grows too large.
+        program = next(x for x in programs if listing_of(x).values() is not None)
+    return ProgramCase(check_values, program, machine)
+
+
+def _program(chance: Random, device: Any, most: int) -> Program:
+    sketch = random_sketch(chance)
+    planner = _Planner(sketch, device, most)
+    first = planner.of_a_random_form(chance)
+    affordable = min(max(2 * most // math.prod(first), 2), _MOST_CALLS)
+    return sketch.program([*dict.fromkeys([first, *islice(planner.around(first, chance), affordable - 1)])])
 
 
 def _random_sizes(chance: Random, rank: int, most: int) -> Sizes:

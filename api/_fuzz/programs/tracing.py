@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dimfuse._agreement import in_float64
 from dimfuse._jit.function import jit
 from dimfuse.runtime.arrays import describe
 from dimfuse.shapes import dims
@@ -14,7 +15,6 @@ from dimfuse.shapes.dtypes import Array
 from dimfuse.shapes.errors import DimfuseError
 from dimfuse.shapes.from_numpy import trace
 from dimfuse.testing import Program
-from dimfuse.testing._agreement import in_float64
 from dimfuse.testing._choices import Choices
 from dimfuse.testing._programs.growing import Grower
 from dimfuse.testing._programs.program import listing_of
@@ -27,7 +27,7 @@ _REFUSALS = ValueError, IndexError, ZeroDivisionError
 
 
 def check_shapes(program: Program, machine: Machine) -> list[str]:
-    compiled = jit(program.function(), device=machine.open())
+    compiled = jit(program.function(), device=machine.name)
     program.check(compile=lambda _: compiled)
     first, function = program.calls[0], program.function()
     arguments = tuple(map(describe, first))

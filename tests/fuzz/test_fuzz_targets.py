@@ -1,0 +1,103 @@
+"""Each target draws cases that pass, that a seed decides, and that survive as scripts and as pickles."""
+
+import pickle
+from random import Random
+
+import pytest
+
+from dimfuse import jit
+from dimfuse._fuzz.case import Setting, descend
+from dimfuse._fuzz.damage import case as damage
+from dimfuse._fuzz.formulas import GRID, Grower, parse, text_of, values
+from dimfuse._fuzz.machines import IMITATION, Machine
+from dimfuse._fuzz.programs.case import forms_in
+from dimfuse._fuzz.serving import verdict_on
+from dimfuse._fuzz.targets import TARGETS, Ticket
+
+pytestmark = pytest.mark.filterwarnings("ignore:the size .* is used as a plain int")
+
+SMALL = {"schedules": 1, "kernels": 1, "fusion": 1, "gradients": 1, "models": 1}
+
+
+def drawn(target, number, device=IMITATION):
+    if reason := TARGETS[target].obstacle(Machine(device)):
+        pytest.skip(reason)
+    return Ticket(target, number, 0, Setting(Machine(device))).draw()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_cases_pass_and_so_do_their_scripts(target):
+    reached = []
+    for number in range(SMALL.get(target, 8)):
+        case = pickle.loads(pickle.dumps(drawn(target, number)))
+        assert case.script() == drawn(target, number).script() != drawn(target, number + 1).script()
+        reached += case.check()
+    assert reached
+    exec(case.script(), {})
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("target", SMALL)
+def test_cases_pass_on_a_gpu(target):
+    assert [form for number in range(3) for form in drawn(target, number, "cuda").check()]
+
+
+@pytest.mark.parametrize(
+    ("target", "word"),
+    [
+        ("prover", "%"),
+        ("shapes", "Slice"),
+        ("models", "MatMul"),
+        ("tracing", "max"),
+        ("onnx-files", "op_type"),
+    ],
+)
+def test_a_case_shrinks_to_the_part_that_fails(target, word):
+    cases = (drawn(target, number, "cpu") for number in range(99))
+    case = max(
+        (next(x for x in cases if word in x.script()) for _ in range(3)), key=lambda x: len(x.script())
+    )
+    least = case.shrunk(lambda smaller: word in smaller.script()).script()
+    assert word in least
+    assert len(least) < 0.75 * len(case.script())
+
+
+def test_descent_goes_on_until_no_step_helps():
+    def without_one(text):
+        return (text[:k] + text[k + 1 :] for k in range(len(text)))
+
+    # The "a" can go only once the "b" has.
+    assert (
+        descend("axbx!x", without_one, lambda text: "!" in text and ("a" in text or "b" not in text)) == "!"
+    )
+
+
+def test_a_formula_keeps_its_values_as_text():
+    grower = Grower(Random(0))
+    for tree in (grower.condition(8) for _ in range(50)):
+        assert list(values(parse(text_of(tree)), GRID[::9])) == list(values(tree, GRID[::9]))
+
+
+def test_a_reader_that_raises_or_wants_too_much_memory_fails(monkeypatch):
+    case = damage.FileCase({"model.onnx": b"no model"})
+    assert verdict_on(case).reached == ("refused with ModelError",)
+    monkeypatch.setattr(damage, "infer", lambda path: {}[path])
+    assert verdict_on(case).kind.startswith("KeyError")
+    if damage.sys.platform == "linux":
+        monkeypatch.setattr(damage, "infer", lambda path: bytes(2**33))
+        assert verdict_on(case).kind.startswith("MemoryError")
+
+
+def test_sizes_reach_every_family_of_schedules():
+    wanted = {
+        "pointwise", "transpose in tiles", "rows held", "rows streamed", "columns held", "columns streamed",
+        "split across blocks", "across a cluster", "column sums with rows", "peeled", "scan", "sort",
+        "64-bit indices",
+    }  # fmt: skip
+    for number in range(400):
+        case = drawn("schedules", number)
+        with case.machine.opened() as device:
+            explanation = jit(case.program.function(), device=device).explain(*case.program.calls[0])
+        if not (wanted := {words for words in wanted if words not in "\n".join(forms_in(explanation))}):
+            return
+    pytest.fail(f"no case is scheduled as {wanted}")
