@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 _OPEN_ROWS = 12
 _MOST_ROWS = 200
-_LONGEST_CELL = 300
-_CELL = "text-align:left;vertical-align:top;padding:2px 14px 2px 0;overflow-wrap:anywhere;max-width:60ch"
-_CODE = "font-family:var(--jp-code-font-family,monospace);white-space:pre-wrap"
+_LONGEST_CELL = 500
+_LONGEST_UNWRAPPED = 28
+_CELL = "text-align:left;vertical-align:top;padding:2px 14px 2px 0"
+_WRAPPED = "white-space:pre-wrap;overflow-wrap:anywhere;max-width:80ch"
+_CODE = "font-family:var(--jp-code-font-family,monospace);white-space:pre"
 
 
 class Bar(NamedTuple):
@@ -50,7 +52,8 @@ def _cell(content: str | Bar) -> str:
             f'<div style="width:{max(round(120 * content.share), 1)}px;height:1em;background:#5b8def"></div>'
         )
         return f'<td style="{_CELL}">{bar}</td>'
-    return f'<td style="{_CELL}">{_text(content)}</td>'
+    style = _CELL if len(content) <= _LONGEST_UNWRAPPED else f"{_CELL};{_WRAPPED}"
+    return f'<td style="{style}">{_text(content)}</td>'
 
 
 def _text(text: str) -> str:

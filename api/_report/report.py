@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onnx import ModelProto, TypeProto
 from sympy import Symbol
@@ -16,6 +17,7 @@ from dimfuse._report.lineage import Lineage
 from dimfuse._report.tables import as_json, as_table, dtype_name
 from dimfuse._sizes import as_size, named_sizes, require_dims
 from dimfuse._text import columns, printable, section
+from dimfuse.lowering.sharding.marks import has_placements
 from dimfuse.shapes import dims
 from dimfuse.shapes.dims import Condition, Dim, Facts
 from dimfuse.shapes.dtypes import DType
@@ -26,6 +28,9 @@ from dimfuse.shapes.from_onnx.values import Container
 from dimfuse.shapes.frontend import Composite, Equality, Program, Translation, Unknown
 from dimfuse.shapes.graph import Constraint, DataSize, Value
 from dimfuse.shapes.tensor import Shape, TensorType, shape_text
+
+if TYPE_CHECKING:
+    from dimfuse._mesh.inferring import Distribution
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +68,7 @@ class Report(Mapping[str, TensorReport]):
     """The axes of a Paddle program's inputs that were given one dim, since its ops need them to be equal."""
 
     def __init__(self, program: Program, assumptions: Mapping[str, Condition]) -> None:
-        self._program = program
+        self._program, self._assumptions = program, assumptions
         self._translation = translation = program.translate(assumptions, shapes_only=True)
         graph = translation.graph
         # What later nodes demand shortens earlier shapes too. Inputs keep the names that they declare.
@@ -93,6 +98,15 @@ class Report(Mapping[str, TensorReport]):
     def unknown(self) -> dict[str, str]:
         """The tensors that have no shape, each with the first cause of that."""
         return {name: x.why_unknown for name, x in self._tensors.items() if x.why_unknown is not None}
+
+    @cached_property
+    def distributed(self) -> Mapping[str, "Distribution"]:
+        """The tensors of a Paddle program that lie on a mesh, with their placements and local shapes."""
+        if not has_placements(self._translation.graph):
+            return MappingProxyType({})
+        from dimfuse._mesh.inferring import distributions
+
+        return MappingProxyType(dict(distributions(self._program.translate(self._assumptions))))
 
     def evaluate(self, /, **sizes: int) -> dict[str, tuple[int | None, ...] | None]:
         """Every shape, given a size for each input dim. A dim that depends on data is None, unless given too.

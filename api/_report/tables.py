@@ -9,6 +9,7 @@ from dimfuse.shapes import dims
 from dimfuse.shapes.dims import Dim
 from dimfuse.shapes.dtypes import DType
 from dimfuse.shapes.graph import Constraint, DataSize
+from dimfuse.shapes.tensor import shape_text
 
 if TYPE_CHECKING:
     from dimfuse._report.report import Report, TensorReport
@@ -51,6 +52,7 @@ def sections(report: "Report", every: bool) -> list[Section]:
         Section("Input dims that were found to be equal", _equality_rows(report), "pair"),
         Section(INNER_TENSORS, _tensor_rows(inner)),
         Section("Outputs", _tensor_rows(report.outputs)),
+        Section("On a mesh, with the part of its first rank", _mesh_rows(report), "tensor"),
         Section(
             "Constraints of the known part" if causes else "Constraints",
             _condition_rows(report.constraints) or [("none",)],
@@ -79,6 +81,15 @@ def verdict(report: "Report") -> str:
 
 def as_json(report: "Report") -> dict[str, Any]:
     equalities = [{**x._asdict(), "source": str(x.source)} for x in report.equalities]
+    distributed = {
+        name: {
+            "mesh": x.process_mesh.mesh.tolist(),
+            "dim_names": x.process_mesh.dim_names,
+            "placements": [*map(repr, x.placements)],
+            "local_shape": [*map(_dim_json, x.local_shape())],
+        }
+        for name, x in report.distributed.items()
+    }
     return {
         "inputs": {name: _tensor_json(x) for name, x in report.inputs.items()},
         "values": {name: _tensor_json(x) for name, x in report.items() if name not in report.inputs},
@@ -90,6 +101,7 @@ def as_json(report: "Report") -> dict[str, Any]:
         "outputs": list(report.outputs),
         "unknown": report.unknown,
         **({"equalities": equalities} if equalities else {}),
+        **({"distributed": distributed} if distributed else {}),
     }
 
 
@@ -135,6 +147,10 @@ def _equality_rows(report: "Report") -> list[tuple[str, str]]:
         (f"axis {x.axis} of {x.input!r} and axis {x.other_axis} of {x.other_input!r}", str(x.source))
         for x in report.equalities
     ]
+
+
+def _mesh_rows(report: "Report") -> list[tuple[str, str, str]]:
+    return [(name, shape_text(x.local_shape()), repr(x)) for name, x in report.distributed.items()]
 
 
 def _tensor_rows(tensors: Mapping[str, "TensorReport"]) -> list[tuple[str, str]]:

@@ -11,7 +11,7 @@ from sympy import Symbol
 from dimfuse._model.model import Model
 from dimfuse._preview import Preview
 from dimfuse._view.following import Follower, can_follow
-from dimfuse._view.pinned import pinned_case
+from dimfuse._view.pinned import obstacle, pinned_case
 from dimfuse._view.steps import Steps
 from dimfuse.codegen.planner import Planner
 from dimfuse.codegen.ranges.cases import Covered, cover, covered
@@ -24,7 +24,7 @@ from dimfuse.shapes.errors import DimfuseError
 _MOST_CASES = 16
 _MOST_TRIES = 48
 _BUDGET = 2000
-"""Of steps and schedules, which take a few milliseconds each. Unlike a clock, it gives the same page twice."""
+"""Of steps and schedules, which take a few milliseconds each. A clock would make pages differ."""
 
 
 def cases_of(model: Model, preview: Preview, sizes: Mapping[str, int], steps: Steps) -> list[dict[str, Any]]:
@@ -45,7 +45,7 @@ def _followed(
     preview: Preview, inputs: int, sizes: Mapping[str, int], steps: Steps
 ) -> Iterator[dict[str, Any]]:
     """That of `sizes` first, or else none."""
-    if preview.graph.has_flow or any(size > LARGEST_SIZE for size in sizes.values()):
+    if obstacle(preview) or any(size > LARGEST_SIZE for size in sizes.values()):
         return
     planner, limits = preview.dispatcher.planner(preview.graph), preview.dispatcher.limits()
     program, _ = planner.record(preview.arguments, limits)

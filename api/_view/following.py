@@ -147,7 +147,9 @@ class _Writer:
             height,
             " threads",
         ]
-        words += [] if start.cluster == 1 else [" in clusters of ", self.add(start.cluster)]
+        words.append(
+            (self.add(apply("less", 1, start.cluster)), [" in clusters of ", self.add(start.cluster)])
+        )
         words += [", 64-bit indices"] * start.wide
         times = self.add(1 if start.times is None else start.times)
         source = start.source

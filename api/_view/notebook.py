@@ -40,6 +40,9 @@ def memory_html(report: "MemoryReport") -> str:
         ("FLOPs", report.flops_formula),
     ]
     launches = [(str(x.step), bytes_text(x.live_bytes), printable(x.op)) for x in report.timeline]
+    ranks = [
+        (str(x.rank), *map(bytes_text, (x.peak_bytes, x.weight_bytes, x.sent_bytes))) for x in report.ranks
+    ]
     sizes = ", ".join(f"{name}={size}" for name, size in report.sizes.items())
     heading = f"Peak {bytes_text(report.peak_bytes)} without the weights, {report.flops:.3g} FLOPs"
     parts = (
@@ -47,6 +50,7 @@ def memory_html(report: "MemoryReport") -> str:
             "Memory", [(k, bytes_text(n), markup.Bar(n / max(total, 1))) for k, n in shares.items()]
         ),
         markup.table("Formulas", [(label, printable(text)) for label, text in formulas]),
+        markup.table("Ranks", ranks, header=("Rank", "Peak", "Weights", "Sent")),
         _timeline([moment.live_bytes for moment in report.timeline]),
         markup.table("Live tensors at each launch", launches, is_open=False),
         markup.table("What depends on data", [(printable(note),) for note in report.notes]),

@@ -3,14 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dimfuse._model.model import Model
+from dimfuse._model.model import Model, meter_of
 from dimfuse._preview import Preview
 from dimfuse._text import printable
 from dimfuse._view.steps import Steps, leaf
+from dimfuse.codegen.explain import KernelReport
 from dimfuse.codegen.plan import KernelStep
+from dimfuse.codegen.recorder import Record
 from dimfuse.shapes import dims
 from dimfuse.shapes.errors import InputError
 
+_ON_A_MESH = "The kernels are those of each mesh's first rank, and the memory is that of the fullest rank."
+_WITH_SUBGRAPHS = "Launches and bytes moved count one turn of a loop, and both sides of a branch on data."
 _FIGURES = {
     "inputs": "input_bytes",
     "outputs": "output_bytes",
@@ -22,41 +26,39 @@ _FIGURES = {
 }
 
 
+def obstacle(preview: Preview) -> str | None:
+    """What keeps a call from being one host program, which is what the page can follow to other sizes."""
+    if preview.dispatcher.partition(preview.graph, preview.arguments):
+        return "runs on a mesh"
+    return "has control flow, or sizes or ops that need the host" if preview.graph.has_flow else None
+
+
 def pinned_case(model: Model, preview: Preview, sizes: Mapping[str, int], steps: Steps) -> dict[str, Any]:
-    add = steps.table.add
-    explanation, records = preview.explain(), preview.records()
+    add, explanation, records = steps.table.add, preview.explain(), preview.records()
+    figures, lives = None, list[int | None]([None] * len(records))
     try:
-        memory = model.memory(**sizes, **(preview.data_sizes or {}))
+        memory = meter_of(model).report({**sizes, **(preview.data_sizes or {})})
     except InputError as error:  # A size has no bound.
-        figures, lives, notes = (
-            None,
-            [0] * len(records),
-            [f"There is no memory plan, and the kernels are those of a guessed size: {error}"],
-        )
+        notes = [f"The kernels are those of a guessed size, and {error}"]
     else:
-        figures = {key: add(getattr(memory, name)) for key, name in _FIGURES.items()}
-        lives, notes = [moment.live_bytes for moment in memory.timeline], list(memory.notes)
-    listed = []
-    for kernel, record, live in zip(explanation.kernels, records, lives, strict=True):
-        source = record.step.source if isinstance(record.step, KernelStep) else None
-        launch = steps.launch(
-            kernel.name, source, [printable(kernel.schedule)], add(kernel.bytes_moved), add(1)
-        )
-        tree = steps.tree(leaf([launch], add(0)))
-        listed.append(steps.step(record.cause.origin, tree, add(live), kernel.not_fused))
-    same = (dims.eq(dims.symbol(name), size) for name, size in sizes.items())
-    if preview.graph.has_flow:
-        notes.append("Launches and bytes moved count one turn of a loop, and both sides of a branch on data.")
-    cause = (
-        "control flow, or sizes that depend on data"
-        if preview.graph.has_flow
-        else "a step that the page cannot follow"
-    )
+        figures, notes = {key: add(getattr(memory, name)) for key, name in _FIGURES.items()}, [*memory.notes]
+        if memory.ranks:  # Its timeline is not that of these kernels.
+            notes += [_ON_A_MESH, *(str(x).replace("\n", ";") for x in explanation.collectives)]
+        else:
+            lives = [add(moment.live_bytes) for moment in memory.timeline]
+    notes += [_WITH_SUBGRAPHS] * any(node.subgraphs for node in preview.graph.nodes)
+    cause = obstacle(preview) or "has a step that the page cannot follow"
     return {
-        "pinned": f"The model has {cause}, so its kernels and memory are known at one set of sizes only.",
-        "holds": [steps.table.of(condition) for condition in same],
+        "pinned": f"The model {cause}, so its kernels and memory are known at one set of sizes only.",
+        "holds": [steps.table.of(dims.eq(dims.symbol(name), size)) for name, size in sizes.items()],
         "guards": [],
         "figures": figures,
-        "steps": listed,
+        "steps": [_step(steps, *parts) for parts in zip(explanation.kernels, records, lives, strict=True)],
         "notes": list(map(printable, (*notes, *explanation.warnings))),
     }
+
+
+def _step(steps: Steps, kernel: KernelReport, record: Record, live: int | None) -> dict[str, Any]:
+    add, source = steps.table.add, record.step.source if isinstance(record.step, KernelStep) else None
+    launch = steps.launch(kernel.name, source, [printable(kernel.schedule)], add(kernel.bytes_moved), add(1))
+    return steps.step(record.cause.origin, steps.tree(leaf([launch], add(0))), live, kernel.not_fused)

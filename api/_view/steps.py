@@ -1,7 +1,7 @@
 """The form in which the page is given the steps of a call, whether their figures are formulas or numbers."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 from dimfuse._text import printable
 from dimfuse._view.formulas import FormulaTable
@@ -9,8 +9,8 @@ from dimfuse.codegen.plan import KernelSource
 from dimfuse.lowering.host import Origin
 from dimfuse.shapes.graph import Source
 
-Wording = list[str | int]
-"""Pieces of text, and between them rows of the formula table."""
+Wording: TypeAlias = list["str | int | tuple[int, Wording]"]
+"""Pieces of text, rows of the formula table, and words that apply only if the condition in a row holds."""
 
 
 class Steps:
@@ -28,8 +28,8 @@ class Steps:
     def data(self) -> dict[str, Any]:
         return {"trees": self._trees, "sources": [source.text for source in self._sources]}
 
-    def step(self, origin: Origin, tree: int, live: int, not_fused: Iterable[str]) -> dict[str, Any]:
-        """`live` is the row of the bytes that hold data meanwhile."""
+    def step(self, origin: Origin, tree: int, live: int | None, not_fused: Iterable[str]) -> dict[str, Any]:
+        """`live` is the row of the bytes that hold data meanwhile, if they are known."""
         return {
             "ops": [printable(source.op) for source in origin.sources],
             "nodes": self._nodes_of(origin.sources),

@@ -66,10 +66,17 @@ def assert_follows(show, source, trials, **options):
         assert tab.text("#notices") == ""
         assert_shapes(tab, report, sizes)
         assert_plan(tab, model, sizes)
+    return tab
 
 
 def test_an_encoder_at_other_sizes_and_in_other_cases(show):
     assert_follows(show, encoder(), [(3, 77), (1, 1), (1, 128), (50_000, 127), (0, 5)])
+
+
+def test_kernels_keep_their_nodes_under_passes(show):
+    passes = [dimfuse.options(fast_math=True), dimfuse.quantize.int8()]
+    tab = assert_follows(show, encoder(), [(7, 33)], passes=passes)
+    assert tab.page.locator("aside .chip").count() > 0
 
 
 def test_half_precision(show):
@@ -99,12 +106,20 @@ def test_a_model_without_its_weights(show, tmp_path):
     ("name", "trials"),
     [
         ("llama_kv-legacy", [(1, 1, 901, 900), (3, 17, 17, 0)]),
-        ("resnet-dynamo", [(1, 224, 224), (5, 97, 131)]),
+        ("resnet-dynamo", [(1, 224, 224), (5, 97, 131), (77, 77, 512)]),
         ("lstm-legacy", [(300, 41)]),
     ],
 )
 def test_real_models(show, name, trials):
     assert_follows(show, SHARED / "models" / f"{name}.onnx", trials)
+
+
+@needs_corpus
+def test_a_program_on_a_mesh_has_the_figures_of_a_rank(show):
+    tab = show(path := SHARED / "paddle/dist_mlp.json")
+    model = dimfuse.compile(path, "cpu")
+    assert tab.figures()["peak"] == model.memory().peak_bytes and "runs on a mesh" in tab.text("aside")
+    assert [x["name"] for x in tab.kernels()] == [x.name for x in model.explain().kernels]
 
 
 def test_every_operation_is_pythons(show):

@@ -9,6 +9,7 @@ import dimfuse
 from dimfuse._cli.encoder import encoder
 from support.browser import Tab
 from support.onnx_models import parse
+from support.paddle_recordings import unpacked
 
 CHAIN = "(float[n, 8] x) => (z) { [first] a = Exp(x) [second] b = Softmax(a) [third] z = Add(b, x) }"
 FLOW = """(float[n, 3] x, int64[k] counter, bool c) => (y, z) <bool always = {1}> {
@@ -163,6 +164,16 @@ def test_only_what_is_in_view_is_drawn(show):
     tab.page.fill("#search", "")
     assert "Last" in tab.painted() and tab.page.evaluate("window.painted.length") < 200
     assert tab.page.evaluate("document.querySelectorAll('*').length") < 400
+
+
+def test_the_regions_of_a_paddle_program(show, tmp_path):
+    tab = show(unpacked(tmp_path) / "while_on_sizes.json")
+    tab.page.fill("#search", "while")
+    tab.rows("Nodes")
+    tab.page.press("#search", "Enter")
+    tab.page.click("aside .link:has-text('body')")
+    assert tab.text("#trail").endswith("while: body")
+    assert any(text.startswith("float32[") for text in tab.painted()) and "no type" not in tab.painted()
 
 
 def test_a_graph_without_nodes(show):

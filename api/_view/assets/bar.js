@@ -8,7 +8,8 @@ class BarView {
     this.model = app.model;
     this.fields = this.model.data.dims.map((dim) => this.#field(dim));
     this.reset = button("reset", () => this.#enter(this.model.ownSizes), "Reset");
-    const labelled = (dim, k) => el("label.field", Object.assign(line("span", dim.name), { title: dim.name }), this.fields[k]);
+    const labelled = (dim, k) =>
+      el("label.field", Object.assign(line("span", dim.name), { title: dim.name }), this.fields[k]);
     const none = el("span.muted", "The inputs have no dynamic dims.");
     fill(byId("sizes"), this.fields.length ? [this.model.data.dims.map(labelled), this.reset] : [none]);
   }
@@ -19,10 +20,14 @@ class BarView {
     const figure = (label, count, spell, unit) => {
       const isKnown = count !== null && count !== undefined;
       const tile = el("div.figure", el("span", label), el("strong", isKnown ? spell(count) : "–"));
-      return Object.assign(tile, { title: isKnown ? `${grouped(count)} ${unit}` : "Not known at these sizes" });
+      return Object.assign(tile, {
+        title: isKnown ? `${grouped(count)} ${unit}` : "Not known at these sizes",
+      });
     };
     const met = conditions.some((x) => x.row !== null) ? "✓ met" : "none";
-    const verdict = !sizes ? el("strong", "–") : el(broken.length ? "strong.bad" : "strong.good", broken.length ? `✗ ${broken.length} broken` : met);
+    const verdict = !sizes
+      ? el("strong", "–")
+      : el(broken.length ? "strong.bad" : "strong.good", broken.length ? `✗ ${broken.length} broken` : met);
     fill(byId("figures"), [
       el("div.figure", el("span", "Constraints"), verdict),
       figure("Peak memory", figures.peak, bytesText, "bytes"),
@@ -38,14 +43,24 @@ class BarView {
   #notices() {
     const { sizes, broken, plan, data, values } = this.model;
     const notice = (...children) => el("div.notice", children);
-    const refusal = data.refusal && notice("There are no kernels and no memory plan: ", cutEnd(data.refusal, 2000));
-    if (!sizes) return [el("div.notice.bad", "A size must be a whole number of 0 or more, with up to 18 digits.")];
-    if (broken.length) return [broken.slice(0, MOST_NOTICES).map((index, k) => this.#breach(index, k === 0)), refusal];
+    const refusal =
+      data.refusal && notice("There are no kernels and no memory plan: ", cutEnd(data.refusal, 2000));
+    if (!sizes)
+      return [el("div.notice.bad", "A size must be a whole number of 0 or more, with up to 18 digits.")];
+    if (broken.length)
+      return [broken.slice(0, MOST_NOTICES).map((index, k) => this.#breach(index, k === 0)), refusal];
     if (refusal) return [refusal];
-    const remedy = this.fields.length > 0 && [" To see them, make the page with ", line("code", this.model.dimOptions)];
+    const remedy = this.fields.length > 0 && [
+      " To see them, make the page with ",
+      line("code", this.model.dimOptions),
+    ];
     const own = data.cases.find((found) => !found.pinned) ?? data.cases[0];
     if (plan && !plan.case.figures) return [notice(plan.case.notes[0])];
-    if (plan) return [!plan.isComplete && notice("Some schedules are not known at these sizes, and so neither are the totals.", remedy)];
+    if (plan)
+      return [
+        !plan.isComplete &&
+          notice("Some schedules are not known at these sizes, and so neither are the totals.", remedy),
+      ];
     if (own.pinned) {
       const where = cutEnd(data.dims.map((dim) => `${dim.name}=${dim.size}`).join(", "), LONGEST_LINE);
       return [notice(`${own.pinned} They are not shown, since the page was made at ${where}.`, remedy)];
@@ -57,15 +72,30 @@ class BarView {
 
   #breach(index, withRepairs) {
     const { kind, text, source } = this.model.conditions[index];
-    const link = button("link", () => this.app.select({ kind: "condition", index }), cutEnd(source, LONGEST_LINE));
-    const [verb, effect] = kind === "assumption" ? ["assumes", "The formulas do not hold"] : ["requires", "The model cannot run"];
-    const offer = ({ dim, size }) => button("repair", () => this.#enter(this.model.sizes.with(dim, size)), `Set ${cutEnd(this.model.data.dims[dim].name, 60)} to ${size}`);
+    const link = button(
+      "link",
+      () => this.app.select({ kind: "condition", index }),
+      cutEnd(source, LONGEST_LINE),
+    );
+    const [verb, effect] =
+      kind === "assumption" ? ["assumes", "The formulas do not hold"] : ["requires", "The model cannot run"];
+    const offer = ({ dim, size }) =>
+      button(
+        "repair",
+        () => this.#enter(this.model.sizes.with(dim, size)),
+        `Set ${cutEnd(this.model.data.dims[dim].name, 60)} to ${size}`,
+      );
     const offers = withRepairs && repairs(this.model).map(offer);
     return el("div.notice.bad", `${effect} at these sizes: `, link, ` ${verb} `, line("code", text), offers);
   }
 
   #field({ size }) {
-    const field = Object.assign(el("input"), { type: "text", inputMode: "numeric", value: size, autocomplete: "off" });
+    const field = Object.assign(el("input"), {
+      type: "text",
+      inputMode: "numeric",
+      value: size,
+      autocomplete: "off",
+    });
     field.oninput = () => this.#read();
     field.onkeydown = (event) => {
       const now = this.#sizeIn(field);

@@ -15,7 +15,11 @@ function boxesOf(model, number, withArithmetic) {
     const sources = [...new Set(inputs.map(makerOf))].filter(Boolean);
     const text = fields.tensor === undefined ? "" : model.typeOf(fields.tensor).text;
     const title = fields.end ? model.tensors[fields.tensor].name : model.nodes[fields.node].op;
-    const width = clamp(184, Math.max(text.length * CHARACTER + 4, title.length * TITLE_CHARACTER + 44) + 2 * PADDING, 380);
+    const width = clamp(
+      184,
+      Math.max(text.length * CHARACTER + 4, title.length * TITLE_CHARACTER + 44) + 2 * PADDING,
+      380,
+    );
     const box = { ...fields, title, width, sources, readers: [] };
     for (const source of sources) source.readers.push(box);
     for (const tensor of outputs) makers.set(tensor, box);

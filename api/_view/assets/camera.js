@@ -32,7 +32,11 @@ class Camera {
   get fitting() {
     const { left, right, top, bottom } = this.bounds;
     const { clientWidth, clientHeight } = this.canvas;
-    return clamp(1e-4, Math.min((clientWidth - 40) / (right - left), (clientHeight - 40) / (bottom - top)), 1);
+    return clamp(
+      1e-4,
+      Math.min((clientWidth - 40) / (right - left), (clientHeight - 40) / (bottom - top)),
+      1,
+    );
   }
 
   pointOf(event) {

@@ -15,12 +15,17 @@ const KEYS = [
 ];
 
 const part = (title, ...children) => children.flat(Infinity).some(Boolean) && [el("h3", title), children];
-const pairs = (rows, spec = "dl") => rows.length > 0 && el(spec, rows.map(([key, x]) => [el("dt", key), el("dd", x)]));
+const pairs = (rows, spec = "dl") =>
+  rows.length > 0 &&
+  el(
+    spec,
+    rows.map(([key, x]) => [el("dt", key), el("dd", x)]),
+  );
 const exactly = (count) => (count === null || count === undefined ? "–" : grouped(count));
 
 function exactBytes(count) {
   if (count === null || count === undefined) return "–";
-  return [bytesText(count), count >= 1024n && el("span.muted", ` ${grouped(count)} B`)];
+  return [bytesText(count), count >= 1024n && [" ", el("span.muted.whole", `${grouped(count)} B`)]];
 }
 
 function highlighted(source) {
@@ -55,39 +60,70 @@ class DetailsView {
     return [
       el("h2", "One call"),
       el("p.muted", "As planned for an H100. The peak leaves the weights out."),
-      precision && el("p.muted", `Kernels and memory are in ${precision}. Tensors show the types of the file.`),
-      part("Memory", pairs(memory.map((name) => [name, exactBytes(figures[name])]), "dl.figures")),
+      precision &&
+        el("p.muted", `Kernels and memory are in ${precision}. Tensors show the types of the file.`),
+      part(
+        "Memory",
+        pairs(
+          memory.map((name) => [name, exactBytes(figures[name])]),
+          "dl.figures",
+        ),
+      ),
       part(
         "Work",
-        pairs([
-          ["FLOPs", exactly(figures.flops)],
-          ["in products", exactly(figures.productFlops)],
-          ["launches", exactly(figures.launches)],
-          ["moved", exactBytes(figures.moved)],
-        ], "dl.figures"),
+        pairs(
+          [
+            ["FLOPs", exactly(figures.flops)],
+            ["in products", exactly(figures.productFlops)],
+            ["launches", exactly(figures.launches)],
+            ["moved", exactBytes(figures.moved)],
+          ],
+          "dl.figures",
+        ),
       ),
       part("These kernels serve sizes with", guards),
-      part("Notes", [found?.pinned, found?.notes].flat().filter(Boolean).map((note) => el("p", note))),
-      part("Passes", passes.map((report) => el("p.lines", report))),
+      part(
+        "Notes",
+        [found?.pinned, found?.notes]
+          .flat()
+          .filter(Boolean)
+          .map((note) => el("p", note)),
+      ),
+      part(
+        "Passes",
+        passes.map((report) => el("p.lines", report)),
+      ),
       part("Keys", pairs(KEYS)),
     ];
   }
 
   node(node, index) {
     const { model } = this;
-    const open = (body) => button("link.value", () => this.app.graph.open(body), `${model.graphs[body].label} ▸`);
+    const open = (body) =>
+      button("link.value", () => this.app.graph.open(body), `${model.graphs[body].label} ▸`);
     const causes = new Set(node.outputs.map((tensor) => model.typeOf(tensor).unknown));
-    const idle = model.plan && !node.bodies.length && "None. It is a view, was worked out or rewritten beforehand, or is not needed.";
+    const idle =
+      model.plan &&
+      !node.bodies.length &&
+      "None. It is a view, was worked out or rewritten beforehand, or is not needed.";
     return [
       el("h2", node.op),
       el("p.code", node.name),
       node.location && el("p.muted", node.location),
-      part("Unknown because", [...causes].map((cause) => cause && el("p", cause))),
+      part(
+        "Unknown because",
+        [...causes].map((cause) => cause && el("p", cause)),
+      ),
       part("Subgraphs", node.bodies.map(open)),
       part("Outputs", this.#links("tensor", node.outputs)),
       part("Inputs", this.#links("tensor", node.inputs)),
       part("It demands", this.#links("condition", node.conditions)),
-      part("Kernels", model.stepsOf[index].length ? this.#links("kernel", model.stepsOf[index]) : idle && el("p.muted", idle)),
+      part(
+        "Kernels",
+        model.stepsOf[index].length
+          ? this.#links("kernel", model.stepsOf[index])
+          : idle && el("p.muted", idle),
+      ),
       part("Attributes", pairs(node.attributes, "dl.code")),
     ];
   }
@@ -101,7 +137,11 @@ class DetailsView {
       el("p.muted", tensor.isInput ? "An input" : model.isStored(index) ? "Stored in the model" : "A result"),
       part("Formula", el("p.code", type.text), type.remark && el("p.muted", type.remark)),
       part("Unknown because", type.unknown && el("p", type.unknown)),
-      part("At these sizes", type.shape && el("p.code.value", model.valueText(index)), bytes !== null && el("p", `${grouped(bytes)} bytes`)),
+      part(
+        "At these sizes",
+        type.shape && el("p.code.value", model.valueText(index)),
+        bytes !== null && el("p", `${grouped(bytes)} bytes`),
+      ),
       tensor.graph > 0 && el("p.muted", "It lies in a subgraph, so this holds whenever that runs."),
       part("Made by", this.#links("node", tensor.maker === undefined ? [] : [tensor.maker])),
       part("Read by", this.#links("node", tensor.readers)),
@@ -110,30 +150,52 @@ class DetailsView {
 
   kernel(step, index) {
     const launches = step.launches ?? [];
-    const figures = [["moved", exactBytes(step.moved)], ["live tensors", exactBytes(step.live)], ["launches", exactly(step.count)]];
+    const figures = [
+      ["moved", exactBytes(step.moved)],
+      ["live tensors", exactBytes(step.live)],
+      ["launches", exactly(step.count)],
+    ];
     const schedule = ({ name, schedule, times }) =>
-      el("p.schedule", launches.length > 1 && el("span.code.muted", `${name}: `), schedule, times !== 1n && `, ${times} times`);
+      el(
+        "p.schedule",
+        launches.length > 1 && el("span.code.muted", `${name}: `),
+        schedule,
+        times !== 1n && `, ${times} times`,
+      );
     const chip = (node) => {
       const { op, name } = this.model.nodes[node];
-      return Object.assign(button("chip", () => this.#follow({ kind: "node", index: node }), cutEnd(op, 40)), { title: name });
+      return Object.assign(
+        button("chip", () => this.#follow({ kind: "node", index: node }), cutEnd(op, 40)),
+        { title: name },
+      );
     };
-    const sources = new Map(launches.filter((x) => x.source !== null).map((x) => [x.name, this.model.data.sources[x.source]]));
+    const sources = new Map(
+      launches.filter((x) => x.source !== null).map((x) => [x.name, this.model.data.sources[x.source]]),
+    );
     return [
       el("div.head", kernelBadge(index), el("h2", step.name)),
       el("p", pairs(figures)),
       part("Schedule", step.launches ? launches.map(schedule) : el("p.muted", "Not known at these sizes.")),
       part("Nodes", step.nodes.map(chip)),
-      part("Not fused with the one before", step.notFused.map((reason) => el("p", reason))),
+      part(
+        "Not fused with the one before",
+        step.notFused.map((reason) => el("p", reason)),
+      ),
       part("CUDA", [...sources.values()].map(highlighted)),
     ];
   }
 
   condition(condition, index) {
     return [
-      el("div.head", el("h2", condition.kind[0].toUpperCase() + condition.kind.slice(1)), verdictOf(this.model, index)),
+      el(
+        "div.head",
+        el("h2", condition.kind[0].toUpperCase() + condition.kind.slice(1)),
+        verdictOf(this.model, index),
+      ),
       el("p.code", condition.text),
       el("p", condition.reason),
-      condition.kind === "assumption" && el("p.muted", "The formulas take it for granted. The model might run without it."),
+      condition.kind === "assumption" &&
+        el("p.muted", "The formulas take it for granted. The model might run without it."),
       part("From", condition.nodes.length ? this.#links("node", condition.nodes) : el("p", condition.source)),
     ];
   }
@@ -145,7 +207,10 @@ class DetailsView {
       const lines = [el("div.head", head(this.model, item, index)), more(this.model, item, index)];
       return button("link", () => this.#follow({ kind, index }), lines);
     });
-    return [links, indices.length > MOST_LINKS && el("p.muted", `and ${grouped(indices.length - MOST_LINKS)} more`)];
+    return [
+      links,
+      indices.length > MOST_LINKS && el("p.muted", `and ${grouped(indices.length - MOST_LINKS)} more`),
+    ];
   }
 
   /** The link goes away, so the keyboard carries on from the top of the panel. */

@@ -32,7 +32,12 @@ const KINDS = {
   node: {
     title: "Nodes",
     items: (model) => model.nodes,
-    words: (model, node) => [node.op, node.name, node.location, ...node.outputs.map((x) => model.typeOf(x).text)],
+    words: (model, node) => [
+      node.op,
+      node.name,
+      node.location,
+      ...node.outputs.map((x) => model.typeOf(x).text),
+    ],
     head: (model, node) => [line("strong", node.op), line("span.muted", node.name)],
     more: (model, node) => typeLines(model, node.outputs[0]),
   },
@@ -66,7 +71,10 @@ const KINDS = {
     items: (model) => model.conditions,
     words: (model, x) => [x.kind, x.text, x.source, x.reason],
     head: (model, x, index) => [line("span.code", x.text), verdictOf(model, index)],
-    more: (model, x) => [line("div.code.muted", `${x.kind} of ${x.source}`), line("div.code.muted", x.reason)],
+    more: (model, x) => [
+      line("div.code.muted", `${x.kind} of ${x.source}`),
+      line("div.code.muted", x.reason),
+    ],
   },
 };
 

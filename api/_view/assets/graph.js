@@ -15,7 +15,10 @@ class GraphView {
       finds: (box) => (box.end ? app.found.tensor.has(box.tensor) : app.found.node.has(box.node)),
     };
     const canvas = byId("graph");
-    this.camera = new Camera(canvas, { onMove: () => this.repaint(), onClick: (at) => this.#choose(this.#boxAt(at)) });
+    this.camera = new Camera(canvas, {
+      onMove: () => this.repaint(),
+      onClick: (at) => this.#choose(this.#boxAt(at)),
+    });
     const paintOverview = overviewOf(this);
     const paintGraph = painting(canvas, (context) => {
       new Painter(context, this.model, app.colours, this.camera, this.marks).paint(this.layout);
@@ -23,7 +26,8 @@ class GraphView {
     this.repaint = () => [paintGraph, paintOverview].forEach((paint) => paint());
     canvas.ondblclick = () => this.#descend();
     canvas.onkeydown = (event) => this.#press(event);
-    canvas.onmousemove = (event) => (canvas.style.cursor = this.#boxAt(this.camera.pointOf(event)) ? "pointer" : "");
+    canvas.onmousemove = (event) =>
+      (canvas.style.cursor = this.#boxAt(this.camera.pointOf(event)) ? "pointer" : "");
     byId("zoom-in").onclick = () => this.camera.zoom(1.4);
     byId("zoom-out").onclick = () => this.camera.zoom(1 / 1.4);
     byId("fit").onclick = () => this.camera.fit();
@@ -37,7 +41,8 @@ class GraphView {
 
   open(number) {
     const key = `${number} ${this.arithmetic.checked}`;
-    if (!this.#layouts.has(key)) this.#layouts.set(key, layOut(boxesOf(this.model, number, this.arithmetic.checked)));
+    if (!this.#layouts.has(key))
+      this.#layouts.set(key, layOut(boxesOf(this.model, number, this.arithmetic.checked)));
     this.number = number;
     this.layout = this.#layouts.get(key);
     const { camera } = this;
@@ -48,7 +53,9 @@ class GraphView {
       const x = start.map((box) => box.x).sort((a, b) => a - b)[start.length >> 1];
       camera.moveTo(x, (camera.canvas.clientHeight / 2 - 20) / READING_SCALE, READING_SCALE);
     }
-    const count = this.model.graphs[number].nodes.filter((node) => this.model.nodes[node].role === "arithmetic").length;
+    const count = this.model.graphs[number].nodes.filter(
+      (node) => this.model.nodes[node].role === "arithmetic",
+    ).length;
     byId("arithmetic-label").textContent = `Size and weight arithmetic (${grouped(count)})`;
     this.arithmetic.parentElement.hidden = count === 0;
     fill(byId("trail"), this.#trail(number));
@@ -59,7 +66,9 @@ class GraphView {
   mark() {
     const { nodes, tensor } = this.#subject();
     const wanted = new Set(nodes);
-    this.marks.chosen = new Set(this.layout.boxes.filter((x) => (x.end ? x.tensor === tensor : wanted.has(x.node))));
+    this.marks.chosen = new Set(
+      this.layout.boxes.filter((x) => (x.end ? x.tensor === tensor : wanted.has(x.node))),
+    );
     this.repaint();
   }
 
@@ -87,7 +96,8 @@ class GraphView {
     if (kind === "node" && model.nodes[index].role === "constant" && model.nodes[index].outputs.length) {
       return ofTensor(model.nodes[index].outputs[0]);
     }
-    const owner = kind === "kernel" ? model.plan?.steps[index] : kind === "condition" ? model.conditions[index] : null;
+    const owner =
+      kind === "kernel" ? model.plan?.steps[index] : kind === "condition" ? model.conditions[index] : null;
     return { nodes: kind === "node" ? [index] : (owner?.nodes ?? []) };
   }
 
@@ -95,7 +105,8 @@ class GraphView {
     if (!boxes.length) return;
     const { camera } = this;
     const { left, right, top, bottom } = camera.visible;
-    const isInView = (x) => left < x.x - x.width / 2 && x.x + x.width / 2 < right && top < x.y && x.y + BOX_HEIGHT < bottom;
+    const isInView = (x) =>
+      left < x.x - x.width / 2 && x.x + x.width / 2 < right && top < x.y && x.y + BOX_HEIGHT < bottom;
     if (camera.scale >= 0.5 && boxes.every(isInView)) return;
     const scale = camera.scale < 0.5 ? READING_SCALE : camera.scale;
     const last = boxes.reduce((a, b) => (b.y >= a.y ? b : a));
@@ -107,7 +118,11 @@ class GraphView {
   #trail(number) {
     const { label, owner } = this.model.graphs[number];
     const node = this.model.nodes[owner];
-    const link = button("cut", () => this.open(number), node ? `${cutEnd(node.op, 40)}: ${cutEnd(label, 40)}` : label);
+    const link = button(
+      "cut",
+      () => this.open(number),
+      node ? `${cutEnd(node.op, 40)}: ${cutEnd(label, 40)}` : label,
+    );
     return node ? [this.#trail(node.graph), "›", link] : [link];
   }
 
@@ -118,7 +133,9 @@ class GraphView {
 
   #choose(box) {
     this.cursor = box;
-    const selection = box?.end ? { kind: "tensor", index: box.tensor } : box && { kind: "node", index: box.node };
+    const selection = box?.end
+      ? { kind: "tensor", index: box.tensor }
+      : box && { kind: "node", index: box.node };
     this.app.select(selection ?? null, { inPlace: true });
   }
 
@@ -129,7 +146,9 @@ class GraphView {
   }
 
   #press(event) {
-    const direction = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key];
+    const direction = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[
+      event.key
+    ];
     const page = { PageUp: -1, PageDown: 1, Home: -1e9, End: 1e9 }[event.key];
     const { owner } = this.model.graphs[this.number];
     if (event.ctrlKey || event.metaKey || event.altKey) return;
@@ -137,7 +156,8 @@ class GraphView {
     else if (direction) this.#walk(...direction);
     else if (page) this.camera.pan(0, page * 0.9 * this.camera.canvas.clientHeight);
     else if (event.key === "Enter") this.#descend();
-    else if (event.key === "Backspace" && owner !== undefined) this.app.select({ kind: "node", index: owner });
+    else if (event.key === "Backspace" && owner !== undefined)
+      this.app.select({ kind: "node", index: owner });
     else return;
     event.preventDefault();
   }
@@ -147,7 +167,13 @@ class GraphView {
     const { chosen } = this.marks;
     const from = chosen.has(this.cursor) ? this.cursor : [...chosen].at(-1);
     const beside = (box) => this.layout.rows[box.row].filter((other) => (other.x - box.x) * across > 0);
-    const options = !from ? this.layout.boxes : across ? beside(from) : down > 0 ? from.readers : from.sources;
+    const options = !from
+      ? this.layout.boxes
+      : across
+        ? beside(from)
+        : down > 0
+          ? from.readers
+          : from.sources;
     const origin = from ?? { x: this.camera.x, y: this.camera.visible.top };
     const distance = (box) => Math.abs(box.x - origin.x) + 10 * Math.abs(box.y - origin.y);
     if (!options.length) return;

@@ -6,17 +6,17 @@ const ROW_PITCH = 96;
 const BOX_GAP = 30;
 const TRUNK_GAP = 9;
 const SWEEPS = 6;
-const INWARDS = 0.97; // Keeps a long graph from drifting to one side.
+const INWARDS = 0.9; // Keeps a long graph from drifting to one side.
 
 /** Gives each box `row`, `x` (its middle), `y` (its top) and perhaps `trunk`. */
 function layOut(boxes) {
   const rows = ranked(boxes);
   for (const row of rows) row.forEach((box, k) => (box.x = k));
   for (let sweep = 0; sweep < SWEEPS; sweep++) {
-    for (const row of rows) settle(row, (box) => box.sources, INWARDS);
-    for (const row of rows.toReversed()) settle(row, (box) => box.readers, INWARDS);
+    for (const row of rows) settle(row, (box) => box.sources);
+    for (const row of rows.toReversed()) settle(row, (box) => box.readers);
   }
-  for (const row of rows) settle(row, (box) => box.sources, 1); // Makes chains straight.
+  for (const row of rows) settle(row, (box) => box.sources);
   routeTrunks(boxes, rows);
   const bounds = { left: 0, right: 0, top: 0, bottom: Math.max(rows.length - 1, 0) * ROW_PITCH + BOX_HEIGHT };
   for (const box of boxes) {
@@ -46,7 +46,7 @@ function ranked(boxes) {
 }
 
 /** Moves each box as near to its neighbours as the others allow: isotonic regression, by pooling. */
-function settle(row, neighbours, shrinking) {
+function settle(row, neighbours) {
   for (const box of row) {
     let sum = 0;
     box.pull = 0;
@@ -55,6 +55,7 @@ function settle(row, neighbours, shrinking) {
       sum += weight * other.x;
       box.pull += weight;
     }
+    const shrinking = neighbours(box).length > 1 ? INWARDS : 1; // A chain stays straight.
     box.wish = box.pull ? (shrinking * sum) / box.pull : box.x;
     box.pull += 0.01;
   }

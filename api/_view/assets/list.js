@@ -15,7 +15,10 @@ class ListView {
       tab.role = "tab";
       return { kind, tab };
     });
-    fill(byId("tabs"), this.tabs.map(({ tab }) => tab));
+    fill(
+      byId("tabs"),
+      this.tabs.map(({ tab }) => tab),
+    );
     new ResizeObserver(() => this.#rows()).observe(this.list);
   }
 
@@ -80,7 +83,11 @@ class ListView {
     });
     this.list.setAttribute("aria-activedescendant", position < 0 ? "" : `row-${position}`);
     const isWithheld = this.kind === "kernel" && !model.plan;
-    const why = isWithheld ? "No kernels to show: see the notice above." : query ? "Nothing matches." : "None.";
+    const why = isWithheld
+      ? "No kernels to show: see the notice above."
+      : query
+        ? "Nothing matches."
+        : "None.";
     fill(this.sheet, this.#matches.length ? rows : [el("p.muted", why)]);
   }
 }

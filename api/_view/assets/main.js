@@ -11,7 +11,9 @@ class App {
     byId("title").textContent = data.title;
     byId("summary").textContent = `${counted(data.nodes.length, "node")} · ${data.verdict}`;
     this.#match();
-    [this.bar, this.list, this.details, this.timeline] = [BarView, ListView, DetailsView, TimelineView].map((View) => new View(this));
+    [this.bar, this.list, this.details, this.timeline] = [BarView, ListView, DetailsView, TimelineView].map(
+      (View) => new View(this),
+    );
     this.graph = new GraphView(this);
     const dark = matchMedia("(prefers-color-scheme: dark)");
     dark.onchange = () => this.#setTheme(dark.matches);
@@ -62,13 +64,17 @@ class App {
   #match() {
     const kinds = Object.keys(KINDS);
     this.matches = Object.fromEntries(kinds.map((kind) => [kind, search(this.model, kind, this.query)]));
-    this.found = Object.fromEntries(kinds.map((kind) => [kind, new Set(this.query ? this.matches[kind] : [])]));
+    this.found = Object.fromEntries(
+      kinds.map((kind) => [kind, new Set(this.query ? this.matches[kind] : [])]),
+    );
   }
 
   #search(query) {
     this.query = query.trim();
     this.#match();
-    this.list.turnTo([this.list.kind, ...Object.keys(KINDS)].find((kind) => this.matches[kind].length) ?? this.list.kind);
+    this.list.turnTo(
+      [this.list.kind, ...Object.keys(KINDS)].find((kind) => this.matches[kind].length) ?? this.list.kind,
+    );
     this.graph.repaint();
   }
 

@@ -61,7 +61,11 @@ class Model {
     if (!this.isAccepted) return "–";
     const spell = (term) => this.#valueOf(term) ?? "?";
     const bytes = this.bytesOf(tensor);
-    const rest = type.contents ? ` = ${this.#contents(type, spell)}` : bytes === null ? "" : ` · ${bytesText(bytes)}`;
+    const rest = type.contents
+      ? ` = ${this.#contents(type, spell)}`
+      : bytes === null
+        ? ""
+        : ` · ${bytesText(bytes)}`;
     return this.#listed(type.shape, spell) + rest;
   }
 

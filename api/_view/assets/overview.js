@@ -26,7 +26,12 @@ function overviewOf(graph) {
       context.fillStyle = colour;
       for (const box of boxes) {
         const x = MARGIN + (box.x - box.width / 2 - left) * across;
-        context.fillRect(x, MARGIN + box.y * down, Math.max(box.width * across, least), Math.max(BOX_HEIGHT * down, least));
+        context.fillRect(
+          x,
+          MARGIN + box.y * down,
+          Math.max(box.width * across, least),
+          Math.max(BOX_HEIGHT * down, least),
+        );
       }
     };
     paint(graph.layout.boxes, app.colours.edge, 0.5);

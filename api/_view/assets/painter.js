@@ -20,10 +20,13 @@ class Painter {
       if (box.trunk === undefined || box.row > last || box.lastRow < first) continue;
       this.#trunk(plain, box, box.lastRow);
       const reach = box.readers.reduce((row, x) => (chosen.has(x) ? Math.max(row, x.row) : row), 0);
-      if (chosen.has(box) || reach > box.row + 1) this.#trunk(lit, box, chosen.has(box) ? box.lastRow : reach);
+      if (chosen.has(box) || reach > box.row + 1)
+        this.#trunk(lit, box, chosen.has(box) ? box.lastRow : reach);
     }
     for (const box of near) {
-      box.sources.forEach((source, k) => this.#edge(chosen.has(box) || chosen.has(source) ? lit : plain, box, k));
+      box.sources.forEach((source, k) =>
+        this.#edge(chosen.has(box) || chosen.has(source) ? lit : plain, box, k),
+      );
     }
     this.#stroke(plain, this.colours.edge, Math.max(1.2, 0.5 / this.scale));
     this.#stroke(lit, this.colours.accent, Math.max(2, 1 / this.scale));
@@ -70,7 +73,12 @@ class Painter {
     const stripe = steps.length ? kernelColour(steps[0]) : null;
     if (this.scale < LEAST_TEXT_SCALE) {
       context.fillStyle = border ?? stripe ?? (isUnknown ? colours.warn : colours.edge);
-      context.fillRect(left, box.y, Math.max(box.width, 2 / this.scale), Math.max(BOX_HEIGHT, 1 / this.scale));
+      context.fillRect(
+        left,
+        box.y,
+        Math.max(box.width, 2 / this.scale),
+        Math.max(BOX_HEIGHT, 1 / this.scale),
+      );
       return;
     }
     const outline = new Path2D();
@@ -94,12 +102,26 @@ class Painter {
     const node = model.nodes[box.node];
     const room = Math.floor((box.width - 2 * PADDING) / CHARACTER);
     let right = box.x + box.width / 2 - 8;
-    if (steps.length) right -= this.#badge(`${steps[0] + 1}${steps.length > 1 ? "+" : ""}`, kernelColour(steps[0]), right, box);
+    if (steps.length)
+      right -= this.#badge(
+        `${steps[0] + 1}${steps.length > 1 ? "+" : ""}`,
+        kernelColour(steps[0]),
+        right,
+        box,
+      );
     if (node?.bodies.length) right -= this.#badge("open ▸", kernelColour(0), right, box);
     const title = cutEnd(box.title, Math.floor((right - left) / TITLE_CHARACTER));
-    const used = this.#text(title, `600 13px ${colours.sans}`, colours.ink, left, box.y + 19, right - left) + 7;
+    const used =
+      this.#text(title, `600 13px ${colours.sans}`, colours.ink, left, box.y + 19, right - left) + 7;
     const rest = Math.floor((right - left - used) / 6);
-    if (rest > 3) this.#text(cutStart(box.end ?? node.name, rest), `10px ${colours.mono}`, colours.muted, left + used, box.y + 19);
+    if (rest > 3)
+      this.#text(
+        cutStart(box.end ?? node.name, rest),
+        `10px ${colours.mono}`,
+        colours.muted,
+        left + used,
+        box.y + 19,
+      );
     if (box.tensor === undefined) return;
     const more = node?.outputs.length > 1 ? `  +${node.outputs.length - 1} more` : "";
     const font = `11px ${colours.mono}`;

@@ -7,7 +7,7 @@ function planAt(data, values) {
   const schedules = new Map();
   const steps = found.steps.map((step) => {
     if (!schedules.has(step.tree)) schedules.set(step.tree, scheduleAt(data.trees[step.tree], values));
-    return { ...step, ...schedules.get(step.tree), live: found.figures && values[step.live] };
+    return { ...step, ...schedules.get(step.tree), live: values[step.live] ?? null };
   });
   const isComplete = steps.every((step) => step.launches !== null);
   const total = (name) => (isComplete ? steps.reduce((sum, step) => sum + step[name], 0n) : null);
@@ -26,7 +26,7 @@ function scheduleAt(tree, values) {
   if (tree === null) return { name: "kernel", launches: null, count: null, moved: null, workspace: null };
   const launches = tree.launches.map((launch) => ({
     ...launch,
-    schedule: launch.schedule.map((piece) => (typeof piece === "string" ? piece : values[piece])).join(""),
+    schedule: worded(launch.schedule, values),
     moved: values[launch.moved],
     times: values[launch.times],
   }));
@@ -37,4 +37,12 @@ function scheduleAt(tree, values) {
     moved: launches.reduce((sum, launch) => sum + launch.times * launch.moved, 0n),
     workspace: values[tree.workspace],
   };
+}
+
+function worded(pieces, values) {
+  const spell = (piece) => {
+    if (Array.isArray(piece)) return values[piece[0]] !== 0n ? worded(piece[1], values) : "";
+    return typeof piece === "string" ? piece : values[piece];
+  };
+  return pieces.map(spell).join("");
 }

@@ -6,15 +6,17 @@ class TimelineView {
   constructor(app) {
     this.app = app;
     this.canvas = byId("timeline");
+    byId("memory").hidden = !app.model.data.cases.some(({ steps }) => steps.some((x) => x.live !== null));
     this.repaint = painting(this.canvas, (...frame) => this.#paint(...frame));
     this.canvas.onpointermove = (event) => this.#hover(this.#stepAt(event));
     this.canvas.onpointerleave = () => this.#hover(null);
-    this.canvas.onclick = (event) => this.#steps.length && app.select({ kind: "kernel", index: this.#stepAt(event) });
+    this.canvas.onclick = (event) =>
+      this.#steps.length && app.select({ kind: "kernel", index: this.#stepAt(event) });
   }
 
   get #steps() {
-    const { plan } = this.app.model;
-    return plan?.case.figures ? plan.steps : [];
+    const steps = this.app.model.plan?.steps ?? [];
+    return steps[0]?.live === null ? [] : steps;
   }
 
   get #selected() {
@@ -39,7 +41,8 @@ class TimelineView {
 
   #stepAt(event) {
     const bars = this.#bars();
-    const bar = bars[clamp(0, Math.floor((event.offsetX / this.canvas.clientWidth) * bars.length), bars.length - 1)];
+    const bar =
+      bars[clamp(0, Math.floor((event.offsetX / this.canvas.clientWidth) * bars.length), bars.length - 1)];
     return bar ? this.#fullest(bar.first, bar.end) : null;
   }
 
@@ -53,8 +56,9 @@ class TimelineView {
     const index = pointed ?? this.#fullest();
     const step = this.#steps[index];
     const amount = step && `${pointed === null ? "at most " : ""}${bytesText(step.live)}`;
-    byId("moment").textContent = step ? `${amount}, in kernel ${index + 1}: ${cutEnd(opsText(step), 200)}` : "–";
-    byId("memory").hidden = !this.app.model.data.cases.some((found) => found.figures);
+    byId("moment").textContent = step
+      ? `${amount}, in kernel ${index + 1}: ${cutEnd(opsText(step), 200)}`
+      : "–";
     this.repaint();
   }
 
@@ -68,7 +72,12 @@ class TimelineView {
       const tall = Math.max((Number(steps[this.#fullest(first, end)].live) / most) * (height - 6), 1);
       const isMarked = [this.#hovered, this.#selected].some((x) => x !== null && first <= x && x < end);
       Object.assign(context, { fillStyle: colours.accent, globalAlpha: isMarked ? 1 : 0.42 });
-      context.fillRect(bar * pitch, height - tall, Math.max(pitch - (pitch > 4 ? 1.5 : 0), isMarked ? 2 : 0), tall);
+      context.fillRect(
+        bar * pitch,
+        height - tall,
+        Math.max(pitch - (pitch > 4 ? 1.5 : 0), isMarked ? 2 : 0),
+        tall,
+      );
     });
   }
 }
