@@ -20,6 +20,8 @@ _SUM_PADDING = 8
 _LARGE_SHARE = 16
 _SMALL_SHARE = 4
 """The fewest steps for each block of a cluster, by the size of its tile."""
+_USUAL_MULTIPLE = 8
+"""Of the filters of a layer."""
 _SHALLOW = 2
 """Up to so many steps of halves or bytes, the stores take the time, and small blocks overlap them best."""
 
@@ -151,11 +153,13 @@ class TileScheduler:
         return [launch]
 
     def _vectorizer(self, layer: _Layer) -> Vectorizer:
-        """The widest whose vectors stay within a group."""
+        """The widest whose vectors stay within a group. It is ragged only if it is short."""
         return next(
             narrower
             for narrower in self._widest.narrowings()
-            if self._along_pixels or layer.groups == 1 or layer.filters % narrower.width == 0
+            if self._along_pixels
+            or layer.filters % narrower.width == 0
+            or (layer.groups == 1 and narrower.width <= _USUAL_MULTIPLE)
         )
 
     def _choose(self, layer: _Layer, limits: DeviceLimits) -> tuple[Tile, int]:

@@ -1,13 +1,13 @@
 """Recognises a tensor that is ``(bytes - zero) * scale``."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ...shapes import dims, idioms
 from ...shapes.builder import GraphBuilder
-from ...shapes.dtypes import BYTES, FLOAT32, INT8, INT32, UINT8, widened
+from ...shapes.dtypes import FLOAT32, INT8, INT32, UINT8, DType, widened
 from ...shapes.graph import Node, Value
 
 Makers = Mapping[Value, Node]
@@ -41,18 +41,15 @@ def is_constant_along(parameter: Value | None, *axes: int) -> bool:
 
 
 def _centred(builder: GraphBuilder, node: Node, makers: Makers) -> Quantized | None:
-    if node.op == "constant":
-        array = node.attributes["value"]
-        fitting = (dtype for dtype in (INT8, UINT8) if np.array_equal(array.astype(dtype), array))
-        return next((Quantized(builder.constant(array, dtype)) for dtype in fitting), None)
-    if levels := _before_cast(node.output, makers):
+    if levels := _as_bytes(builder, node.output, makers, (INT8, UINT8)):
         return Quantized(levels)
     if node.op != "sub":
         return None
-    levels, zero = (_before_cast(x, makers) for x in node.inputs)
-    if not (levels and zero and levels.dtype == zero.dtype and _same_shape(builder, levels, node.output)):
+    levels = _as_bytes(builder, node.inputs[0], makers, (INT8, UINT8))
+    zero = levels and _as_bytes(builder, node.inputs[1], makers, [levels.dtype])
+    if not (levels and zero and _same_shape(builder, levels, node.output)):
         return None
-    return Quantized(levels, None if _is_zero(zero, makers) else zero)
+    return Quantized(levels, None if _is_zero(node.inputs[1], makers) else zero)
 
 
 def _scaled(builder: GraphBuilder, node: Node, makers: Makers) -> Quantized | None:
@@ -80,9 +77,14 @@ def _viewed(builder: GraphBuilder, view: Node, source: Quantized) -> Quantized |
     return Quantized(builder.add(view.op, levels, **view.attributes), *(x and moved(x) for x in parameters))
 
 
-def _before_cast(x: Value, makers: Makers) -> Value | None:
+def _as_bytes(builder: GraphBuilder, x: Value, makers: Makers, dtypes: Sequence[DType]) -> Value | None:
+    """The same values in one of `dtypes`, if `x` was widened from that, or is a constant that fits."""
     node = makers.get(x)
-    return node.inputs[0] if node and node.op == "cast" and node.inputs[0].dtype in BYTES else None
+    if node and node.op == "constant":
+        array = node.attributes["value"]
+        fitting = (dtype for dtype in dtypes if np.array_equal(array.astype(dtype), array))
+        return next((builder.constant(array, dtype) for dtype in fitting), None)
+    return node.inputs[0] if node and node.op == "cast" and node.inputs[0].dtype in dtypes else None
 
 
 def _same_shape(builder: GraphBuilder, a: Value, b: Value) -> bool:
@@ -91,6 +93,6 @@ def _same_shape(builder: GraphBuilder, a: Value, b: Value) -> bool:
 
 def _is_zero(x: Value, makers: Makers) -> bool:
     node = makers.get(x)
-    if node and node.op == "reshape":
+    if node and node.op in ("reshape", "cast"):
         return _is_zero(node.inputs[0], makers)
     return bool(node and node.op == "constant" and not node.attributes["value"].any())

@@ -95,6 +95,15 @@ def test_a_layer_is_two_kernels_and_its_weights_are_bytes(dtype):
     assert report.peak_bytes < 1.25 * 300 * 5008 * (1 + np.dtype(dtype or np.float32).itemsize)
 
 
+def test_a_torch_module():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    layer, x = torch.nn.Linear(40, 24), torch.randn(2, 5, 40)
+    with torch.no_grad():
+        error = torch.compile(layer, backend="dimfuse", options={"passes": [int8()]})(x) - layer(x)
+        assert 1e-4 < error.norm() / layer(x).norm() < 1e-2
+
+
 def test_small_scales_survive_half_precision():
     weights, x = normal([16, 5000]) * np.float32(1e-7), normal([3, 16])
     proto = built(lambda network, x: network.MatMul(x, weights), [x.shape], np.float32)

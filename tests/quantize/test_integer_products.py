@@ -98,7 +98,7 @@ def test_a_standalone_library_queues_the_same_launches(tmp_path):
 
 def test_traced_products_of_widened_bytes_use_tensor_cores(kernel_device):
     def layer(x, w):
-        return np.maximum(x.astype(np.int32) @ w.astype(np.int32).T, 0)
+        return np.maximum((x.astype(np.int32) - 9) @ w.astype(np.int32).T, 0)
 
     x, w = levels([9, 48], np.int8), levels([20, 48], np.int8, 1)
     compiled = jit(layer, device=kernel_device)
