@@ -9,7 +9,7 @@ from ..shapes.errors import DeviceError
 from .arrays import NUMPY, Home
 from .cuda import open_gpu
 from .device import DeviceLike, Executor
-from .fallbacks import CpuFallbackWarning as CpuFallbackWarning
+from .fallbacks import CpuFallbackWarning
 from .registry import BUILT_IN, Family, UnavailableError, family, parse
 
 if TYPE_CHECKING:

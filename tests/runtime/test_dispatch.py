@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from dimfuse import CpuFallbackWarning
 from dimfuse.lowering.limits import H100
 from dimfuse.runtime import selection
 from dimfuse.runtime.dispatch import Dispatcher
 from dimfuse.runtime.numpy_executor import NumpyExecutor
-from dimfuse.runtime.selection import CpuFallbackWarning
 from dimfuse.shapes.errors import DeviceError, InputError
 from dimfuse.shapes.from_numpy import trace
 from dimfuse.shapes.signature import Argument
