@@ -12,7 +12,7 @@ from dimfuse.quantize import Int4Matrix
 
 GROUP = 128
 SIZES = [(1, 8192, 8192), (1, 4096, 4096), (1, 4096, 14336), (1, 14336, 4096)]
-SIZES += [(rows, 8192, 8192) for rows in (8, 16, 64, 128, 512)]
+SIZES += [(rows, 8192, 8192) for rows in (8, 16, 32, 64, 128, 512)]
 
 
 def torch_int4(k, n):

@@ -1,4 +1,4 @@
-"""The schedules of 4-bit weights. A block takes a tile of 32 columns, and its warps share the depth."""
+"""The schedules of 4-bit weights. A block takes a few tiles of 32 columns, and its warps share the depth."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ BAND = 8
 UNPACKING_WARPS = 8
 MOST_WARPS = 16
 """For a block, and for a multiprocessor: they then have 128 registers each, for their loads in flight."""
-_FEWEST_WARPS = 4
+_FEWEST_WARPS = _MOST_TILES = 4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,6 +23,7 @@ class ProductSchedule:
     kernel: Kernel
     group: int
     bands: int
+    tiles: int
     warps: int
     step: int
     """The blocks of weights that a warp loads at once."""
@@ -30,9 +31,8 @@ class ProductSchedule:
     weights_aligned: bool
 
     def describe(self) -> str:
-        return (
-            f"4-bit product on tensor cores, {self.bands * BAND} rows x {TILE} columns by {self.warps} warps"
-        )
+        block = f"{self.bands * BAND} rows x {self.tiles * TILE} columns"
+        return f"4-bit product on tensor cores, {block} by {self.warps} warps"
 
     def terms(self) -> list[Term]:
         return list(self.kernel.stores)
@@ -62,6 +62,9 @@ class ProductScheduler:
         bands = 1 if rows <= BAND else 2
         is_wide = load_of(x).dtype == FLOAT32
         step = 4 // bands // (2 if is_wide else 1)  # The rows of a step take 16 registers.
+        passes = ceil_div(rows, bands * BAND)
+        # Many rows are more to read than the weights, so tiles share them. The blocks stay as many.
+        together = _MOST_TILES if passes >= _MOST_TILES else 2 if passes >= 2 else 1
         # All blocks should be resident at once, and two small ones overlap better than a large one.
         room = occasion.limits.multiprocessors * MOST_WARPS // tiles
         room = room // 2 if room >= MOST_WARPS else room
@@ -70,15 +73,15 @@ class ProductScheduler:
             kernel=self.kernel,
             group=self.group,
             bands=bands,
+            tiles=together,
             warps=warps,
             step=step,
             rows_aligned=int(x.axes[1].size) % 8 == 0 and _are_aligned([x], occasion),
             weights_aligned=_are_aligned(matrix, occasion),
         )
-        passes = ceil_div(rows, bands * BAND)
         launch = Launch(
             schedule=schedule,
-            grid=(tiles * passes, 1),
+            grid=(ceil_div(tiles, together) * passes, 1),
             block=(WARP * warps, 1),
             shared_bytes=warps * bands * BAND * TILE * FLOAT32.itemsize,
             scalars=(passes,),

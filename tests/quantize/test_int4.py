@@ -31,7 +31,7 @@ def matrix_of(k, n, group=32, dtype=np.float32, has_zeros=True):
 
 @settings(max_examples=10)
 @given(
-    rows=st.sampled_from([1, 2, 8, 9, 17, 129]),
+    rows=st.sampled_from([1, 2, 8, 9, 17, 50, 129]),
     k=st.one_of(st.integers(1, 200).map(lambda half: 2 * half), st.sampled_from([128, 1024, 2304])),
     n=st.sampled_from([1, 31, 32, 70]),
     group=st.sampled_from([32, 64, 96, 128, 512]),
@@ -45,9 +45,9 @@ def test_products(device, rows, k, n, group, dtype, has_zeros, skip):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@pytest.mark.parametrize("rows", [1, 12, 130])
+@pytest.mark.parametrize("rows", [1, 12, 20, 70, 130])
 def test_one_trace_serves_any_number_of_rows(device, dtype, rows):
-    matrix, weights = matrix_of(1152, 40, 128, dtype)
+    matrix, weights = matrix_of(1152, 150, 128, dtype)
     x = sample((rows, 1152), dtype)
     assert_agrees(jit(lambda x: x @ matrix, device=device)(x), x.astype(float) @ weights)
 

@@ -48,7 +48,7 @@ def test_the_schedule_follows_the_number_of_rows():
     assert sum("4-bit" in schedule for schedule in schedules) == 3
 
 
-@pytest.mark.parametrize("w", [W[:31], W[:, :31], W.astype(np.float64), np.where(W > 3, np.inf, W)])
+@pytest.mark.parametrize("w", [W[:31], W[:, :31], W.astype(np.float64), np.where(W > 3, np.nan, W)])
 def test_what_does_not_suit_stays(w):
     x = X[:, : len(w)].astype(w.dtype)
     np.testing.assert_array_equal(dimfuse.jit(lambda x: x @ w, device="cpu", passes=[int4()])(x), x @ w)

@@ -201,36 +201,37 @@ struct Step {
   }
 };
 
-// A block makes `Bands` times eight rows of a tile. Its warps take the steps in turn, each with two of them in
-// flight, and add up their totals in a fixed order. The `passes` blocks of a tile are neighbours, to meet in the cache.
-template <int Bands, int Warps, int Blocks, class Rows, class Matrix, class Index, class Write>
+// A block makes `Bands` times eight rows of `Tiles` tiles, which find each other's rows in the first-level cache.
+// The `Shares` warps of a tile take its steps in turn, each with two in flight, and add up in a fixed order.
+// The `passes` blocks that read the same weights are neighbours.
+template <int Bands, int Tiles, int Shares, int Blocks, class Rows, class Matrix, class Index, class Write>
 DEVICE void multiply(const Rows& rows, const Matrix& matrix, Index passes, Write write) {
-  constexpr unsigned Ahead = 2, Steps = (Matrix::Blocks + Blocks - 1) / Blocks, Results = Bands * 8 * 32;
-  const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-  const Index tile = passes == 1 ? blockIdx.x : blockIdx.x / passes, first_row = (blockIdx.x - tile * passes) * Bands * 8;
+  constexpr unsigned Ahead = 2, Steps = (Matrix::Blocks + Blocks - 1) / Blocks, Results = Tiles * Bands * 8 * 32;
+  const unsigned lane = threadIdx.x % 32, own_tile = threadIdx.x / 32 % Tiles, share = threadIdx.x / 32 / Tiles;
+  const Index strip = passes == 1 ? blockIdx.x : blockIdx.x / passes, first_row = (blockIdx.x - strip * passes) * Bands * 8;
+  const Index tile = least<Index>(strip * Tiles + own_tile, (Matrix::Columns - 1) / 32);
   Step<Rows, Matrix, Bands, Blocks> steps[Ahead];
   float totals[Bands][4][2] = {};
   const auto start = [&](int slot, unsigned step) {
     if (step < Steps) steps[slot].load(rows, matrix, first_row, tile, step, lane);
   };
-  EACH(slot, Ahead) start(slot, warp + slot * Warps);
-  _Pragma("unroll 1") for (unsigned step = warp; step < Steps; step += Ahead * Warps) EACH(slot, Ahead) {
-    if (Steps % (Ahead * Warps) == 0 || step + slot * Warps < Steps) steps[slot].add_to(totals);
-    start(slot, step + (slot + Ahead) * Warps);
+  EACH(slot, Ahead) start(slot, share + slot * Shares);
+  _Pragma("unroll 1") for (unsigned step = share; step < Steps; step += Ahead * Shares) EACH(slot, Ahead) {
+    if (Steps % (Ahead * Shares) == 0 || step + slot * Shares < Steps) steps[slot].add_to(totals);
+    start(slot, step + (slot + Ahead) * Shares);
   }
 
-  float* const shares = reinterpret_cast<float*>(shared_memory());
   EACH(band, Bands) EACH(k, 2) {
     const float four[4] = {totals[band][0][k], totals[band][1][k], totals[band][2][k], totals[band][3][k]};
-    const unsigned row = band * 8 + lane % 4 * 2 + k;
-    if (first_row + row < rows.count) stash<float>(shared_memory() + 4 * (warp * Results + row * 32 + lane / 4 * 4), 0, four);
+    const unsigned row = band * 8 + lane % 4 * 2 + k, at = (row * Tiles + own_tile) * 32 + lane / 4 * 4;
+    if (first_row + row < rows.count) stash<float>(shared_memory(), (share * Results + at) / 4, four);
   }
   __syncthreads();
-  for (unsigned at = threadIdx.x; at < Results; at += Warps * 32) {
-    const Index row = first_row + at / 32, column = tile * 32 + lane;
+  for (unsigned at = threadIdx.x; at < Results; at += Tiles * Shares * 32) {
+    const Index row = first_row + at / (Tiles * 32), column = (strip * Tiles + own_tile) * 32 + lane;
     if (row >= rows.count || column >= Matrix::Columns) break;
     float sum = 0;
-    EACH(w, Warps) sum += shares[w * Results + at];
+    EACH(s, Shares) sum += reinterpret_cast<const float*>(shared_memory())[s * Results + at];
     write(row, column, sum);
   }
 }

@@ -24,7 +24,7 @@ def _product(schedule: ProductSchedule, scope: Scope) -> Body:
     define_function(scope, "write", result, given=1)
     start, stride = _start(scope, x), _stride(scope, x, 0)
     rows = f"nibbles::rows_at<{int(schedule.rows_aligned)}>({start}, {stride}, {scope.size(x.axes[0].size)})"
-    form = f"{schedule.bands}, {schedule.warps}, {schedule.step}"
+    form = f"{schedule.bands}, {schedule.tiles}, {schedule.warps // schedule.tiles}, {schedule.step}"
     scope.out.line(f"nibbles::multiply<{form}>({rows}, matrix, passes, write);")
     bounds = f"{WARP * schedule.warps}, {MOST_WARPS // schedule.warps}"
     return Body("int4_product", bounds, ("passes",), headers=("int4.cuh",))
