@@ -5,7 +5,7 @@ python benchmarks/int4.py
 
 import torch
 from report import print_row
-from timing import device_ms, normal, start
+from timing import device_ms, normal, require_agreement, start
 
 import dimfuse
 from dimfuse.quantize import Int4Matrix
@@ -25,10 +25,7 @@ def torch_int4(k, n):
 def measure(product, rows, k, n):
     x, matrix = normal(rows, k), Int4Matrix.quantize(normal(k, n), GROUP)
     weights = matrix.dequantize()
-    exact = x.double() @ weights.double()
-    errors = [(y - exact).norm() for y in (product(x, matrix), x @ weights)]
-    if not errors[0] <= 2 * errors[1]:
-        raise SystemExit(f"{rows} x {k} x {n} is off by {errors[0]:.3g}, and cuBLAS by {errors[1]:.3g}")
+    require_agreement(product(x, matrix), x @ weights, x.double() @ weights.double(), f"{rows} x {k} x {n}")
     cublas = min(device_ms(lambda w=w: x @ w) for w in (weights.contiguous(), weights.T.contiguous().T))
     ours, peer = device_ms(lambda: product(x, matrix)), torch_int4(k, n)
     return 1e3 * ours, 1e3 * cublas, 1e3 * device_ms(lambda: peer(x)), cublas / ours

@@ -18,7 +18,7 @@ import torch
 import torchvision
 import transformers
 from report import options_parser, print_row, save
-from timing import DEVICE, start, wall_us
+from timing import DEVICE, median_ms, require_agreement, start, wall_ms
 
 import dimfuse
 
@@ -75,30 +75,19 @@ def exported(module, subject):
     return onnx.load_from_string(file.getvalue())
 
 
-def wall_ms(call):
-    return wall_us(call, calls=1, rounds=1) / 1e3
-
-
-def median_ms(call, calls=20):
-    return statistics.median([wall_ms(call) for _ in range(calls + 4)][4:])
-
-
 def on_gpu(inputs, dtype):
     return {name: x.to(DEVICE, dtype if x.is_floating_point() else None) for name, x in inputs.items()}
 
 
 def compare(module, model, inputs, dtype):
-    """Times of eager and of dimfuse, whose error against float64 may be twice eager's."""
+    """Times of eager and of dimfuse, once their results agree."""
     exact = copy.deepcopy(module).to(DEVICE, torch.float64)(*on_gpu(inputs, torch.float64).values())
     eager, theirs, ours = (
         copy.deepcopy(module).to(DEVICE, dtype),
         on_gpu(inputs, dtype),
         on_gpu(inputs, torch.float32),
     )
-    results = eager(*theirs.values()), model(**ours)["result"]
-    allowed, error = (((x.double() - exact).norm() / exact.norm()).item() for x in results)
-    if not error <= max(2 * allowed, 1e-5):
-        raise SystemExit(f"the result is off by {error:.2e}, and eager's by {allowed:.2e}")
+    require_agreement(model(**ours)["result"], eager(*theirs.values()), exact)
     return median_ms(lambda: eager(*theirs.values())), median_ms(lambda: model(**ours))
 
 

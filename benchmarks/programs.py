@@ -23,10 +23,13 @@ def main():
     parser = options_parser(__doc__)
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("--static", action="store_true", help="also recompile Inductor for each size")
+    parser.add_argument("--only", action="append", metavar="PROGRAM", help="run this program of the suite")
     options = parser.parse_args()
     machine, comparisons, cases = timing.start(), [], []
     print_row("share of the roofline", ["eager", "inductor", "dimfuse", *["static"] * options.static])
     for function, make, shapes in SUITES[options.suite].PROGRAMS:
+        if options.only and function.__name__ not in options.only:
+            continue
         torch.compiler.reset()
         others = {
             name: torch.compile(function, backend=name, dynamic=True) for name in ("inductor", "dimfuse")

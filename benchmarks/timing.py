@@ -53,6 +53,15 @@ def wall_us(call, calls=10, rounds=3):
     return _median_us(call, calls, rounds, finish=torch.cuda.synchronize)
 
 
+def wall_ms(call):
+    return wall_us(call, calls=1, rounds=1) / 1e3
+
+
+def median_ms(call, calls=20):
+    """Of synchronised calls, after four that are not counted."""
+    return statistics.median([wall_ms(call) for _ in range(calls + 4)][4:])
+
+
 def _median_us(call, calls, rounds, finish):
     times = []
     for _ in range(rounds):
@@ -65,23 +74,26 @@ def _median_us(call, calls, rounds, finish):
     return 1e6 * statistics.median(times)
 
 
+def require_agreement(result, eager, exact, name="the result"):
+    """A result may be twice as far from the one in float64 as eager's is."""
+    if not (error := _error(result, exact)) <= (allowed := max(2 * _error(eager, exact), 1e-5)):
+        raise SystemExit(f"{name} is off by {error:.2e}, and {allowed:.2e} is allowed")
+
+
 class Oracle:
-    """The results of a torch function in float64. Others may be twice as far from them as eager's are."""
+    """The results of a torch function, eager and in float64."""
 
     def __init__(self, function, arguments):
         self.eager = _as_list(function(*arguments))
         self._exact = _as_list(function(*(x.double() if x.is_floating_point() else x for x in arguments)))
-        self._allowed = [max(2 * error, 1e-5) for error in map(_error, self.eager, self._exact)]
 
     def check(self, name, results):
-        expected = zip(_as_list(results), self.eager, self._exact, self._allowed, strict=True)
-        for result, eager, exact, allowed in expected:
+        for result, eager, exact in zip(_as_list(results), self.eager, self._exact, strict=True):
             if (result.dtype, result.shape) != (eager.dtype, eager.shape):
                 raise SystemExit(
                     f"{name} gave {result.dtype} {result.shape}, not {eager.dtype} {eager.shape}"
                 )
-            if not (error := _error(result, exact)) <= allowed:
-                raise SystemExit(f"{name} is off by {error:.2e}, and {allowed:.2e} is allowed")
+            require_agreement(result, eager, exact, name)
 
 
 @dataclass(frozen=True)
