@@ -127,6 +127,9 @@ ON_COMPLEX Complex<T> pow(Complex<T> base, Complex<T> exponent) {
   return result;
 }
 
+// In floats, the products overflow before the result does, and `exp` magnifies the rounding of the logarithm.
+DEVICE complex64 pow(complex64 base, complex64 exponent) { return complex64(pow(complex128(base), complex128(exponent))); }
+
 // Kahan's form, which does not cancel. Far from the imaginary axis it would overflow, and the real part is 1.
 ON_COMPLEX Complex<T> tanh(Complex<T> z) {
   const T t = real::tan(z.im), secant2 = 1 + t * t, far = real::fabs(z.re), one = real::copysign(T(1), z.re);

@@ -54,6 +54,8 @@ def _cast(x: Array, *, dtype: DType) -> Array:
 
 
 def _power(base: Array, exponent: Array) -> Array:
+    if base.dtype == np.complex64:  # As in kernels: single precision loses large and small powers.
+        return np.asarray(np.power(base, exponent, dtype=np.complex128), base.dtype)
     if base.dtype in INEXACT:
         return np.asarray(np.power(base, exponent))
     # A negative power of 1 or -1 depends only on the exponent's parity; any other rounds to 0.

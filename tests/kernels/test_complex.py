@@ -101,6 +101,14 @@ def test_powers_and_quotients_at_zero_and_on_the_cut(device, dtype):
     check(lambda a, b: (a**b, a / b, ops.rsqrt(a), a**2, a**0.5, a**2.5), device, base, exponent, ulps=16)
 
 
+def test_single_precision_powers_of_extreme_numbers(device):
+    base = grid([1e-38, 1e-19, 1e-5, 0.97, 3e9, 1.7e19, 3e38], np.complex64)[:, None]
+    exponent = np.complex64([2, 3, -2, -4, 7, 0.9, -0.5, 1 + 30j, 150])
+    got, want = jit(np.power, device=device)(base, exponent), exactly(np.power, base, exponent)
+    fits = abs(want) < np.finfo(np.float32).max
+    assert_near(got[fits], want[fits], ulps=2)
+
+
 def test_a_whole_power_stays_on_its_axis(device):
     got = jit(np.power, device=device)(np.complex64([1j, -2, 1 + 1j]), np.complex64([6, 5, -4]))
     assert got.tolist() == [-1, -32, -0.25]
