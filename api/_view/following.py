@@ -137,25 +137,20 @@ class _Writer:
 
         sizes = self._follower.planner.variants(run.kernel).bind(values(run.sizes))
         moved = kernel_traffic(start.schedule, lambda x: int(x) if x.is_Integer else sizes[x], values(counts))
-        blocks, (width, height) = self.add(folded("mul", start.grid)), map(self.add, start.block[:2])
-        words: Wording = [
-            f"{start.schedule.describe()}; ",
-            blocks,
-            " blocks of ",
-            width,
-            " x ",
-            height,
-            " threads",
-        ]
-        words.append(
-            (self.add(apply("less", 1, start.cluster)), [" in clusters of ", self.add(start.cluster)])
-        )
-        words += [", 64-bit indices"] * start.wide
+        total = self.add(apply("add", number_of(moved), start.scratch_bytes))
         times = self.add(1 if start.times is None else start.times)
-        source = start.source
-        return self._shared.launch(
-            source.name, source, words, self.add(apply("add", number_of(moved), start.scratch_bytes)), times
-        )
+        return self._shared.launch(start.source.name, start.source, self._schedule(start), total, times)
+
+    def _schedule(self, start: Start) -> Wording:
+        """In the words of `explain`."""
+        blocks, width, height = map(self.add, (folded("mul", start.grid), *start.block[:2]))
+        clusters: Wording = [" in clusters of ", self.add(start.cluster)]
+        return [
+            f"{start.schedule.describe()}; ",
+            *(blocks, " blocks of ", width, " x ", height, " threads"),
+            (self.add(apply("less", 1, start.cluster)), clusters),
+            ", 64-bit indices" * start.wide,
+        ]
 
     def _product(self, step: Multiply) -> int:
         x = step.product
