@@ -5,8 +5,8 @@ Every function works on plain NumPy arrays too, so a function under `jit` also r
 
 import builtins
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -14,12 +14,15 @@ from numpy.typing import DTypeLike
 
 from dimfuse._jit.control import cond, while_loop
 from dimfuse._jit.function import Function
+from dimfuse._mesh.eager import run as on_mesh
 from dimfuse.shapes import idioms, layers
 from dimfuse.shapes.dtypes import INEXACT
 from dimfuse.shapes.from_numpy import Tensor, creation
 from dimfuse.shapes.from_numpy.promotion import as_tensor, builder_of, computable, dtype_of, lift
 from dimfuse.shapes.from_numpy.recording import attributed_to
 from dimfuse.shapes.from_numpy.scalars import is_size, plain_dims
+from dimfuse.shapes.from_numpy.tracing import active_builder
+from dimfuse.shapes.placements import Placed
 from dimfuse.shapes.registry import op_named
 
 __all__ = [
@@ -348,7 +351,10 @@ def _layer(formula: Callable[..., Any], arrays: dict[str, Any], **options: Any) 
     if (first := next(iter(arrays))) not in given:
         raise TypeError(f"{first} must be an array, got None")
     builder = builder_of([*given.values(), *options.values()])
-    if builder is None:
+    if builder is None and builtins.any(isinstance(x, Placed) for x in given.values()):
+        if (builder := active_builder()) is None:
+            return on_mesh(_of_tensors, formula, **given, **options)
+    elif builder is None:
         return _on_cpu(formula)(**{name: np.asarray(x) for name, x in given.items()}, **options)
     with attributed_to(builder, options.get("op", formula.__name__)):
         return formula(**{name: lift(builder, x) for name, x in given.items()}, **options)
@@ -356,11 +362,12 @@ def _layer(formula: Callable[..., Any], arrays: dict[str, Any], **options: Any) 
 
 @cache
 def _on_cpu(formula: Callable[..., Any]) -> Function:
-    def traced(**arguments: Any) -> Any:
-        arrays = {name: arguments.pop(name) for name, x in list(arguments.items()) if isinstance(x, Tensor)}
-        return _layer(formula, arrays, **arguments)
+    return Function(partial(_of_tensors, formula), "cpu")
 
-    return Function(traced, "cpu")
+
+def _of_tensors(formula: Callable[..., Any], /, **arguments: Any) -> Any:
+    arrays = {name: arguments.pop(name) for name, x in list(arguments.items()) if isinstance(x, Tensor)}
+    return _layer(formula, arrays, **arguments)
 
 
 def _axes(x: Any, axis: _Axis) -> tuple[int, ...]:
@@ -374,6 +381,10 @@ def _core_op(op: str, x: Any, **attributes: Any) -> Any:
     """Record or evaluate an op on floats. Integers become float64."""
     dtype = dtype_of(x) if dtype_of(x) in INEXACT else np.dtype(np.float64)
     builder = builder_of([x])
+    if isinstance(x, Placed):
+        return _layer(
+            _apply, {"x": x if x.dtype == dtype else np.astype(cast(Any, x), dtype)}, op=op, **attributes
+        )
     if builder is None and dtype.kind == "c":  # Only a trace knows which ops accept it.
         return _layer(_apply, {"x": x}, op=op, **attributes)
     if builder is None:

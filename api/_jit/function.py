@@ -3,7 +3,7 @@
 import functools
 import types
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from dimfuse._jit.nesting import LEAF, Skeleton, flatten
 from dimfuse._jit.variant import FloatNeededError, Variant
@@ -17,6 +17,9 @@ from dimfuse.runtime.device import DeviceLike
 from dimfuse.shapes.errors import TraceError
 from dimfuse.shapes.from_numpy import Tensor, Traced
 from dimfuse.shapes.from_numpy.tracing import active_builder
+
+if TYPE_CHECKING:
+    from dimfuse._memory.report import MemoryReport
 
 T = TypeVar("T")
 
@@ -95,6 +98,13 @@ class Function:
         """The kernels of this call: their ops, traffic and schedules. It needs no GPU."""
         return self._preview(args, kwargs).explain()
 
+    def memory(self, /, *args: Any, **kwargs: Any) -> "MemoryReport":
+        """The peak memory and the FLOPs of this call on a GPU; on a mesh, also what each rank sends."""
+        from dimfuse._memory.metering import Meter
+
+        call = self._preview(args, kwargs)
+        return Meter(call.graph, (), call.dispatcher).report_of(call.arguments)
+
     def _preview(self, args: Any, kwargs: Any) -> Preview:
         def plan(variant: Variant, inputs: list[Any]) -> Preview:
             arguments = [describe(array) for array in inputs]
@@ -134,6 +144,11 @@ def derived(function: Callable[..., Any], key: Hashable, make: Callable[[DeviceL
     if key not in function._derived:
         function._derived[key] = make(function._device)
     return function._derived[key]
+
+
+def redecorated(function: Function, decorator: Callable[[Any], Callable[..., Any]]) -> Function:
+    """`function` as it would be if `decorator` stood below `jit`."""
+    return type(function)(decorator(function._function), function._device, function._passes)
 
 
 def is_input(x: object) -> bool:

@@ -76,12 +76,9 @@ class Tape:
         """The gradients of `variables`, given a cotangent for each of `outputs`."""
         with self._builder.at(self._source):
             fitting = list(map(self._fitting, seeds, self.outputs, self.nests.results.paths("the cotangent")))
-            found = vector_jacobian_product(self._builder, self.outputs, fitting, self.variables)
-            if not self._is_on_mesh:
-                return found
-            return [
-                self._builder.add("reshard_like", *pair) for pair in zip(found, self.variables, strict=True)
-            ]
+            return vector_jacobian_product(
+                self._builder, self.outputs, fitting, self.variables, on_mesh=self._is_on_mesh
+            )
 
     def _fitting(self, seed: Value | None, output: Value, path: str) -> Value | None:
         if seed is None or not is_differentiable(output.dtype):

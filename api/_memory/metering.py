@@ -57,7 +57,6 @@ class Meter:
         formula, conditions = self._formula(share, sizes)
         products, others = _flops(parts, data)
         flops = dims.add(products, others)
-        moments = ((op, share.input_bytes + live) for part in parts for op, live in _moments(part))
         return MemoryReport(
             sizes={symbol.name: size for symbol, size in sizes.items()},
             peak_bytes=share.peak_bytes,
@@ -72,7 +71,7 @@ class Meter:
             flops=dims.evaluate(flops, sizes),
             flops_formula=dims.to_stored_text(flops),
             product_flops=dims.evaluate(products, sizes),
-            timeline=tuple(Moment(step, *moment) for step, moment in enumerate(moments, start=1)),
+            timeline=tuple(_timeline(share)),
             notes=(*data.notes([part.visit for part in parts]), *_flow_notes(self._graph)),
             ranks=ranks,
         )
@@ -133,11 +132,16 @@ class Meter:
         return peak_formula(peaks, conditions, self._graph.facts, sizes)
 
 
-def _moments(part: Part) -> Iterator[tuple[str, int]]:
-    if node := part.visit.exchange:
-        yield f"{node.attributes['transfer'].move.kind.value} for {node.source}", part.held_bytes
-    for usage in part.use.timeline:
-        yield _op(usage.sources), part.held_bytes + usage.output_bytes + usage.temporary_bytes
+def _timeline(share: Share) -> Iterator[Moment]:
+    """A collective has the number of the launch before it."""
+    step = 0
+    for part in share.parts:
+        held = share.input_bytes + part.held_bytes
+        if node := part.visit.exchange:
+            yield Moment(step, f"{node.attributes['transfer'].move.kind.value} for {node.source}", held)
+        for usage in part.use.timeline:
+            step += 1
+            yield Moment(step, _op(usage.sources), held + usage.output_bytes + usage.temporary_bytes)
 
 
 def _flops(parts: list[Part], data: DataBounds) -> Flops:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dimfuse._jit.nesting import flatten
 from dimfuse._mesh.eager import run
 from dimfuse._mesh.placing import reshard
 from dimfuse.runtime.arrays import describe, home_of, is_array, to_host
@@ -15,6 +16,7 @@ from dimfuse.runtime.distributed.world import current_world
 from dimfuse.shapes.dtypes import Array, DType
 from dimfuse.shapes.errors import InputError, UnsupportedError
 from dimfuse.shapes.from_numpy import Tensor
+from dimfuse.shapes.from_numpy.tracing import active_builder
 from dimfuse.shapes.mesh import ProcessMesh
 from dimfuse.shapes.placements import Placement, Sharding
 
@@ -123,7 +125,15 @@ class DistributedArray(Part):
             raise UnsupportedError(f"{function.__name__} of a DistributedArray cannot write to `out`")
         if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:
             return getattr(self, function.__name__)
-        return run(function, *args, **kwargs)
+        try:
+            return run(function, *args, **kwargs)
+        except UnsupportedError:  # NumPy does what cannot be traced, on whole arrays.
+            if active_builder() is not None:
+                raise
+        found: list[Any] = []
+        call = flatten((args, kwargs), lambda x: isinstance(x, Part), found)
+        wholes, options = call.fill(_read_only(x.numpy()) for x in found)
+        return function(*wholes, **options)
 
     def __getitem__(self, key: Any) -> Any:
         keys = key if isinstance(key, tuple) else (key,)
@@ -161,6 +171,12 @@ class _Slice(NamedTuple):
     start: Any
     stop: Any
     step: Any
+
+
+def _read_only(whole: Array) -> Array:
+    """So that a function which writes to its argument fails, and does not write to a copy."""
+    whole.flags.writeable = False
+    return whole
 
 
 def _indexed(x: Any, *keys: Any) -> Any:

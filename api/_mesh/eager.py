@@ -27,7 +27,7 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 @lru_cache(maxsize=512)
 def _compiled(function: Callable[..., Any], device: str | None) -> Function:
-    def call(*operands: Any, **options: Any) -> Any:
-        return function(*operands, **options)
+    def call(x: Any, /, *others: Any, **options: Any) -> Any:
+        return function(x, *others, **options)
 
     return Function(call, device)

@@ -99,9 +99,18 @@ class Model:
         """The kernels of a call: their ops, traffic and schedules. It takes what `cuda_source` takes."""
         return self._preview(given).explain()
 
-    def memory(self, /, **given: int) -> MemoryReport:
-        """The peak memory and the FLOPs of a call on a GPU, at sizes that `sizes` completes."""
-        return meter_of(self).report(given)
+    def memory(self, /, **given: Any) -> MemoryReport:
+        """The peak memory and the FLOPs of a call on a GPU, at sizes that `sizes` completes.
+
+        With `mesh=`, and `placements=` for its inputs by name, those of each rank of that mesh.
+        """
+        mesh, placements = (
+            None
+            if isinstance(given.get(name), int | np.integer)
+            else given.pop(name, None)  # Or it is a dim.
+            for name in ("mesh", "placements")
+        )
+        return meter_of(self).on(mesh, placements).report(given)
 
     def largest(self, dim: str, budget: int | str, /, **given: int) -> int | None:
         """The largest `dim` at which a call and the weights fit in `budget`, as "8GiB". None if all do."""

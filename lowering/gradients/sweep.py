@@ -24,7 +24,12 @@ def variable(builder: GraphBuilder, x: Value) -> Value:
 
 
 def vector_jacobian_product(
-    builder: GraphBuilder, outputs: Sequence[Value], cotangents: Cotangents, variables: Sequence[Value]
+    builder: GraphBuilder,
+    outputs: Sequence[Value],
+    cotangents: Cotangents,
+    variables: Sequence[Value],
+    *,
+    on_mesh: bool = False,
 ) -> list[Value]:
     """`pull_back` in torch's convention. Rules multiply by the complex derivative, not by its conjugate."""
 
@@ -32,13 +37,18 @@ def vector_jacobian_product(
         return builder.add("conj", x) if x.dtype.kind == "c" else x
 
     seeds = [None if x is None else conjugate(x) for x in cotangents]
-    return list(map(conjugate, pull_back(builder, outputs, seeds, variables)))
+    return list(map(conjugate, pull_back(builder, outputs, seeds, variables, on_mesh=on_mesh)))
 
 
 def pull_back(
-    builder: GraphBuilder, outputs: Sequence[Value], cotangents: Cotangents, variables: Sequence[Value]
+    builder: GraphBuilder,
+    outputs: Sequence[Value],
+    cotangents: Cotangents,
+    variables: Sequence[Value],
+    *,
+    on_mesh: bool = False,
 ) -> list[Value]:
-    """The cotangents of `variables`, given those of `outputs`."""
+    """The cotangents of `variables`, given those of `outputs`. With `on_mesh`, they lie as those do."""
     totals: dict[Value, Value] = {}
 
     def contribute(value: Value, part: Value) -> None:
@@ -64,8 +74,11 @@ def pull_back(
             parts = RULES[node.op](builder, node, given, [value in active for value in node.inputs])
             for value, part in zip(node.inputs, parts, strict=True):
                 if part is not None:
+                    if on_mesh and node.op in ("sum", "mean"):  # Or each rank would broadcast to the whole.
+                        part = builder.add("reshard_like", part, value, if_free=True)
                     contribute(value, part)
-    return [totals.get(x) or zeros_like(builder, x) for x in variables]
+    found = {x: totals.get(x) or zeros_like(builder, x) for x in variables}
+    return [builder.add("reshard_like", found[x], x) if on_mesh else found[x] for x in variables]
 
 
 def zeros_like(builder: GraphBuilder, x: Value) -> Value:

@@ -21,7 +21,8 @@ from .propagation import Plan, Propagator
 class Partitioner:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.closed_over = {x.output: array for x in graph.nodes if (array := placed_in(x))}
+        self.closed_over = {x.output: array for x in graph.nodes if (array := placed_in(x)) is not None}
+        self._constants = {x.output: x for x in graph.nodes if x.op in ("constant", "weight")}
         self._propagator = Propagator(graph)
         self._locals: dict[Hashable, Local] = {}
         self._lock = threading.Lock()
@@ -35,7 +36,7 @@ class Partitioner:
 
     def constant(self, x: Value) -> Array:
         """The whole of one that a local graph is fed a part of."""
-        node = next(node for node in self.graph.nodes if x in node.outputs)
+        node = self._constants[x]
         found: Array = node.attributes["value"] if node.op == "constant" else node.attributes["load"]()
         return found
 

@@ -59,9 +59,12 @@ class Propagator:
         self._expansions: dict[Node, Sequence[Node]] = {}
 
     def plan(self, shardings: Sequence[Sharding | None], sizes: Mapping[Symbol, int]) -> Plan:
-        meshes = {*meshes_in(self.graph), *(x.mesh for x in shardings if x)}
-        everyone = ProcessMesh(sorted({rank for mesh in meshes for rank in mesh.process_ids}) or [0])
-        return _Propagation(self, Sizes(sizes), everyone).plan(shardings)
+        return _Propagation(self, shardings, Sizes(sizes)).plan
+
+    def spreads(self, sizes: Mapping[Symbol, int]) -> dict[Value, Spread | None]:
+        """How each tensor lies when it is made, in a call with ordinary arrays."""
+        forms = _Propagation(self, [None] * len(self.graph.inputs), Sizes(sizes)).forms
+        return {x: home for x, (home, *_) in forms.items()}
 
     def expansion(self, node: Node) -> Sequence[Node]:
         if node not in self._expansions:
@@ -80,37 +83,42 @@ class Propagator:
             match list(uses[x]):
                 case [Sharding() as only] if x.rank and not only.reduction:
                     found[x] = only
-        return found | {node.output: array.sharding for node in stored if (array := placed_in(node))}
+        return found | {
+            node.output: array.sharding for node in stored if (array := placed_in(node)) is not None
+        }
 
 
 class _Propagation:
-    def __init__(self, shared: Propagator, sizes: Sizes, everyone: ProcessMesh) -> None:
-        self._shared, self._sizes, self._everyone = shared, sizes, everyone
-        self._forms: dict[Value, list[Spread | None]] = {}  # The first is what its node gave.
+    def __init__(self, shared: Propagator, shardings: Sequence[Sharding | None], sizes: Sizes) -> None:
+        meshes = {*meshes_in(shared.graph), *(x.mesh for x in shardings if x)}
+        self._everyone = ProcessMesh(sorted({rank for mesh in meshes for rank in mesh.process_ids}) or [0])
+        self._shared, self._sizes = shared, sizes
         self._conversions: dict[Form, Move | Form] = {}
         self._steps: list[Step] = []
+        self.forms: dict[Value, list[Spread | None]] = {}  # The first is what its node gave.
+        self.plan = self._planned(shardings)
 
-    def plan(self, shardings: Sequence[Sharding | None]) -> Plan:
+    def _planned(self, shardings: Sequence[Sharding | None]) -> Plan:
         graph, early = self._shared.graph, self._shared.early
         given = dict(zip(graph.inputs, shardings, strict=True))
         fed = {x: given.get(x) or early.get(x) for x in (*graph.inputs, *early)}
-        self._forms = {x: [Spread.of(sharding, x.rank) if sharding else None] for x, sharding in fed.items()}
+        self.forms = {x: [Spread.of(sharding, x.rank) if sharding else None] for x, sharding in fed.items()}
         for node in graph.nodes:
             if not (node.outputs and node.outputs[0] in fed):
                 self._visit(node, node in self._shared.live)
         outputs = [
-            (x, (home := self._forms[x][0]) and Spread.of(home.sharding, x.rank)) for x in graph.outputs
+            (x, (home := self.forms[x][0]) and Spread.of(home.sharding, x.rank)) for x in graph.outputs
         ]
         for x, spread in outputs:
             self._convert(x, spread)
         return Plan(
-            fed=tuple((x, self._forms[x][0]) for x in fed),
+            fed=tuple((x, self.forms[x][0]) for x in fed),
             steps=tuple(self._steps),
             conversions=tuple(self._conversions.items()),
             outputs=tuple(outputs),
             everyone=self._everyone,
             meshes=frozenset(
-                {self._everyone, *(x.mesh for forms in self._forms.values() for x in forms if x)}
+                {self._everyone, *(x.mesh for forms in self.forms.values() for x in forms if x)}
             ),
         )
 
@@ -124,7 +132,7 @@ class _Propagation:
             self._share_key(node)
             return
         step = self._placing(node) if node.op in PLACING else self._computing(node)
-        self._forms.update((x, [spread]) for x, spread in zip(node.outputs, step.results, strict=True))
+        self.forms.update((x, [spread]) for x, spread in zip(node.outputs, step.results, strict=True))
         if is_live:
             for x, spread in zip(node.inputs, step.operands, strict=False):
                 self._convert(x, spread)
@@ -134,9 +142,9 @@ class _Propagation:
         """Each rank draws another, and all take the greatest, so that their random tensors agree."""
         drawn = Spread(self._everyone, (Partial("max"),), ())
         self._steps.append(Step(node, (), (drawn,)))
-        self._forms[node.output] = [drawn]
+        self.forms[node.output] = [drawn]
         self._convert(node.output, None)
-        self._forms[node.output].reverse()
+        self.forms[node.output].reverse()
 
     def _reduces_across_ranks(self, node: Node) -> bool:
         spread = self._current(node.inputs[0])
@@ -148,10 +156,10 @@ class _Propagation:
     def _placing(self, node: Node) -> Step:
         if node.op == "reshard":
             spread = Spread.of(sharding, node.output.rank) if (sharding := sharding_of(node)) else None
-        elif (other := node.inputs[1]) is node.inputs[0]:
-            spread = self._forms[other][0]
         else:
-            spread = (like := self._forms[other][0]) and like.resolved()
+            own, like = (self.forms[x][0] for x in node.inputs)
+            is_free = like is not None and (own is None or (own.is_whole and own.mesh == like.mesh))
+            spread = own if node.attributes["if_free"] and not is_free else like and like.resolved()
         if spread and data_sizes_in(node.output.shape):
             raise UnsupportedError(f"{node.source}: an array whose size depends on data cannot lie on a mesh")
         return Step(node, (spread,), (spread,))
@@ -182,17 +190,17 @@ class _Propagation:
         """One from another mesh arrives in whatever way is wanted."""
         whole = Spread.replicated(mesh, x.rank)
         here = spread if spread and spread.mesh == mesh else whole
-        return Operand(here, self._sizes.nbytes(x), whole in self._forms[x])
+        return Operand(here, self._sizes.nbytes(x), whole in self.forms[x])
 
     def _current(self, x: Value) -> Spread | None:
         """As its node gave it, unless that was Partial and has been reduced since."""
-        home, *others = self._forms[x]
+        home, *others = self.forms[x]
         if home is None or not home.sharding.reduction:
             return home
         return next((y for y in others if y and y.mesh == home.mesh and not y.sharding.reduction), home)
 
     def _convert(self, x: Value, target: Spread | None) -> None:
-        forms = self._forms[x]
+        forms = self.forms[x]
         if target in forms:
             return
         origin = self._current(x)
@@ -213,6 +221,6 @@ class _Propagation:
             self._add(x, move.target, move)
 
     def _add(self, x: Value, spread: Spread | None, how: Move | Form) -> None:
-        if spread not in self._forms[x]:
-            self._forms[x].append(spread)
+        if spread not in self.forms[x]:
+            self.forms[x].append(spread)
             self._conversions[x, spread] = how

@@ -1,6 +1,7 @@
 """Running a function on stand-ins for its arguments, to obtain its graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -23,6 +24,15 @@ _ACTIVE: ContextVar[GraphBuilder | None] = ContextVar("builder", default=None)
 def active_builder() -> GraphBuilder | None:
     """The trace that the caller runs in. A function may close over traced values without being given any."""
     return _ACTIVE.get()
+
+
+@contextmanager
+def tracing_in(builder: GraphBuilder) -> Iterator[None]:
+    token = _ACTIVE.set(builder)
+    try:
+        yield
+    finally:
+        _ACTIVE.reset(token)
 
 
 def adopt(builder: GraphBuilder, x: Any) -> Value:
@@ -56,17 +66,16 @@ def trace(
     def stand_in(position: int, value: Value) -> Tensor | Scalar:
         if arguments[position].weak:
             return Scalar(builder, value.dtype, record=lambda: value, compute=lambda: read_float(position))
+        if arguments[position].sharding:  # It marks the graph as one for a mesh, whatever the placements.
+            value = builder.add("reshard_like", value, value, if_free=True)
         return Tensor(builder, value, writable=False)
 
     inputs = [
         builder.input(name, TensorType(computable(argument.dtype), shape))
         for name, argument, shape in zip(names, arguments, shapes, strict=True)
     ]
-    token = _ACTIVE.set(builder)
-    try:
+    with tracing_in(builder):
         results = function([stand_in(position, value) for position, value in enumerate(inputs)])
-    finally:
-        _ACTIVE.reset(token)
     graph = builder.finish([adopt(builder, result) for result in results])
     if graph.has_flow:
         _refuse_escapes(graph)

@@ -1,11 +1,14 @@
 """The types and attributes of PIR's JSON. What is malformed raises `ValueError`."""
 
+import dataclasses
 import math
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..dtypes import BFLOAT16, DType
+from ..placements import Sharding
+from .placements import sharding
 
 _T = TypeVar("_T")
 
@@ -20,12 +23,14 @@ _ARRAY = "1.t_dense_tensor_array"
 _KINDS = {dict: "an object", list: "a list", str: "text", int: "an integer"}
 
 
-class Declared(NamedTuple):
+@dataclasses.dataclass(frozen=True, slots=True)
+class Declared:
     """The saved type of a tensor. Only those of inputs and parameters can be trusted."""
 
     dtype: DType
     shape: tuple[int, ...]  # A dynamic dim is -1.
     is_array: bool = False  # Of such tensors.
+    sharding: Sharding | None = dataclasses.field(default=None, compare=False)  # A stored weight is whole.
 
 
 def field(entry: Any, key: str, kind: type[_T]) -> _T:
@@ -38,13 +43,13 @@ def field(entry: Any, key: str, kind: type[_T]) -> _T:
 
 
 def declared(type_: Any) -> Declared | None:
-    """None for all but tensors and their arrays, of a known element type. A distributed one is whole."""
+    """None for all but tensors and their arrays, of a known element type. A shape is the global one."""
     tag = None if type_ is None else field(type_, "#", str)
     if tag not in ("0.t_dtensor", "4.t_dist_dtensor", _ARRAY):
         return None
     match tag, field(type_, "D", list):
-        case "4.t_dist_dtensor", [whole, *_]:
-            return declared(whole)
+        case "4.t_dist_dtensor", [whole, placed, *_]:
+            return (found := declared(whole)) and dataclasses.replace(found, sharding=sharding(placed))
         case _, [element, list(shape), *_] if all(type(x) is int and abs(x) < 2**63 for x in shape):
             shape = [max(x, -1) for x in shape]  # Paddle multiplies the -1 of a dynamic dim at times.
             name = _ELEMENTS.get(field(element, "#", str).removeprefix("0.t_"))

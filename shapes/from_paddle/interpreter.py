@@ -127,7 +127,7 @@ class Interpreter:
         (declared,), name = step.types, step.attributes["name"]
         if declared is None or declared.is_array or -1 in declared.shape:
             raise self._builder.context.unsupported(f"{name!r} must be a tensor of a fixed and known type")
-        load = cache(partial(self._weights.read, name, declared._replace(sharding=None)))
+        load = cache(partial(self._weights.read, name, declared))
         if declared.dtype in INTEGERS | {BOOL} and prod(declared.shape) <= MAX_INDEX_TABLE:
             with suppress(MissingDataError):
                 return self._builder.constant(load())

@@ -16,11 +16,14 @@ def reshard(ctx: ShapeContext, x: TensorType, *, sharding: Sharding | None) -> T
 
 
 @infer_symbolic_shape("reshard_like")
-def reshard_like(ctx: ShapeContext, x: TensorType, other: TensorType) -> TensorType:
-    """`x` as the gradient of `other` should lie: where `other` does, but with nothing partial."""
+def reshard_like(ctx: ShapeContext, x: TensorType, other: TensorType, *, if_free: bool = False) -> TensorType:
+    """`x` as the gradient of `other` should lie: where `other` does, but with nothing partial.
+
+    With `if_free`, it stays as it is unless every rank has all of it.
+    """
     return x
 
 
 @evaluation(*PLACING)
-def _first(x: Array, *other: Array, sharding: Sharding | None = None) -> Array:
+def _first(x: Array, *other: Array, **attributes: object) -> Array:
     return x
