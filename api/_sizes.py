@@ -33,7 +33,10 @@ def named_sizes(symbols: Mapping[str, Symbol], given: Mapping[str, object]) -> d
 
 def named_ranges(graph: Graph, given: Mapping[str, object]) -> dict[Symbol, range]:
     """Ranges as a user gave them: a size, a `range`, or the least and the greatest size."""
-    symbols = {dim.name: dim for x in graph.inputs for dim in x.shape if dim.is_Symbol}
+    return ranges_of({dim.name: dim for x in graph.inputs for dim in x.shape if dim.is_Symbol}, given)
+
+
+def ranges_of(symbols: Mapping[str, Symbol], given: Mapping[str, object]) -> dict[Symbol, range]:
     require_dims(symbols, given)
     return {symbols[name]: _as_range(name, sizes) for name, sizes in given.items()}
 

@@ -1,15 +1,18 @@
 """Finds sizes at which some conditions hold."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from heapq import merge
 from itertools import count, islice
+from math import lcm
 
 from sympy import Symbol
 
 from . import dims
 from .dims import Condition
+from .dims.nodes import functions_in
 
 TYPICAL_SIZE = 64
-_REACH = 1024  # How far from the wanted size a search looks.
+_REACH = 1024  # How many sizes a search tries on each side of the wanted one.
 _DEAD_ENDS = 400  # How many it may meet.
 _LOOKAHEAD = 24  # How many conditions it shows the prover at each step.
 
@@ -54,16 +57,29 @@ def _choices(
     except dims.ContradictionError:
         return
     low, high = facts.bounds(symbol)
-    for size in _around(wanted, low or 0, high):
+    for size in _around(wanted, low or 0, high, *_congruence(facts, alone, symbol)):
         if all(dims.holds(condition, {symbol: size}) for condition in alone):
             rest = [dims.substitute(condition, {symbol: size}) for condition in own]
             if dims.FALSE not in rest:
                 yield size, [*rest, *others]
 
 
-def _around(wanted: int, low: int, high: int | None) -> Iterator[int]:
+def _congruence(facts: dims.Facts, conditions: Sequence[Condition], symbol: Symbol) -> tuple[int, int]:
+    """The largest modulus by which the facts fix the symbol's remainder, and that remainder."""
+    divisors = {
+        x.args[1] for condition in conditions for x in functions_in(condition) if isinstance(x, dims.Mod)
+    }
+    moduli = [int(x) for x in divisors if x.is_Integer and x > 1]
+    fixed = [x for x in moduli if facts.simplify(dims.mod(symbol, x)).is_Integer]
+    remainder = facts.simplify(dims.mod(symbol, step := lcm(*fixed))) if fixed else None
+    return (step, int(remainder)) if remainder is not None and remainder.is_Integer else (1, 0)
+
+
+def _around(wanted: int, low: int, high: int | None, step: int, remainder: int) -> Iterator[int]:
     centre = max(low, wanted if high is None else min(wanted, high))
-    for distance in range(_REACH + 1):
-        for size in dict.fromkeys((centre - distance, centre + distance)):
-            if size >= low and (high is None or size <= high):
-                yield size
+    below = centre - (centre - remainder) % step
+    reach = _REACH * step
+    down, up = range(below, below - reach - 1, -step), range(below + step, below + reach + 1, step)
+    for size in merge(down, up, key=lambda size: abs(size - centre)):
+        if size >= low and (high is None or size <= high):
+            yield size

@@ -1,20 +1,22 @@
 """The inputs of a run: those that the user gave, and made-up ones for the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from sympy import Symbol
 
-from dimfuse._report.report import Report, translation_of
+from dimfuse._report.report import Report, program_of, translation_of
 from dimfuse.shapes import dims
 from dimfuse.shapes.dtypes import BOOL, INTEGERS, Array, DType
 from dimfuse.shapes.errors import InputError, UnsupportedError
 from dimfuse.shapes.from_onnx.values import OptionalValue, SequenceValue
 from dimfuse.shapes.graph import Value
 
-FILLS = (1, 0)
-"""What to try for integers. Ones suit masks, lengths and most indices; zeros suit offsets and the rest."""
+from .domains import Domains, plainest
+
+FILLS = (1, 0, None)
+"""What to try for integers. Ones suit masks, lengths and most indices, and zeros suit offsets."""
 _OPEN_SIZE = 3  # For what an input sequence leaves open.
 
 
@@ -39,9 +41,26 @@ def sizes_of(report: Report, arrays: Mapping[str, Array], given: Mapping[Symbol,
 
 
 def made_up_inputs(
-    report: Report, sizes: Mapping[Symbol, int], fill: int, arrays: Mapping[str, Array] | None = None
+    report: Report, sizes: Mapping[Symbol, int], fill: int | None, arrays: Mapping[str, Array] | None = None
 ) -> dict[str, Any]:
-    random, feeds = np.random.default_rng(list(sizes.values())), dict[str, Any](arrays or {})
+    """Integers are all `fill`. With None, they are what the graph shows to be valid."""
+    random = np.random.default_rng(list(sizes.values()))
+    domains = Domains.of_program(program_of(report)).at(sizes, lambda count: 0) if fill is None else {}
+
+    def make(name: str, dtype: DType, shape: tuple[int, ...]) -> Array:
+        return _array(dtype, shape, plainest(domains[name]) if name in domains else fill or 0, random)
+
+    return inputs_made_by(make, report, sizes, arrays)
+
+
+def inputs_made_by(
+    make: Callable[[str, DType, tuple[int, ...]], object],
+    report: Report,
+    sizes: Mapping[Symbol, int],
+    arrays: Mapping[str, Array] | None = None,
+) -> dict[str, Any]:
+    """``make(name, dtype, shape)`` is asked for each tensor, be it an input or an item of one."""
+    feeds = dict[str, Any](arrays or {})
 
     def size_of(dim: dims.Dim | None) -> int:
         return _OPEN_SIZE if dim is None or dims.depends_on_data(dim) else dims.evaluate(dim, sizes)
@@ -52,11 +71,9 @@ def made_up_inputs(
             case _ if name in feeds:
                 pass
             case Value() as x:
-                feeds[name] = _array(x.dtype, [*map(size_of, x.shape)], fill, random)
+                feeds[name] = make(name, x.dtype, tuple(map(size_of, x.shape)))
             case SequenceValue(dtype, length, shape) if shape is not None:
-                feeds[name] = [
-                    _array(dtype, [*map(size_of, shape)], fill, random) for _ in range(size_of(length))
-                ]
+                feeds[name] = [make(name, dtype, tuple(map(size_of, shape))) for _ in range(size_of(length))]
             case _:
                 reason = report[name].why_unknown or f"it is a {report[name]}"
                 raise UnsupportedError(
@@ -65,7 +82,7 @@ def made_up_inputs(
     return feeds
 
 
-def _array(dtype: DType, shape: list[int], fill: int, random: np.random.Generator) -> Array:
+def _array(dtype: DType, shape: tuple[int, ...], fill: Array | float, random: np.random.Generator) -> Array:
     if dtype in INTEGERS or dtype == BOOL:
         return np.full(shape, fill, dtype)
     if dtype.kind == "O":

@@ -4,7 +4,7 @@ import pickle
 import re
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,7 +30,7 @@ class Runner:
         self._model, oracle = model, model.oracle
         if find_spec(oracle.module) is None:
             raise DimfuseError(f"`check` needs {oracle.name}: pip install '{oracle.requirement}'")
-        self.name = oracle.name
+        self.name, self.random_weights = oracle.name, model.random_weights
         self._process: subprocess.Popen[bytes] | None = None
         self.types: dict[str, str] = {}
         """The type of every result of the last run, as in ``tensor(float)``."""
@@ -43,6 +43,11 @@ class Runner:
         shapes = self._ask("run", *self._model.run_arguments(feeds))
         self.types = self._ask("types")
         return {name: x for name, x in zip(self._model.results, shapes, strict=True) if name in self.types}
+
+    def values(self, feeds: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+        """The arrays of some outputs."""
+        self.shapes(feeds)
+        return dict(zip(names, self._ask("values", names), strict=True))
 
     def close(self) -> None:
         if self._process is not None:

@@ -40,8 +40,13 @@ class _OnnxServer:
 
         raw = onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type
         inputs = {name: raw(x, raw_types[name]) if name in raw_types else x for name, x in feeds.items()}
+        self._inputs = inputs
         results = self._session.run([*probes, *others], inputs)
         return [tuple(x.tolist()) for x in results[: len(probes)]] + [*map(_shape, results[len(probes) :])]
+
+    def values(self, names: Sequence[str]) -> list[Any]:
+        """Some outputs, for the inputs of the last run."""
+        return list(self._session.run(names, self._inputs))
 
 
 class _PaddleServer:
@@ -74,6 +79,9 @@ class _PaddleServer:
         self._results = dict(zip(self._values, results, strict=True))
         return [tuple(x.shape()) for x in results]
 
+    def values(self, names: Sequence[str]) -> list[Any]:
+        return [np.array(self._results[name]) for name in names]
+
     def _is_written(self, name: str) -> bool:
         """For an empty result, some kernels leave the sizes at -1, and an `if` leaves the shape [0]."""
         x = self._results[name]
@@ -97,7 +105,7 @@ def _serve() -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # What the library prints must not land among them.
     server = _PaddleServer() if sys.argv[1] == "paddle" else _OnnxServer()
     methods: dict[str, Callable[..., object]] = {
-        name: getattr(server, name) for name in ("load", "run", "types")
+        name: getattr(server, name) for name in ("load", "run", "types", "values")
     }
     while True:
         try:

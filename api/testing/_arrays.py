@@ -8,10 +8,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from dimfuse.shapes.dtypes import Array
 
-from ._choices import Choices, drawn
+from ._choices import SEEDS, Choices, layout
+from ._drawing import drawn
 from ._samples import Layout, Sampled, made, require_bounds
-
-SEEDS = 1000
 
 
 def arrays(
@@ -37,12 +36,3 @@ def views(array: ArrayLike) -> st.SearchStrategy[Array]:
     """Copies of `array` that are transposed, strided, reversed, padded or misaligned in memory."""
     given = np.asarray(array)
     return drawn(lambda c: layout(c, given.ndim, broadcasts=False).copy_of(given))
-
-
-def layout(c: Choices, rank: int, *, broadcasts: bool) -> Layout:
-    skip = c.among(0, 0, 0, 0, 1, 2, 3)
-    if not rank or not c.rarely(2):
-        return Layout(skip)
-    steps = tuple(c.among(1, 1, 1, 1, 1, 1, 2, -1, *[0] * broadcasts) for _ in range(rank))
-    gaps = tuple(c.among(0, 0, 0, 1, 3) for _ in range(rank))
-    return Layout(skip, tuple(c.shuffled(range(rank))), steps, gaps)

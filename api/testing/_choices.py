@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable
 from random import Random
 from typing import TypeVar
 
-from hypothesis import strategies as st
+from ._samples import Layout
 
 T = TypeVar("T")
+
+SEEDS = 1000
 
 
 class NoChoiceError(Exception):
@@ -14,14 +16,13 @@ class NoChoiceError(Exception):
 
 
 class Choices:
-    def __init__(self, source: st.DrawFn | Random) -> None:
-        self._source = source
+    def __init__(self, random: Random) -> None:
+        self._random = random
 
     def below(self, count: int) -> int:
         if count <= 0:
             raise NoChoiceError
-        source = self._source
-        return source.randrange(count) if isinstance(source, Random) else source(st.integers(0, count - 1))
+        return self._random.randrange(count)
 
     def among(self, *options: T) -> T:
         return options[self.below(len(options))]
@@ -35,13 +36,13 @@ class Choices:
 
     def part(self, make: Callable[["Choices"], T]) -> T:
         """``make(self)``, whose choices Hypothesis may delete together."""
-        return make(self) if isinstance(self._source, Random) else self._source(drawn(make))
+        return make(self)
 
 
-def drawn(make: Callable[[Choices], T]) -> st.SearchStrategy[T]:
-    return _drawn(make)
-
-
-@st.composite
-def _drawn(draw: st.DrawFn, make: Callable[[Choices], T]) -> T:
-    return make(Choices(draw))
+def layout(c: Choices, rank: int, *, broadcasts: bool) -> Layout:
+    skip = c.among(0, 0, 0, 0, 1, 2, 3)
+    if not rank or not c.rarely(2):
+        return Layout(skip)
+    steps = tuple(c.among(1, 1, 1, 1, 1, 1, 2, -1, *[0] * broadcasts) for _ in range(rank))
+    gaps = tuple(c.among(0, 0, 0, 1, 3) for _ in range(rank))
+    return Layout(skip, tuple(c.shuffled(range(rank))), steps, gaps)

@@ -54,12 +54,20 @@ class Script:
                 self.imports.add("import onnx")
                 return f"onnx.load_from_string({self._bytes(x.SerializeToString())})"
             case Mapping() if type(x) is dict:
-                return _listed("{}", [f"{self.expression(k)}: {self.expression(v)}" for k, v in x.items()])
+                return self.listed(
+                    "{}", [f"{self.expression(k)}: {self.expression(v)}" for k, v in x.items()]
+                )
             case list():
-                return _listed("[]", list(map(self.expression, x)))
+                return self.listed("[]", list(map(self.expression, x)))
             case tuple() if type(x) is tuple:
-                return _listed("()", list(map(self.expression, x)))
+                return self.listed("()", list(map(self.expression, x)))
         return self.other(x)
+
+    def listed(self, brackets: str, items: list[str], *, is_tuple: bool = True) -> str:
+        line = ", ".join(items) + "," * (is_tuple and brackets == "()" and len(items) == 1)
+        if len(line) > _WIDTH - 20 or "\n" in line:
+            line = "\n" + textwrap.indent("".join(f"{item},\n" for item in items), "    ")
+        return brackets[0] + line + brackets[1]
 
     def other(self, x: object) -> str:
         raise TypeError(f"cannot write a {type(x).__name__} into a script")
@@ -100,10 +108,3 @@ class Script:
 
 def _placement(shape: tuple[int, ...], skip: int, strides: tuple[int, ...]) -> list[str]:
     return [f"skip={skip}"] * bool(skip) + [f"strides={strides}"] * (strides != Layout().strides(shape))
-
-
-def _listed(brackets: str, items: list[str]) -> str:
-    line = ", ".join(items) + "," * (brackets == "()" and len(items) == 1)
-    if len(line) > _WIDTH - 20 or "\n" in line:
-        line = "\n" + textwrap.indent("".join(f"{item},\n" for item in items), "    ")
-    return brackets[0] + line + brackets[1]

@@ -12,6 +12,8 @@ from support.corpus import SHARED
 
 RUNNABLE = sorted(path.stem for path in SHARED.glob("models/*.onnx") if path.stem != "piper-published")
 """The voice lacks weights that decide its sizes."""
+WEIGHTED = [name for name in RUNNABLE if not name.startswith("minilm")]
+"""Those whose files have all their weights."""
 
 
 @cache

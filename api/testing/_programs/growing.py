@@ -1,18 +1,15 @@
 """A program grows a line at a time. A line runs in float64 on all the calls, and stays if NumPy takes it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from hypothesis import strategies as st
-from numpy.typing import DTypeLike
 
-from dimfuse.shapes.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, ORDERED, DType
-from dimfuse.shapes.errors import InputError
+from dimfuse.shapes.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, DType
 
-from .._arrays import SEEDS, layout
-from .._choices import Choices, NoChoiceError, drawn
+from .._choices import SEEDS, Choices, NoChoiceError, layout
 from .._samples import Sampled, made
 from .chooser import Chooser
 from .lines import KINDS, Kind
@@ -20,31 +17,17 @@ from .listing import Listing
 from .program import Program, of_listing
 from .values import Line, Value, extent, input_value, value_of
 
-_TYPES = (*[FLOAT32] * 6, FLOAT16, FLOAT16, BFLOAT16, FLOAT64, INT32, np.dtype(np.int8), BOOL)
+USUAL_TYPES = (*[FLOAT32] * 6, FLOAT16, FLOAT16, BFLOAT16, FLOAT64, INT32, np.dtype(np.int8), BOOL)
 _SMALL = 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 16, 17, 24, 0
 _LARGE = 32, 33, 64, 67, 130, 256, 515, 1100, 4100, 9001
 _TRIES_PER_LINE = 8
 
 
-def programs(
-    *,
-    calls: int = 3,
-    max_lines: int = 14,
-    max_elements: int = 40_000,
-    dtypes: Iterable[DTypeLike] | None = None,
-) -> st.SearchStrategy[Program]:
-    """NumPy programs of views, gathers, elementwise ops, reductions, scans, sorts and matrix products.
-
-    Each has `calls` calls of different sizes and layouts, with inputs of the types in `dtypes`. No tensor has
-    more than `max_elements`.
-    """
-    types = _TYPES if dtypes is None else tuple(np.dtype(dtype) for dtype in dtypes)
-    if not types or not ORDERED.issuperset(types):
-        raise InputError(f"the inputs of programs are floats, integers or bools, got {list(map(str, types))}")
-    for name, number in (("calls", calls), ("max_lines", max_lines), ("max_elements", max_elements)):
-        if not isinstance(number, int) or number < 1:
-            raise InputError(f"{name} must be a positive integer, got {number!r}")
-    return drawn(Grower(calls, max_lines, max_elements, types).program)
+class _Step(NamedTuple):
+    line: Line
+    value: Value
+    is_output: bool  # Even if a later line reads it.
+    ends: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,31 +35,31 @@ class Grower:
     calls: int = 3
     max_lines: int = 14
     max_elements: int = 40_000
-    types: Sequence[DType] = _TYPES
+    types: Sequence[DType] = USUAL_TYPES
+    kinds: Sequence[Kind] = tuple(KINDS)
 
     def program(self, c: Choices) -> Program:
         arguments = self._arguments(c)
         values = {f"v{k}": input_value(f"v{k}", list(map(made, x))) for k, x in enumerate(arguments)}
         inputs, lines, kept = tuple(values), list[Line](), set[str]()
         # Among a few kinds of line, each pair meets more often.
-        kinds = [c.among(*KINDS) for _ in range(c.among(0, 5, 10))] or KINDS
+        kinds = [c.among(*self.kinds) for _ in range(c.among(0, 5, 10))] or self.kinds
         for _ in range(_TRIES_PER_LINE * self.max_lines):
             if len(lines) == self.max_lines or (lines and not c.below(16)):
                 break
             if step := c.part(partial(self._step, kinds, values)):
-                line, values[step[0].name], is_output = step
-                lines.append(line)
-                kept.update([line.name] * is_output)
+                lines.append(step.line)
+                values[step.line.name] = step.value
+                kept.update([step.line.name] * step.is_output)
+                if step.ends:
+                    break
         inner = {name for line in lines for name in line.operands} - kept
         outputs = tuple(line.name for line in lines if line.name not in inner) or ("v0",)
         return of_listing(
             Listing(inputs, tuple(lines), outputs, tuple(zip(*arguments, strict=True))).pruned()
         )
 
-    def _step(
-        self, kinds: Sequence[Kind], values: Mapping[str, Value], c: Choices
-    ) -> tuple[Line, Value, bool] | None:
-        """A line, its value, and whether the program returns it even if a later line reads it."""
+    def _step(self, kinds: Sequence[Kind], values: Mapping[str, Value], c: Choices) -> _Step | None:
         try:
             kind = c.among(*kinds)
             line = Line(
@@ -87,7 +70,7 @@ class Grower:
         value = value_of(line, values)
         if value is None or any(extent(x.shape) > self.max_elements for x in value.arrays):
             return None
-        return line, value, c.rarely(10)
+        return _Step(line, value, c.rarely(10), kind.ends)
 
     def _arguments(self, c: Choices) -> list[list[Sampled]]:
         """For each input, its array in each call. Inputs share their dims, so that they can meet."""

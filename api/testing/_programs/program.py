@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+from dimfuse._agreement import assert_agrees, on_host
 from dimfuse._jit.function import jit
 from dimfuse.shapes.dtypes import FLOATS, Array
 from dimfuse.shapes.errors import InputError
 
-from .._agreement import assert_agrees, on_host
 from .._samples import Recipe, made
 from .._scripts import Script
 from .listing import Listing

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dimfuse import ops
+from dimfuse._agreement import in_float64
 from dimfuse.shapes.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS, Array
-
-from .._agreement import in_float64
 
 _FLOAT_NAMES = {"f16": FLOAT16, "bf16": BFLOAT16, "f32": FLOAT32, "f64": FLOAT64}
 _LARGEST = 1e4  # Far from the end of float16.
@@ -67,7 +66,8 @@ def value_of(line: Line, values: Mapping[str, Value]) -> Value | None:
         return None
     if arrays[0].dtype not in FLOATS:
         return Value(line.name, arrays, 0, exact=True)
-    if any((np.abs(x) > _LARGEST).any() for x in arrays):
+    may_be_infinite = "np.inf" in line.expression
+    if any(((np.abs(x) > _LARGEST) & ~(np.isinf(x) & may_be_infinite)).any() for x in arrays):
         return None
     named = [dtype for name, dtype in _FLOAT_NAMES.items() if re.search(rf"\b{name}\b", line.expression)]
     epsilon = max([*(x.epsilon for x in operands), *map(_epsilon, [FLOAT64, *named])])
@@ -87,7 +87,8 @@ def rounded_run(lines: Sequence[Line], values: Mapping[str, Value], call: int, s
     def disturbed(x: Array, value: Value) -> Array:
         if value.exact:
             return x
-        return np.asarray(x + value.epsilon * (np.abs(x) + 0.25) * random.choice([-3, -2, 2, 3], x.shape))
+        scale = np.abs(np.nan_to_num(x, posinf=0, neginf=0)) + 0.25
+        return np.asarray(x + value.epsilon * scale * random.choice([-3, -2, 2, 3], x.shape))
 
     for line in lines:
         if not (value := values[line.name]).exact:
