@@ -36,8 +36,9 @@ def blaming(what: str, function: Callable[..., Any], make: Callable[[str], Dimfu
     try:
         yield
     except DimfuseError as error:
-        if place := raised_at(error):
-            error.args = (f"{error}\n  in {what} ({place})",)
+        # An op that calls itself would repeat the line hundreds of times.
+        if (place := raised_at(error)) and (line := f"\n  in {what} ({place})") not in str(error):
+            error.args = (f"{error}{line}",)
         raise
     except MemoryError:
         raise

@@ -38,17 +38,17 @@ class CustomOp:
 
     def decomposition(self, function: F) -> F:
         """``function(*inputs, **attributes)`` is traced NumPy, which fuses and has a gradient."""
-        self._definition.decomposition = self._checked(function)
+        self._definition.decomposition = self._checked("decomposition", function)
         return function
 
     def evaluation(self, function: F) -> F:
         """``function(*inputs, **attributes)`` is any code on NumPy arrays. It runs on the host."""
-        self._definition.evaluation = self._checked(function)
+        self._definition.evaluation = self._checked("evaluation", function)
         return function
 
     def gradient(self, function: F) -> F:
         """``function(g, y, *inputs, **attributes)`` gives each input's cotangent, from that of the result."""
-        self._definition.gradient = self._checked(function)
+        self._definition.gradient = self._checked("gradient", function)
         return function
 
     def cuda(
@@ -67,7 +67,7 @@ class CustomOp:
         served = None if dtypes is None else {np.dtype(dtype) for dtype in dtypes}
 
         def add(function: F) -> F:
-            title = self._definition.title("CUDA kernel", self._checked(function))
+            title = self._definition.title("CUDA kernel", self._checked("launch function", function))
             self._definition.kernel = CudaKernel(source, function, title, dtypes=served, zeroed=zeroed)
             return function
 
@@ -116,11 +116,8 @@ class CustomOp:
         results = evaluate(use, [arrays[x] for x in found.operands])
         return use.packed([x if x.flags.writeable else x.copy() for x in results])
 
-    def _checked(self, function: F) -> F:
-        if not callable(function):
-            raise DimfuseError(
-                f"a part of {self.__name__!r} ({user_location()}) must be a function, got {function!r}"
-            )
+    def _checked(self, part: str, function: F) -> F:
+        self._definition.check_part(part, function)
         self.__dict__.pop("_compiled", None)
         return function
 

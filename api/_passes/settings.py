@@ -33,6 +33,11 @@ class Setting(Choice):
         block.__exit__(None, None, None)
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        from dimfuse._jit.function import Function, redecorated
+
+        if isinstance(function, Function):
+            return redecorated(function, self)
+
         @functools.wraps(function, updated=())
         def with_options(*args: Any, **kwargs: Any) -> Any:
             with self:

@@ -8,8 +8,9 @@ import numpy as np
 from ...shapes.builder import GraphBuilder
 from ...shapes.custom import Use
 from ...shapes.custom.emission import trace_decomposition, traced_call
+from ...shapes.custom.operand import Operand
 from ...shapes.errors import ShapeError, TraceError
-from ...shapes.from_numpy import Tensor, Traced
+from ...shapes.from_numpy import Traced
 from ...shapes.from_numpy.tracing import adopt
 from ...shapes.graph import Node, Value
 from .registry import Cotangents, fitted, node_gradient
@@ -52,8 +53,8 @@ def _stated(
     function = use.definition.gradient
     assert function
 
-    def tensors(values: Sequence[Value | None]) -> list[Tensor | None]:
-        return [None if x is None else Tensor(builder, x, writable=False) for x in values]
+    def tensors(values: Sequence[Value | None]) -> list[Operand | None]:
+        return [None if x is None else Operand(builder, x) for x in values]
 
     seeds = [
         g or zeros_like(builder, y) if is_differentiable(y.dtype) else None
@@ -64,6 +65,8 @@ def _stated(
     refusal = TraceError(
         f"{builder.context.source}: {use.definition.title('gradient', function)} must return an array "
         f"or None for each input, nested as the inputs are, got {returned!r:.80}"
+        + "; (None,) stands for no gradient at all"
+        * (returned is None)
     )
     parts: list[Any] = [None] * len(operands)
     stated = list(returned) if isinstance(returned, tuple | list) else [returned]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...shapes import dims
+from ...shapes.custom.use import own_attributes
 from ...shapes.dtypes import FLOATS, HALVES, INEXACT, Array, DType
 from ...shapes.graph import Node, Value
 from ...shapes.registry import op_named
@@ -15,7 +16,7 @@ from .patterns import Pattern
 from .spellings import WRAPPERS, Spellings
 from .walk import Attempt, State, Walk
 
-_IGNORED_ATTRIBUTES = ("allow_empty",)
+_IGNORED_ATTRIBUTES = ("allow_empty", "given", "kinds")
 
 
 class Check(Walk):
@@ -79,7 +80,8 @@ class Check(Walk):
     def _agree(self, ours: Node, theirs: Node, state: State) -> State | None:
         if difference := self._difference(ours, theirs):
             what, a, b = difference
-            self._fail(state, lambda: f"the pattern's {ours.op} has {what} {a}, and the program's has {b}")
+            op = ours.attributes.get("definition", ours.op)
+            self._fail(state, lambda: f"the pattern's {op} has {what} {a}, and the program's has {b}")
         return None if difference else state
 
     def _difference(self, ours: Node, theirs: Node) -> tuple[str, Any, Any] | None:
@@ -92,6 +94,10 @@ class Check(Walk):
             )
             if not (name in _IGNORED_ATTRIBUTES or makes_floats or self._same_attribute(a, b)):
                 return name, a, b
+        if "definition" in ours.attributes:
+            for name, a in own_attributes(ours).items():
+                if not self._same_attribute(a, b := own_attributes(theirs).get(name)):
+                    return name, a, b
         # The operands are compared only up to broadcasting, which is enough where the op broadcasts.
         start = -2 if ours.op == "matmul" else 0
         for x, y in () if op_named(ours.op).elementwise else zip(ours.inputs, theirs.inputs, strict=True):

@@ -10,7 +10,10 @@ from .values import NOTHING_KNOWN, Known
 
 
 class Choice:
-    """It chooses the ops of a type in `ops` or with a name that fits one of `nodes`; without either, all."""
+    """It chooses the ops of a type in `ops` or with a name that fits one of `nodes`; without either, all.
+
+    With a branch or a loop, it chooses the ops inside.
+    """
 
     def __init__(self, options: Options, ops: Sequence[str] | None, nodes: Sequence[str] | None) -> None:
         self.options, self.is_for_all = options, ops is None and nodes is None
@@ -22,24 +25,26 @@ class Choice:
         changed: dict[int, Source] = {}  # By identity, which is what tells one op from the next.
         computing: dict[int, Source] = {}
 
-        def in_graph(old: Graph) -> Graph:
-            return replace(old, nodes=tuple(map(in_node, old.nodes)))
+        def in_graph(old: Graph, is_chosen: bool) -> Graph:
+            return replace(old, nodes=tuple(in_node(node, is_chosen) for node in old.nodes))
 
-        def in_node(node: Node) -> Node:
-            if id(node.source) not in changed:
-                changed[id(node.source)] = self._changed(node.source)
+        def in_node(node: Node, is_inside_chosen: bool) -> Node:
+            source, is_chosen = node.source, is_inside_chosen or self._chooses(node.source)
+            if id(source) not in changed:
+                changed[id(source)] = self._changed(source) if is_chosen else source
             if node.inputs:
-                computing[id(node.source)] = node.source
-            inner = {name: in_graph(x) for name, x in node.attributes.items() if isinstance(x, Graph)}
-            return replace(node, attributes={**node.attributes, **inner}, source=changed[id(node.source)])
+                computing[id(source)] = source
+            inner = {k: in_graph(x, is_chosen) for k, x in node.attributes.items() if isinstance(x, Graph)}
+            return replace(node, attributes={**node.attributes, **inner}, source=changed[id(source)])
 
-        return replace(in_graph(graph), passes=(*graph.passes, self._report(list(computing.values()))))
+        chosen = in_graph(graph, is_chosen=False)
+        return replace(chosen, passes=(*graph.passes, self._report(list(computing.values()))))
 
     def _changed(self, source: Source) -> Source:
         """Options for all ops are defaults, and give way to those that were set for some."""
         if self.is_for_all:
             return replace(source, options=source.options.over(self.options))
-        return replace(source, options=self.options.over(source.options)) if self._chooses(source) else source
+        return replace(source, options=self.options.over(source.options))
 
     def _chooses(self, source: Source) -> bool:
         is_named = any(_has_name(source, name) for name in self._nodes)

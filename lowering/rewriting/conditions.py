@@ -1,13 +1,13 @@
 """A condition on shapes holds only if it is proved for all sizes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ...shapes import dims
 from ...shapes.builder import GraphBuilder
 from ...shapes.context import ShapeContext
 from ...shapes.dims import Condition, Facts
-from ...shapes.errors import UnsupportedError
+from ...shapes.errors import TraceError, UnsupportedError
 from ...shapes.graph import Source
 
 _MOST_RUNS = 64
@@ -41,7 +41,7 @@ def objection(condition: Callable[[GraphBuilder], Any], facts: Facts, source: So
         context = builder.context = _Guessing(facts, answers)
         try:
             with builder.at(source):
-                verdicts.add(bool(condition(builder)) and not context.constraints)
+                verdicts.add(_truth(condition(builder)) and not context.constraints)
         except dims.ContradictionError:  # No sizes give these answers.
             pass
         except UnsupportedError as error:
@@ -60,3 +60,11 @@ def objection(condition: Callable[[GraphBuilder], Any], facts: Facts, source: So
     if True in verdicts or context.constraints:
         return f"the condition is unknown: {undecided} is not proved for all sizes"
     return "the condition is false"
+
+
+def _truth(verdict: Any) -> bool:
+    if isinstance(verdict, tuple | list | Iterator):  # Python would take it for true, whatever it holds.
+        raise TraceError(
+            f"it must return one truth value, not a {type(verdict).__name__}; use `and` or all()"
+        )
+    return bool(verdict)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...shapes import dims
 from ...shapes.builder import GraphBuilder
+from ...shapes.custom.use import own_attributes
 from ...shapes.dims import Facts
 from ...shapes.dtypes import BOOL, COMPLEX64, FLOAT32, INT64, DType
 from ...shapes.errors import TraceError, UnsupportedError
@@ -50,8 +51,12 @@ class Pattern(Spellings):
         for node in self.graph.nodes:
             self.add(node)
 
-    def _unchanged(self, value: Value) -> None:
-        """A pattern that has ``x * 1`` means it."""
+    def _unchanged(self, value: Value) -> Value | None:
+        """A pattern that has ``x * 1`` means it. But a model does not mark the gradients of custom ops."""
+        if (node := self.maker(value)) is None or node.op != "custom_gradient":
+            return None
+        result: int = node.attributes["result"]
+        return node.inputs[result - len(node.attributes["types"])]
 
 
 class Sketch(Pattern):
@@ -75,7 +80,7 @@ class Sketch(Pattern):
         for node in reversed(self.graph.nodes):
             if not needed.isdisjoint(node.outputs):
                 needed.update(node.inputs)
-                found |= {self.number_in(x) for x in node.attributes.values()}
+                found |= {self.number_in(x) for x in own_attributes(node).values()}
         return {k for k in found | set(map(self.variables.get, needed)) if k is not None}
 
     def number_in(self, attribute: Any) -> int | None:

@@ -1,18 +1,15 @@
 """A pattern with its replacement and its condition, checked when it is defined."""
 
-import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
-
-import numpy as np
 
 from ...shapes.errors import DimfuseError, InputError, TraceError
 from ...shapes.graph import Source
 from ...shapes.tensor import TensorType
+from .parameters import Function, adapted, required
 from .patterns import sketch
 
-Function = Callable[..., Any]
+_VALUES_HINT = ". A parameter of a pass has values only if constants=[...] names it"
 
 
 class Rule:
@@ -28,11 +25,11 @@ class Rule:
     ) -> None:
         self.name, self.pattern, self.given = name, pattern, (pattern, replacement, when)
         with self.blaming(""):
-            self.parameters = _parameters(pattern, "its pattern")
+            self.parameters = required(pattern, "its pattern")
             if not self.parameters:
                 raise TraceError("its pattern has no parameter without a default")
-            self.replacement = _adapted(replacement, self.parameters, "its replacement")
-            self.when = when if when is None else _adapted(when, self.parameters, "its condition")
+            self.replacement = adapted(replacement, self.parameters, "its replacement")
+            self.when = when if when is None else adapted(when, self.parameters, "its condition")
             self.sketch = sketch(pattern, len(self.parameters))
             self.constants = frozenset(
                 [*constants, *(self.parameters[k] for k in self.sketch.numbers.values())]
@@ -52,7 +49,9 @@ class Rule:
         except Exception as error:
             where = f"{part}pass {self.name!r}" + (f", at {source}" if source else "")
             if isinstance(error, DimfuseError):
-                error.args = (f"{where}: {str(error).removeprefix(f'{source}: ')}",)
+                message = str(error).removeprefix(f"{source}: ")
+                hint = _VALUES_HINT if source and "a traced array" in message else ""
+                error.args = (f"{where}: {message}{hint}",)
             else:
                 error.add_note(f"in {where}")
             raise
@@ -67,6 +66,10 @@ class Rule:
             graph.outputs
         ):
             raise TraceError("its pattern must compute each of its results, and return each once")
+        if node := next((x for x in graph.nodes if len(x.outputs) > 1), None):
+            raise TraceError(
+                f"its pattern cannot have {node.source}, which gives several results on the host"
+            )
         first, *others = uses = list(map(self.sketch.parameters_of, graph.outputs))
         for position, parameter in enumerate(self.parameters):
             if not any(position in used for used in uses):
@@ -78,43 +81,3 @@ class Rule:
 
     def __repr__(self) -> str:
         return f"<dimfuse pass {self.name!r}>"
-
-
-def _parameters(function: Function, role: str) -> tuple[str, ...]:
-    """Those that have no default."""
-    if isinstance(function, np.ufunc):
-        return tuple("xyz"[: function.nin])
-    if not callable(function):
-        raise TraceError(f"{role} must be a function, got {function!r}")
-    try:
-        declared = inspect.signature(function).parameters.values()
-    except ValueError:
-        raise TraceError(f"{role} has no signature; wrap it in a lambda") from None
-    return tuple(p.name for p in declared if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD)
-
-
-def _adapted(function: Function, names: Sequence[str], role: str) -> Function:
-    """It may take some of the pattern's parameters by their names, or all of them under any names."""
-    own = _parameters(function, role)
-    takes_all = len(own) == len(names) if isinstance(function, np.ufunc) else _accepts(function, len(names))
-    if (
-        set(own) <= set(names)
-        and (len(own) == len(names) or not _has_rest(function))
-        and not isinstance(function, np.ufunc)
-    ):
-        return lambda *values: function(*(values[names.index(name)] for name in own))
-    if not takes_all:
-        raise TraceError(f"{role} takes {list(own)}, but its pattern takes {list(names)}")
-    return function
-
-
-def _accepts(function: Function, count: int) -> bool:
-    try:
-        inspect.signature(function).bind(*range(count))
-    except TypeError:
-        return False
-    return True
-
-
-def _has_rest(function: Function) -> bool:
-    return any(p.kind == p.VAR_POSITIONAL for p in inspect.signature(function).parameters.values())

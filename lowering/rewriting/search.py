@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from ...shapes.custom.use import own_attributes
 from ...shapes.graph import Node, Value
 from .patterns import Sketch
 from .spellings import Spellings
@@ -44,9 +47,12 @@ class Search(Walk):
 
     def _agree(self, ours: Node, theirs: Node, state: State) -> State | None:
         found: State | None = state
-        for name, attribute in ours.attributes.items():
+        for name, attribute in own_attributes(ours).items():
             if found and (parameter := self._sketch.number_in(attribute)) is not None:
-                found = self._bind(parameter, self._program.number(theirs, theirs.attributes[name]), found)
+                if not isinstance(given := own_attributes(theirs).get(name), int | float | np.number):
+                    return None
+                number = self._program.number(theirs, given, np.asarray(given).dtype)
+                found = self._bind(parameter, number, found)
         return found
 
     def _bind(self, parameter: int, theirs: Value, state: State, wrappers: int = 0) -> State | None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...shapes import dims
 from ...shapes.dims import Facts
-from ...shapes.dtypes import FLOAT64, FLOATS, INTEGERS, DType, widened
+from ...shapes.dtypes import FLOATS, INTEGERS, DType, widened
 from ...shapes.graph import Graph, Node, Value
 from ...shapes.registry import op_named
 from ...shapes.tensor import Shape, TensorType
@@ -101,7 +101,7 @@ class Spellings:
         pairs = zip(ours, theirs, strict=False)
         return len(ours) == len(theirs) and all(a == b or self.facts.proves(dims.eq(a, b)) for a, b in pairs)
 
-    def number(self, origin: Node, x: float, dtype: DType = FLOAT64) -> Value:
+    def number(self, origin: Node, x: Any, dtype: DType) -> Value:
         return self._imagine(origin, "constant", (), TensorType(dtype, ()), {"value": np.asarray(x, dtype)})
 
     def converted(self, number: Value, dtype: DType, shape: Shape) -> Value:

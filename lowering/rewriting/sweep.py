@@ -114,7 +114,7 @@ def _split(
     for node in nodes[start:]:
         if node.outputs and node.outputs[0] in roots:
             continue
-        if is_behind_host or not later.isdisjoint(node.inputs):
+        if (is_behind_host and node.op != "constant") or not later.isdisjoint(node.inputs):
             is_behind_host |= node.on_host  # Any later node may need the sizes that it binds.
             later.update(node.outputs)
             after.append(node)

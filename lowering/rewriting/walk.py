@@ -114,7 +114,8 @@ class Walk(ABC):
                 pending += inner.inputs[::-1]
             else:
                 terms.append(x)
-        return terms
+        # Parameters fit anything, so a wrong order fails sooner if they come last.
+        return sorted(terms, key=lambda x: not self._nodes(self._pattern, x))
 
     def _cuts(
         self, op: str, parts: tuple[Value, ...], count: int, start: int = 0

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import sympy
 from numpy.typing import DTypeLike
 
 from .. import dims
@@ -38,11 +39,11 @@ class RuleContext:
         self._context.require(_condition(condition), reason)
 
     def require_equal(self, a: DimLike, b: DimLike, *, what: str = "two sizes") -> None:
-        self._context.require_equal(dims.as_dim(a), dims.as_dim(b), what=what)
+        self._context.require_equal(as_size(a), as_size(b), what=what)
 
     def require_multiple(self, size: DimLike, of: DimLike, *, what: str = "a size") -> Dim:
         """It returns ``size // of``."""
-        size, of = dims.as_dim(size), dims.as_dim(of)
+        size, of = as_size(size), as_size(of)
         divides = dims.all_of(dims.ge(of, 1), dims.eq(dims.mod(size, of), 0))
         self._context.require(divides, f"{what} must be a multiple of {dims.to_text(of)}", size)
         return self._context.simplify(dims.floordiv(size, of))
@@ -65,7 +66,7 @@ class RuleContext:
 
     def broadcast(self, *shapes: Sequence[DimLike]) -> Shape:
         """The shape that `shapes` must broadcast to, as in NumPy."""
-        return self._context.broadcast(*(tuple(map(dims.as_dim, shape)) for shape in shapes))
+        return self._context.broadcast(*(tuple(map(as_size, shape)) for shape in shapes))
 
     def proves(self, condition: Any) -> bool:
         """Whether `condition` is known to hold. False only means that it is not known."""
@@ -73,11 +74,11 @@ class RuleContext:
 
     def select(self, condition: Any, a: DimLike, b: DimLike) -> Dim:
         """The size ``a if condition else b``."""
-        return self._context.select(_condition(condition), a, b)
+        return self._context.select(_condition(condition), as_size(a), as_size(b))
 
     def mod(self, a: DimLike, b: DimLike) -> Dim:
         """``a % b``. SymPy's own operator is wrong for some nested remainders."""
-        return dims.mod(a, b)
+        return dims.mod(as_size(a), as_size(b))
 
     def elements(self, x: TensorType) -> Shape:
         """The elements of an input that is a few integers, such as a shape, as sizes in row-major order."""
@@ -101,5 +102,18 @@ def data_sizes_of(ctx: RuleContext) -> Mapping[Dim, DataSize]:
     return ctx._data_sizes
 
 
+def as_size(given: DimLike) -> Dim:
+    return dims.as_dim(_trusted(given))
+
+
 def _condition(given: Any) -> dims.Condition:
-    return as_condition(bool(given) if isinstance(given, np.bool_) else given)
+    return as_condition(bool(given) if isinstance(given, np.bool_) else _trusted(given))
+
+
+def _trusted(formula: Any) -> Any:
+    """SymPy turns ``2*(n % 6) % 6`` into ``2*(n % 6)``, so no multiple of its remainder can be believed."""
+    for product in formula.atoms(sympy.Mul) if isinstance(formula, sympy.Basic) else ():
+        factor, rest = product.as_coeff_mul(rational=True)
+        if abs(factor.p) > 1 and any(isinstance(x, sympy.Mod) for x in rest):
+            raise TypeError(f"SymPy may have simplified a % wrongly to {product}; use ctx.mod")
+    return formula

@@ -73,6 +73,19 @@ class Definition:
                 raise TypeError(f"missing a required argument: {name!r}")
         return bound.args, bound.kwargs
 
+    def check_part(self, part: str, function: Function) -> None:
+        """With a misspelt attribute, `function` would go on with its own default."""
+        if not callable(function):
+            raise DimfuseError(f"{self.title(part)} must be a function, got {function!r}")
+        if inspect.isfunction(function) and (taken := _keywords(function)) is not None:
+            ignored = [name for name in self.defaults if name not in taken]
+            for x in inspect.signature(function).parameters.values():
+                if ignored and x.kind is x.KEYWORD_ONLY and x.name not in self.defaults:
+                    raise DimfuseError(
+                        f"{self.title(part, function)} takes {x.name!r}, which is no attribute of the "
+                        f"shape rule, and does not take {ignored[0]!r}, which is"
+                    )
+
     def title(self, part: str, function: Function | None = None) -> str:
         """For messages. `function` is that part, if it is not the rule."""
         return f"the {part} of {self.name!r} ({place_of(function or self.rule)})"

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import dims
 from ..blame import blaming
 from ..builder import GraphBuilder
+from ..dims import DimLike
 from ..dtypes import COMPUTABLE
 from ..errors import TraceError
-from ..from_numpy import Tensor, Traced
+from ..from_numpy import Traced
 from ..from_numpy.recording import as_one_op
 from ..from_numpy.scalars import size_of
 from ..from_numpy.tracing import adopt, tracing_in
@@ -19,7 +19,8 @@ from ..graph import Node, Value
 from ..tensor import TensorType
 from .definition import Definition, Function, call
 from .inference import Inferred, infer
-from .use import Input, Use
+from .operand import Operand
+from .use import Input, Use, fits
 
 
 def emit(
@@ -84,7 +85,7 @@ def trace_decomposition(builder: GraphBuilder, use: Use, operands: Sequence[Valu
     """Its results, as many as the rule has."""
     function = use.definition.decomposition
     assert function
-    tensors = [Tensor(builder, x, writable=False) for x in operands]
+    tensors = [Operand(builder, x) for x in operands]
     returned = traced_call(builder, "decomposition", function, use, use.inputs(tensors))
     parts = list(returned) if isinstance(returned, tuple | list) else [returned]
     if len(parts) != len(use.types) or not all(
@@ -129,15 +130,17 @@ def _inlined(builder: GraphBuilder, found: Inferred) -> list[Value]:
     ctx, definition, results = builder.context, found.use.definition, []
     title = definition.title("decomposition", definition.decomposition)
     traced = trace_decomposition(builder, found.use, found.operands)
-    for got, want in zip(traced, found.results, strict=True):
+    decided: dict[str, DimLike] = {}
+    for got, want, (_, stated) in zip(traced, found.results, found.use.types, strict=True):
         difference = f"{title} gives {got.type}, but the shape rule gives {want}"
         if (got.dtype, got.rank) != (want.dtype, want.rank):
             raise ctx.error(difference)
-        shape = []
-        for have, stated in zip(got.shape, want.shape, strict=True):
-            is_own = any(symbol in found.data_sizes for symbol in dims.symbols_of(stated))
-            shape.append(have if is_own else stated)
-            ctx.require(dims.eq(have, shape[-1]), difference)
+        for have, dim in zip(got.shape, stated, strict=True):
+            ctx.require(fits(have, dim, decided), difference)
+        shape = [
+            have if isinstance(dim, tuple | None) else dim
+            for have, dim in zip(got.shape, stated, strict=True)
+        ]
         results.append(got if got.shape == tuple(shape) else builder.add("reshape", got, shape=shape))
     return results
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..blame import blaming
+from ..dims import TRUE, DimLike
 from ..dtypes import Array, DType
 from ..errors import InputError, ShapeError
 from .definition import call
-from .use import Use
+from .use import Use, fits
 
 
 def evaluate(use: Use, operands: Sequence[Array]) -> tuple[Array, ...]:
@@ -23,10 +24,10 @@ def evaluate(use: Use, operands: Sequence[Array]) -> tuple[Array, ...]:
     if len(parts) != len(use.types) or not all(isinstance(x, np.ndarray | np.generic) for x in parts):
         count = "an array" if use.is_single else f"{len(use.types)} arrays"
         raise ShapeError(f"{definition.title(part, function)} must return {count}, got {returned!r:.80}")
-    results, decided = tuple(map(np.asarray, parts)), dict[str, int]()
+    results, decided = tuple(map(np.asarray, parts)), dict[str, DimLike]()
     for got, (dtype, shape) in zip(results, use.types, strict=True):
         if (got.dtype, got.ndim) != (dtype, len(shape)) or not all(
-            _fits(size, dim, decided) for size, dim in zip(got.shape, shape, strict=True)
+            fits(size, dim, decided) == TRUE for size, dim in zip(got.shape, shape, strict=True)
         ):
             raise ShapeError(
                 f"{definition.title(part, function)} gives {_text(got.dtype, got.shape)}, "
@@ -40,13 +41,6 @@ def _read_only(x: Array) -> Array:
     view = x.view()
     view.flags.writeable = False
     return view
-
-
-def _fits(size: int, dim: Any, decided: dict[str, int]) -> bool:
-    if not isinstance(dim, tuple):
-        return dim is None or bool(size == dim)
-    name, low, high = dim
-    return bool(decided.setdefault(name, size) == size and low <= size and (high is None or size <= high))
 
 
 def _text(dtype: DType, shape: Sequence[Any]) -> str:

@@ -1,6 +1,7 @@
 """Runs a user's shape rule, and trusts nothing that it returns."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,15 @@ from ..blame import blaming
 from ..builder import GraphBuilder
 from ..context import ShapeContext
 from ..dims import Dim
-from ..errors import TraceError
+from ..errors import ShapeError, TraceError
 from ..graph import DataSize, Value
 from ..registry import map_dims
 from ..tensor import TensorType
-from .context import RuleContext, data_sizes_of
+from .context import RuleContext, as_size, data_sizes_of
 from .definition import Definition
-from .use import Input, Use, flattened, frozen
+from .use import Input, Use, flattened, frozen, kind_of
+
+_ON_NUMBERS = "\n  (A size is a formula. Use ctx.require, ctx.select, sympy.Min or sympy.Max.)"
 
 
 class Inferred(NamedTuple):
@@ -33,10 +36,11 @@ def infer(
 ) -> Inferred:
     """`inputs` and `attributes` are as `Definition.bind` gives them."""
     ctx, (operands, places) = builder.context, flattened(inputs)
-    use = Use(definition, places, tuple((name, _frozen(ctx, name, x)) for name, x in attributes.items()))
+    constants = {name: _frozen(ctx, name, x) for name, x in attributes.items()}
+    use = Use(definition, places, tuple(constants.items()), kind_of(tuple(constants.values())))
     types = [TensorType(x.dtype, tuple(map(ctx.simplify, x.shape))) for x in operands]
     given = RuleContext(builder, list(zip(types, operands, strict=True)))
-    with blaming(f"the shape rule of {definition.name!r}", definition.rule, ctx.error):
+    with blaming(f"the shape rule of {definition.name!r}", definition.rule, partial(_failure, ctx)):
         returned = definition.rule(given, *use.inputs(types), **use.attributes())
 
     known = [dim for x in types for dim in x.shape]
@@ -46,6 +50,12 @@ def infer(
     results = [_checked(ctx, definition, x, symbols) for x in ([returned] if is_single else returned or [()])]
     described = tuple((x.dtype, tuple(_described(d, made) for d in x.shape)) for x in results)
     return Inferred(use._replace(types=described, is_single=is_single), operands, results, made)
+
+
+def _failure(ctx: ShapeContext, message: str) -> ShapeError:
+    """SymPy's words for a size that Python needed as a number say nothing of what to do."""
+    needs_number = "truth value of Relational" in message or "symbols to int" in message
+    return ctx.error(message + _ON_NUMBERS * needs_number)
 
 
 def _frozen(ctx: ShapeContext, name: str, attribute: Any) -> Hashable:
@@ -62,7 +72,7 @@ def _checked(ctx: ShapeContext, definition: Definition, result: Any, symbols: se
     try:
         if result.dtype is None:  # NumPy would take it for float64.
             raise TypeError("None is no dtype")
-        dtype, shape = np.dtype(result.dtype), tuple(map(dims.as_dim, result.shape))
+        dtype, shape = np.dtype(result.dtype), tuple(map(as_size, result.shape))
     except TypeError as error:
         raise ctx.error(f"{rule} returned a type that is not well formed: {error}") from None
     for dim in shape:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from ..dims import Dim
+from .. import dims
+from ..dims import Condition, Dim, DimLike
 from ..dtypes import Array, DType
 from ..graph import Node, Value
 from ..registry import map_dims
@@ -19,7 +20,6 @@ Place: TypeAlias = int | tuple[int, ...] | None
 
 PER_RESULT = frozenset({"custom", "custom_kernel", "custom_gradient"})
 """Only the host's nodes may have several results, so these have a node for each. Those are *siblings*."""
-_NEGATIVE_ZERO = object()  # As a float it would equal 0.
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +40,8 @@ class Use(NamedTuple):
     """Where each input is among the node's operands."""
     given: tuple[tuple[str, Hashable], ...]
     """The op's own attributes, apart from those of core ops, whose names have meanings."""
+    kinds: Hashable
+    """What keeps two uses apart whose attributes are equal, but not the same: 1 and 1.0, or 0.0 and -0.0."""
     types: tuple[tuple[DType, tuple[Any, ...]], ...] = ()
     """Of the results. A size that the op itself decides is its name, its least and its greatest value.
     One that is a formula of such sizes is None."""
@@ -84,11 +86,29 @@ def frozen(attribute: Any) -> Hashable:
         return _FrozenArray(attribute.dtype, attribute.shape, attribute.tobytes())
     if isinstance(attribute, list | tuple):
         return tuple(map(frozen, attribute))
-    if isinstance(attribute, float | np.floating) and attribute == 0 and np.signbit(attribute):
-        return _NEGATIVE_ZERO
     hash(attribute)
     hashable: Hashable = attribute
     return hashable
+
+
+def fits(size: DimLike, stated: Any, decided: dict[str, DimLike]) -> Condition:
+    """Whether a result may have `size` where `Use.types` has `stated`. The first to show a data size decides it."""
+    if not isinstance(stated, tuple):
+        return dims.TRUE if stated is None else dims.eq(size, stated)
+    name, low, high = stated
+    bounds = [dims.le(a, b) for a, b in ((low, size), (size, high)) if a is not None and b is not None]
+    return dims.all_of(dims.eq(size, decided.setdefault(name, size)), *bounds)
+
+
+def kind_of(attribute: Hashable) -> Hashable:
+    if isinstance(attribute, tuple):
+        return tuple(map(kind_of, attribute))
+    return type(attribute), isinstance(attribute, float | np.floating) and bool(np.signbit(attribute))
+
+
+def own_attributes(node: Node) -> Mapping[str, Any]:
+    """Those of a core op; or of a custom op, as its user knows them."""
+    return dict(node.attributes["given"]) if "definition" in node.attributes else node.attributes
 
 
 def family_of(node: Node) -> Hashable:
@@ -97,8 +117,6 @@ def family_of(node: Node) -> Hashable:
 
 
 def _thawed(attribute: Any) -> Any:
-    if attribute is _NEGATIVE_ZERO:
-        return -0.0
     if isinstance(attribute, _FrozenArray):
         return attribute.thawed()
     return tuple(map(_thawed, attribute)) if isinstance(attribute, tuple) else attribute

@@ -112,9 +112,10 @@ def test_an_evaluation_runs_on_the_host_once_and_may_decide_sizes(device):
     assert "has only an evaluation" in str(function.explain(np.arange(3)))
 
 
-def test_a_rule_may_read_the_elements_of_a_small_input():
+@pytest.mark.parametrize("part", ["decomposition", "evaluation"])
+def test_an_op_may_read_the_elements_of_a_small_input(part):
     op = custom_op("blank")(lambda ctx, shape: TensorType(np.float32, ctx.elements(shape)))
-    op.evaluation(lambda shape: np.zeros(shape, np.float32))
+    getattr(op, part)(lambda shape: dimfuse.ops.zeros(shape.tolist(), np.float32))
     function = jit(lambda x: op(np.stack([x.shape[1], x.shape[0] * 2])), device="cpu")
     assert (function(X).shape, function(X.T).shape, op([1, 2]).shape) == ((4, 6), (3, 8), (1, 2))
 
@@ -169,7 +170,9 @@ def test_a_gradient_gets_the_cotangents_of_all_results_at_once(part):
         (lambda ctx, x: TensorType("float31", x.shape), "returned a type that is not well formed"),
         (lambda ctx, x: x.with_dim(0, sympy.Symbol("k")), "returned the size k"),
         (lambda ctx, x: x.with_dim(0, -1), "returned the size -1"),
-        (lambda ctx, x: x.with_dim(0, max(x.shape)), "raised TypeError"),
+        (lambda ctx, x: x.with_dim(0, max(x.shape)), "raised TypeError.*\n.*Use ctx.require, ctx.select"),
+        (lambda ctx, x: x.with_dim(0, 2 * (x.shape[0] % 6) % 6), "returned a type .* use ctx.mod"),
+        (lambda ctx, x: ctx.require(2 * (x.shape[0] % 6) % 6 > 3, "why"), "raised .* use ctx.mod"),
     ],
 )
 def test_a_bad_rule_is_named(rule, message):
@@ -211,6 +214,24 @@ def test_a_difference_from_the_rule_is_found_at_the_sizes_that_show_it():
         function(X)
 
 
+@pytest.mark.parametrize("part", ["decomposition", "evaluation"])
+def test_a_size_that_depends_on_data_is_held_to_the_rule(part):
+    op = custom_op("signs")(lambda ctx, x: (x.with_shape([ctx.data_size("count", high=2)]),) * 2)
+    getattr(op, part)(lambda x: (x[x > 0], x[x < 0]))
+    function = jit(op, device="cpu")
+    assert np.array_equal(function(np.float32([1, -2, 0])), [[1], [-2]])
+    for too_many_or_unequal in [1, 1, 1, -1, -1, -1], [1, 1, -1]:
+        with pytest.raises(DimfuseError, match=f"the {part} of 'signs'"):
+            function(np.float32(too_many_or_unequal))
+
+
+def test_an_op_that_calls_itself_gives_a_short_error():
+    op = elementwise(decomposition=lambda x: op(x))
+    with pytest.raises(InputError, match="RecursionError") as error:
+        op(X)
+    assert str(error.value).count("\n") <= 1
+
+
 def test_an_evaluation_cannot_write_to_its_input():
     with pytest.raises(InputError, match="read-only"):
         elementwise(evaluation=lambda x: np.negative(x, out=x))(X)
@@ -247,6 +268,8 @@ def test_bad_definitions_and_calls_are_refused():
         custom_op(lambda ctx, x, axis=0: x)
     with pytest.raises(DimfuseError, match="must take a context first"):
         custom_op(lambda: None)
+    with pytest.raises(DimfuseError, match=r"takes 'betta', which is no attribute .* does not take 'beta'"):
+        op.evaluation(lambda x, *, betta=1.0: x)
     with pytest.raises(DimfuseError, match="torch must be such as"):
         custom_op(torch="swish")
     with pytest.raises(TraceError, match=rf"swiglu\(x, \*, beta=1.0\) {HERE}: .* 'gamma'"):

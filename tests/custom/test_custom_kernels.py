@@ -126,6 +126,22 @@ def test_only_equal_uses_are_merged():
     assert sum("custom kernel" in x.schedule for x in function.explain(normal(3)).kernels) == 2
 
 
+def test_an_integer_is_not_the_float_that_equals_it(kernel_device):
+    source = "template <class K> __global__ void halve(float* y, K k) { *y = k / 2; }"
+    op = with_kernel(
+        source, lambda go, y, x, *, k: go("halve", y, k, grid=1, block=1), lambda ctx, x, *, k: x
+    )
+    function = jit(lambda x: (op(x, k=1), op(x, k=1.0), op(x + 1, k=1.0)), device=kernel_device)
+    assert function(np.float32(0)) == (0, 0.5, 0.5)
+
+
+def test_a_changed_source_is_not_taken_from_the_cache(kernel_device):
+    for value in 1, 2:
+        source = f"__global__ void fill(float* y) {{ *y = {value}; }}"
+        op = with_kernel(source, lambda go, y, x: go("fill", y, grid=1, block=1))
+        assert jit(op, device=kernel_device)(np.float32(0)) == value
+
+
 def test_sizes_and_floats_compile_nothing_new():
     function = jit(custom_ops.axpy())
     assert function.cuda_source(normal(3, 5), a=0.5) == function.cuda_source(normal(70, 900), a=-1e9)

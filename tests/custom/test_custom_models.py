@@ -15,6 +15,7 @@ from dimfuse import (
     compile,
     custom_op,
     infer,
+    rewrite,
 )
 from dimfuse.testing import assert_agrees
 from support import custom_ops
@@ -112,6 +113,38 @@ def test_a_kernel_is_not_folded_into_constants(kernel_device):
     custom_ops.axpy(onnx="custom::Axpy")
     model = parse("(float[2] x) => (y) <float[2] w = {1, 2}> { v = custom.Axpy<a = 3.0>(w)  y = Add(x, v) }")
     assert compile(model, kernel_device)(x=np.float32([1, 1]))["y"].tolist() == [4, 7]
+
+
+def test_a_decomposition_may_take_a_size_from_an_input():
+    @custom_op(onnx="custom::First")
+    def first(ctx, x, count):
+        (n,) = ctx.elements(count)
+        ctx.require((n >= 0) & (n <= x.shape[0]), "there must be so many rows")
+        return x.with_dim(0, n)
+
+    first.decomposition(lambda x, count: x[: count.item()])
+    model = compile(parse("(float[m, n] x, int64 k) => (y) { y = custom.First(x, k) }"), "cpu")
+    for k in 0, 2:
+        np.testing.assert_array_equal(model(x=X, k=np.array(k))["y"], X[:k])
+
+
+@pytest.mark.parametrize("node", ["Rounded(x)", "Axpy<a = 0.1>(x)"])
+def test_a_pattern_finds_it(node):
+    rounded, axpy = (
+        custom_op("rounded", onnx="custom::Rounded")(lambda ctx, x: x),
+        custom_ops.axpy(onnx="custom::Axpy"),
+    )
+    rounded.decomposition(np.round)
+    rounded.gradient(lambda g, y, x: g)
+    passes = [
+        rewrite(lambda x: np.exp(axpy(x, a=0.2)), np.cos),
+        rewrite(lambda x, a: np.exp(axpy(x, a=a)), lambda x, a: x * a),
+        rewrite(lambda x: np.exp(rounded(x)), lambda x: x * 0.1),
+    ]
+    model = compile(
+        parse(f"(float[m, n] x) => (y) {{ t = custom.{node}  y = Exp(t) }}"), "cpu", passes=passes
+    )
+    assert_agrees(model(x=X)["y"], 0.1 * X.astype(float))
 
 
 def test_an_error_names_the_node():

@@ -120,6 +120,10 @@ def test_options_reach_gradients_branches_and_replacements():
     assert "fast_sin" in calls(jit(np.sin, passes=rewrite(np.sin, FAST(lambda x: np.sin(x)))), X)
 
 
+def test_the_decorator_may_stand_above_jit():
+    assert "fast_exp" in calls(FAST(jit(lambda x: np.exp(x))), X)
+
+
 def test_options_for_the_whole_program_give_way_to_those_of_a_block():
     careful = options(fast_math=False)(np.log)
     assert {"fast_exp", "logf"} <= set(calls(jit(lambda x: np.exp(careful(x)), passes=FAST), X))
@@ -144,6 +148,16 @@ def test_nodes_of_a_model_are_chosen_by_type_or_name(chosen, kernels):
     model = compile(MODEL, "cpu", passes=[options(fuse=False, **chosen)])
     assert kernel_ops(model.explain()) == kernels
     np.testing.assert_allclose(model(x=X)["y"], session(MODEL).run(None, {"x": X})[0], rtol=1e-5)
+
+
+def test_a_chosen_branch_stands_for_the_ops_inside():
+    model = parse("""(float[N] x, bool c) => (y) {
+        t = If(c) <then_branch = a () => (p) { p = Sin(x) }, else_branch = b () => (q) { q = Cos(x) }>
+        y = Exp(t)
+    }""")
+    explanation = compile(model, "cpu", passes=options(fast_math=True, ops="If")).explain()
+    ops = {op for kernel in explanation.kernels for op in kernel.ops}
+    assert ops == {"Sin 'p' [fast math]", "Cos 'q' [fast math]", "Exp 'y'"}
 
 
 def test_a_name_that_chooses_nothing_is_reported():

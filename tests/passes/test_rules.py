@@ -5,7 +5,18 @@ import re
 import numpy as np
 import pytest
 
-from dimfuse import InputError, ShapeError, TraceError, UnsupportedError, compile, cond, jit, ops, rewrite
+from dimfuse import (
+    InputError,
+    ShapeError,
+    TraceError,
+    UnsupportedError,
+    compile,
+    cond,
+    custom_op,
+    jit,
+    ops,
+    rewrite,
+)
 from support.onnx_models import parse
 from support.passes import itself, normal, report_of, swish
 
@@ -80,7 +91,7 @@ def test_a_small_number_beside_half_precision_is_not_rounded():
         (lambda x: (x, x), ShapeError, "as many results as the pattern, 1, not 2"),
         (lambda x: x @ X, ShapeError, "contracted axes"),
         (lambda x: None, TraceError, "must return an array"),
-        (lambda x: x * float(x), TraceError, "has no values yet"),
+        (lambda x: x * float(x), TraceError, "has no values yet.*only if constants"),
         (lambda x: x if x.shape[0] > 4 else -x, UnsupportedError, "depends on whether"),
         (lambda x: cond(x.sum() > 0, lambda: x, lambda: -x), UnsupportedError, "no cond"),
     ],
@@ -106,6 +117,7 @@ def test_an_error_of_the_user_keeps_its_type_and_names_the_pass():
         (lambda: itself(lambda x: np.linalg.inv(x)), "cannot be traced: dimfuse cannot trace inv"),
         (lambda: itself(swish, constants=["w"]), "constants names 'w'"),
         (lambda: rewrite(swish, lambda a, b: a), r"its replacement takes \['a', 'b'\]"),
+        (lambda: rewrite(lambda x, a, b: x * a + b, lambda x, b, aa: x), r"takes \['x', 'b', 'aa'\]"),
         (lambda: rewrite(swish, swish, when=True), "its condition must be a function"),
         (lambda: jit(swish, passes=[swish]), "passes takes what dimfuse.rewrite"),
         (lambda: compile(DOUBLED, passes="int8"), "not 'int8'"),
@@ -116,8 +128,26 @@ def test_a_wrong_definition_is_refused_at_once(define, message):
         define()
 
 
-def test_parameters_go_by_name_where_the_names_are_the_pattern_s():
-    assert report_of(lambda x: x - 1, rewrite(lambda a, b: a - b, lambda b, a: a - b), X).matches
+@pytest.mark.parametrize(
+    "replacement",
+    [
+        lambda b, a: a - b,
+        lambda a, b=2: a - b,
+        lambda a, *, b: a - b,
+        lambda a, c: a - c,
+        lambda a, bias=None: a if bias is None else a - bias,
+        lambda *both: both[0] - both[1],
+        lambda a, one=1: a - one,
+        np.subtract,
+    ],
+)
+def test_parameters_go_by_name_or_else_by_position(replacement):
+    assert report_of(lambda x: x - 1, rewrite(lambda a, b: a - b, replacement), X).matches
+
+
+def test_a_condition_of_several_values_is_not_taken_for_true():
+    with pytest.raises(TraceError, match="must return one truth value, not a tuple"):
+        report_of(np.exp, itself(np.exp, when=lambda x: (x.ndim == 9, x.shape[0] > 8)), X)
 
 
 @pytest.mark.parametrize(
@@ -132,3 +162,21 @@ def test_parameters_go_by_name_where_the_names_are_the_pattern_s():
 )
 def test_explain_tells_why_a_pass_did_not_match(function, line):
     assert line in str(jit(function, passes=itself(lambda x: x * ops.sigmoid(x), name="swish")).explain(X))
+
+
+@custom_op
+def doubled_on_the_host(ctx, x):
+    return x
+
+
+@doubled_on_the_host.evaluation
+def _(x):
+    return 2 * x
+
+
+def test_patterns_and_replacements_may_call_custom_ops():
+    there, back = rewrite(lambda x: x + x, doubled_on_the_host), rewrite(doubled_on_the_host, lambda x: x * 3)
+    for passes, factor in ([there], 2), ([there, back], 3):
+        compiled = jit(lambda x: np.exp(x + x), device="cpu", passes=passes)
+        np.testing.assert_allclose(compiled(X), np.exp(factor * X), rtol=1e-6)
+        assert all(report.matches for report in compiled.explain(X).passes)
