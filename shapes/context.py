@@ -210,7 +210,9 @@ class ShapeContext:
         )
         constraint = Constraint(short, self.source, reason)
         if self.example is not None and self._at_example(short) is False:
-            raise InputError(constraint.explain_failure(self.example))
+            error = InputError(constraint.explain_failure(self.example))
+            error._unmet = short
+            raise error
         try:
             self.facts.assume(constraint.condition)
         except dims.ContradictionError:

@@ -28,6 +28,8 @@ class ShapeError(DimfuseError, ValueError):
 class InputError(DimfuseError, ValueError):
     """The arguments of one call do not fit the program."""
 
+    _unmet: Any = None  # The condition that the sizes of a trace broke, if that is the cause.
+
 
 class UnsupportedError(DimfuseError, NotImplementedError):
     """A valid program uses something that dimfuse lacks."""
