@@ -29,8 +29,9 @@ class Fallbacks:
                     self._new.setdefault(label, []).append(op)
 
     def warn(self) -> None:
+        """Where a filter makes the warning an error, it stays due, so that every later call fails too."""
         if self._new:
             with self._lock:
-                new, self._new = self._new, {}
-            for label, ops in new.items():
-                warnings.warn(f"{lacking(label, ops)}. See explain.", CpuFallbackWarning, stacklevel=1)
+                for label, ops in self._new.items():
+                    warnings.warn(f"{lacking(label, ops)}. See explain.", CpuFallbackWarning, stacklevel=1)
+                self._new.clear()

@@ -3,7 +3,8 @@
 # ruff: noqa: B027  (An optional method may do nothing.)
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
     from .device import Executor
 
 
-class MemoryStats(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class MemoryStats:
     """In bytes. They count what `allocate` has handed out, with any padding, and not what is cached."""
 
     in_use: int

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from ..shapes.builder import GraphBuilder
@@ -36,12 +36,12 @@ class Operand:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Operation:
-    """No operand is empty. Every attribute of the op is present, with integers for dims."""
+    """No operand is empty, and attributes have integers for dims. It can be the key of a cache."""
 
     name: str
     inputs: tuple[Operand, ...]
     output: Operand
-    attributes: Mapping[str, Any]
+    attributes: Mapping[str, Any] = field(hash=False)
 
     def __str__(self) -> str:
         attributes = ", ".join(f"{name}={value}" for name, value in self.attributes.items())
@@ -52,9 +52,9 @@ class Operation:
 def graph_of(op: str, operands: Sequence[Operand], attributes: Mapping[str, Any]) -> Graph:
     """The graph of one node. Raises `ShapeError` or `UnsupportedError` if the op does not take these."""
     builder, given = GraphBuilder(), dict(attributes)
-    for name in ("offsets", "kernel", "earliest", "latest"):  # Dims that the builder leaves as they are.
-        if (size := given.get(name)) is not None:
-            given[name] = tuple(map(as_dim, size)) if isinstance(size, tuple) else as_dim(size)
+    for name in ("offsets", "kernel"):  # Dims that the builder leaves as they are.
+        if name in given:
+            given[name] = tuple(map(as_dim, given[name]))
     types = (TensorType(x.dtype, tuple(map(as_dim, x.shape))) for x in operands)
     inputs = [builder.input(f"x{k}", type) for k, type in enumerate(types)]
     return builder.finish([builder.add(op, *inputs, **given)])

@@ -7,6 +7,7 @@ import re
 import threading
 import warnings
 from collections.abc import Callable
+from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..shapes.errors import DeviceError, DimfuseError
@@ -15,8 +16,9 @@ from .interface import Device, SelfExecuting
 if TYPE_CHECKING:
     from .device import Executor
 
-ENTRY_POINT_GROUP = "dimfuse.devices"
+_ENTRY_POINT_GROUP = "dimfuse.devices"
 _NAME = r"[A-Za-z_][A-Za-z0-9_.-]*"
+_FAILURES = Exception, SystemExit  # A driver's bindings may call `sys.exit` where they find no hardware.
 
 
 class UnavailableError(DeviceError):
@@ -55,7 +57,7 @@ class Family:
                 try:
                     cls = _device_class(self._load())
                     self._loaded = cls, _count(cls)
-                except Exception as error:
+                except _FAILURES as error:
                     self._loaded = reason_of(error)
                 finally:
                     self.is_loading = False
@@ -81,8 +83,8 @@ class Family:
             with self._lock:
                 if index not in self._devices:
                     try:
-                        self._devices[index] = start(cls(index), f"{self.name}:{index}")
-                    except Exception as error:
+                        self._devices[index] = _start(cls(index), f"{self.name}:{index}")
+                    except _FAILURES as error:
                         self._devices[index] = reason_of(error)
                     self._process = os.getpid()
                 found = self._devices[index]
@@ -104,7 +106,7 @@ class Family:
                 warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
-def start(device: Device, label: str) -> Started:
+def _start(device: Device, label: str) -> Started:
     """Give a new device its executor."""
     if isinstance(device, SelfExecuting):
         return Started(device, device.executor(), device.close)
@@ -118,7 +120,7 @@ def start(device: Device, label: str) -> Started:
     return Started(device, executor, executor.close)
 
 
-def reason_of(error: Exception) -> str:
+def reason_of(error: BaseException) -> str:
     return str(error) if isinstance(error, DimfuseError) else f"{type(error).__name__}: {error}"
 
 
@@ -135,10 +137,10 @@ def _full_name(cls: type) -> tuple[str, str]:
 
 
 def _count(cls: type[Device]) -> int:
-    count = cls.count()
-    if not isinstance(count, int) or count < 0:
+    count: object = cls.count()
+    if not isinstance(count, Integral) or count < 0:
         raise DeviceError(f"{cls.__name__}.count() returned {count!r}, which is no number of devices")
-    return count
+    return int(count)
 
 
 def _numpy() -> type[Device]:
@@ -211,7 +213,7 @@ def _unknown(request: object) -> DeviceError:
 def _entry_points() -> dict[str, Callable[[], object]]:
     from importlib.metadata import entry_points
 
-    return {point.name: point.load for point in reversed(entry_points(group=ENTRY_POINT_GROUP))}
+    return {point.name: point.load for point in reversed(entry_points(group=_ENTRY_POINT_GROUP))}
 
 
 @atexit.register

@@ -51,10 +51,10 @@ class DeviceChoice:
             if self._family is not None and not isinstance(error, UnavailableError):
                 raise
             if not self._has_warned:
-                self._has_warned = True
                 # From this one line, so that Python's default filter shows it once for all functions.
                 message = f"{error}. Running on the CPU; pass device='cpu' to silence this warning."
                 warnings.warn(message, CpuFallbackWarning, stacklevel=1)
+                self._has_warned = True  # Not if a filter has made it an error.
             return family("cpu").started(0).executor
 
     def plugin(self) -> "PluginExecutor | None":

@@ -10,7 +10,7 @@ from dimfuse.runtime.plugins.steps import OnHost, Placement, Step
 _FALLBACK = "CPU fallback"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class DeviceExplanation(Explanation):
     """Its `kernels` are all the steps in order, each named for its core op."""
 

@@ -1,6 +1,7 @@
 """Decides where each node of a graph runs, for the sizes of one signature."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 from sympy import Symbol
@@ -16,6 +17,7 @@ from ..operation import Kernel, Operand, Operation
 from .equivalents import equivalents
 from .operations import evaluate, is_reshape, operation_of
 from .steps import Draw, Fill, Native, OnHost, Placement, Step, Use
+from .vocabulary import offered
 
 _SLIGHT_BYTES = 256
 
@@ -54,6 +56,7 @@ class Placer:
 class _Walk:
     def __init__(self, placer: Placer, sizes: Mapping[Symbol, int]) -> None:
         self.placer, self.sizes = placer, sizes
+        self.ask = cache(placer.ask)  # Equal layers share a kernel, which the device may have to compile.
         self.roots: dict[Value, Value] = {}
         self.constants: dict[Value, Array] = {}
         self.on_host: set[Value] = set()  # The roots that the host has without asking the device.
@@ -97,7 +100,7 @@ class _Walk:
             return self._leave_to_host(OnHost(*parts, is_fallback=False))
         if node.op == "philox" and uses[2].root in self.counters and inputs[0].size == inputs[1].size == 1:
             return [Draw(operation, uses[:2], node.output, node.source)]
-        if not node.op.startswith("custom") and (kernel := self.placer.ask(operation)):
+        if (offer := offered(operation)) and (kernel := self.ask(offer)) is not None:
             return [Native(*parts, kernel)]
         if host_has_all and node.op == "broadcast_to" and inputs[0].size == 1:
             return [Fill(*parts)]

@@ -2,18 +2,21 @@
 
 import ctypes
 import itertools
+import sys
 import threading
+from collections import deque
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from dimfuse import InputError, devices
-from dimfuse.devices import conformance, conformance_test
+from dimfuse.devices import Outcome, conformance, conformance_test
 from dimfuse.runtime.numpy_device import NumpyDevice
 from support.simulated_driver import simulated_gpu
 
 test_the_cpu = conformance_test("cpu")
-test_the_gpu = pytest.mark.gpu(conformance_test("cuda", timeout=600))
 
 
 def not_passed(name, *prefixes):
@@ -24,7 +27,22 @@ def not_passed(name, *prefixes):
 def test_the_example_passes_every_check_with_64_devices(plug):
     outcomes = conformance(plug())
     assert [x for x in outcomes if x.status != "passed"] == []
-    assert ("state.every_device", "passed", "64 of 64") in outcomes
+    assert Outcome("state.every_device", "passed", "64 of 64") in outcomes
+
+
+@pytest.mark.gpu
+def test_the_gpu_passes_every_check(plug, monkeypatch):
+    """With one kernel for each op, in place of the 1200 that `dimfuse conformance cuda` compiles."""
+    monkeypatch.setenv("DIMFUSE_COMPILER", "nvrtc")
+    cuda, first = type(devices.get("cuda")), {}
+
+    def kernel(self, operation):
+        is_first = first.setdefault(operation.name, operation) == operation
+        return cuda.kernel(self, operation) if is_first else None
+
+    left = not_passed(plug(cuda, kernel=kernel))
+    assert [x for x in left if not x.check.startswith(("collectives", "kernels.bad_index"))] == []
+    assert {x.status for x in left} == {"skipped"}
 
 
 def test_the_five_required_methods_suffice(plug):
@@ -53,6 +71,34 @@ def test_streams_without_the_optional_methods_pass(plug):
 def test_cudas_primitives_pass_on_a_driver_that_reorders_work():
     with simulated_gpu():
         assert not_passed("cuda", "memory", "state", "copies", "streams.c", "streams.f", "events") == []
+
+
+class Lazy:
+    """A stream that works only when it is waited for, so that a wrong order shows on any machine."""
+
+    def __init__(self):
+        self.work = deque()
+
+    def queue(self, function, *arguments):
+        self.work.append(partial(function, *arguments))
+
+    def mark(self):
+        def wait():
+            while not reached:
+                self.work.popleft()()
+
+        self.queue((reached := []).append, True)
+        return SimpleNamespace(wait=wait, is_set=lambda: bool(reached))
+
+    def synchronize(self):
+        self.mark().wait()
+
+    def end(self):
+        pass
+
+
+def test_lazy_streams_pass(plug):
+    assert not_passed(plug(create_stream=lambda _: Lazy()), "streams", "events", "kernels.f") == []
 
 
 class AtOnce:
@@ -130,6 +176,29 @@ def overrun(device, operation, output, inputs):
     device.bytes_at(output + operation.output.nbytes, 1)[:] += 1
 
 
+def underrun(device, operation, output, inputs):
+    device.bytes_at(output - 1, 1)[:] += 1
+
+
+def computed_as(function):
+    def damage(device, operation, output, inputs):
+        with np.errstate(all="ignore"):
+            result = function(*map(device.array_at, inputs, operation.inputs))
+            device.array_at(output, operation.output)[...] = result
+
+    return afterwards(damage)
+
+
+def remembering_its_inputs(launch, device, operation):
+    first = []
+
+    def faulty(output, inputs, stream):
+        first[:] = first or inputs
+        launch(output, first, stream)
+
+    return faulty
+
+
 def clobber(device, operation, output, inputs):
     device.bytes_at(inputs[0], 1)[:] += 1
 
@@ -184,6 +253,18 @@ FAULTS = {
     ),
     "inexact kernel": ("kernels.products", "matmul(float32[7, 37]", with_kernel("matmul", afterwards(nudge))),
     "overrun": ("kernels.functions", "beyond its output", with_kernel("exp", afterwards(overrun))),
+    "underrun": ("kernels.functions", "beyond its output", with_kernel("exp", afterwards(underrun))),
+    "short mantissas": (
+        "kernels.products",
+        "matmul(float32",
+        with_kernel("matmul", computed_as(lambda a, b: a.astype(np.float16).astype(a.dtype) @ b)),
+    ),
+    "integers as doubles": (
+        "kernels.arithmetic",
+        "maximum(int64",
+        with_kernel("maximum", computed_as(lambda a, b: np.maximum(a.astype(float), b))),
+    ),
+    "stale addresses": ("kernels.functions", "second result", with_kernel("exp", remembering_its_inputs)),
     "clobber": ("kernels.functions", "changed an operand", with_kernel("exp", afterwards(clobber))),
     "eager kernel": (
         "kernels.functions",
@@ -214,13 +295,14 @@ FAULTS = {
         ),
     ),
     "failing close": ("memory.pinned", "ZeroDivisionError", lambda toy: {"close": lambda self: 1 / 0}),
+    "exit": ("memory.pinned", "SystemExit: bye", lambda toy: {"allocate": lambda *_: sys.exit("bye")}),
     "failing start": ("memory.pinned", "ValueError", lambda toy: {"__init__": lambda *_: ctypes.c_char * -1}),
 }
 
 
 @pytest.mark.parametrize(("check", "words", "methods"), FAULTS.values(), ids=FAULTS)
 def test_a_fault_is_caught(plug, toy, check, words, methods):
-    (outcome,) = conformance(plug(**methods(toy.ToyDevice)), only=check)
+    (outcome,) = conformance(plug(create_stream=lambda _: Lazy(), **methods(toy.ToyDevice)), only=check)
     assert outcome.status == "failed"
     assert words in outcome.detail
 
@@ -230,7 +312,7 @@ def test_a_hang_is_a_failure(plug):
     name = plug(synchronize_event=lambda *_: release.wait())
     (outcome,) = conformance(name, only="events.synchronize", timeout=0.2)
     release.set()
-    assert outcome == ("events.synchronize", "failed", "it did not end within 0.2 s")
+    assert outcome == Outcome("events.synchronize", "failed", "it did not end within 0.2 s")
 
 
 def test_an_unknown_check_is_refused():

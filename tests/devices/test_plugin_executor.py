@@ -196,6 +196,16 @@ def test_one_warning_names_the_ops_of_all_segments(plug):
     assert {"abs", "cos"} < {x.name for x in compiled.explain(X).fallbacks}
 
 
+@without_fallbacks
+@pytest.mark.parametrize("methods", [{}, {"__init__": lambda *_: 1 / 0}], ids=["lacking", "broken"])
+@pytest.mark.parametrize("function", [lambda x: np.cos(x), lambda x: np.cos(x)[x > 0]], ids=["plain", "flow"])
+def test_a_forbidden_fallback_fails_every_call(plug, methods, function):
+    compiled = jit(function, device=plug(**methods))
+    for _ in range(2):
+        with pytest.raises(CpuFallbackWarning):
+            compiled(X)
+
+
 @pytest.mark.filterwarnings("ignore::dimfuse.CpuFallbackWarning")
 def test_gradients_and_a_whole_model(plug):
     def loss(x, w):
@@ -207,6 +217,22 @@ def test_gradients_and_a_whole_model(plug):
     ours, theirs = (dimfuse.compile(encoder(), device) for device in (plug(), "cpu"))
     inputs = dict.fromkeys(ours.inputs, np.ones((2, 9), np.int64))
     assert_agrees(ours(**inputs), theirs(**inputs))
+
+
+def test_equal_operations_share_one_kernel(plug, toy):
+    asked = Counter()
+
+    def kernel(self, operation):
+        asked[operation] += 1
+        return toy.ToyDevice.kernel(self, operation)
+
+    assert_agrees(
+        jit(lambda x: np.tanh(np.tanh(x)).max(0), device=plug(kernel=kernel))(X), np.tanh(np.tanh(X)).max(0)
+    )
+    assert {str(operation): count for operation, count in asked.items()} == {
+        "tanh(float32[5, 8])": 1,
+        "max(float32[5, 8]; axes=(0,), keepdims=False)": 1,
+    }
 
 
 def test_random_tensors_come_from_the_devices_generator(plug, toy):

@@ -91,6 +91,8 @@ def test_only_the_device_that_is_used_starts_and_only_once(plug, toy):
     ("methods", "reason"),
     [
         ({"__init__": lambda *_: 1 / 0}, ":0 is not usable: ZeroDivisionError"),
+        ({"__init__": lambda *_: sys.exit("no firmware")}, "SystemExit: no firmware"),
+        ({"count": classmethod(lambda cls: sys.exit("no driver"))}, "SystemExit: no driver"),
         ({"count": classmethod(lambda cls: 0)}, "this machine has none"),
         ({"count": classmethod(lambda cls: "two")}, "no number of devices"),
         ({"create_stream": lambda self: 1 / 0}, "failed in create_stream"),

@@ -1,14 +1,16 @@
 """The conformance suite. Each check starts devices of its own, and closes them."""
 
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 from dimfuse.shapes.errors import InputError
 
 _TIMEOUT = 120.0
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Outcome:
     check: str
     status: Literal["passed", "failed", "skipped"]
     detail: str

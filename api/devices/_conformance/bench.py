@@ -49,12 +49,12 @@ def require_same(got: Array, want: Array, fault: str) -> None:
 
 def side_by_side(jobs: Sequence[Callable[[], T]], timeout: float | None = None) -> list[T]:
     """Each in a thread. The first error is raised at once, since the others may wait for ever."""
-    ended: queue.SimpleQueue[tuple[int, Any, Exception | None]] = queue.SimpleQueue()
+    ended: queue.SimpleQueue[tuple[int, Any, BaseException | None]] = queue.SimpleQueue()
 
     def work(number: int) -> None:
         try:
             ended.put((number, jobs[number](), None))
-        except Exception as error:
+        except BaseException as error:
             ended.put((number, None, error))
 
     for number in range(len(jobs)):

@@ -33,7 +33,7 @@ def run(device: str, check: str, timeout: float) -> Outcome:
         return Outcome(check, "skipped", str(reason))
     except FaultError as fault:
         return Outcome(check, "failed", str(fault))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frame = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
         place = f"in {frame.name}, {Path(frame.filename).name}:{frame.lineno}"
         return Outcome(check, "failed", f"{reason_of(error)} ({place})")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dimfuse.runtime.operation import Operand, Operation, graph_of
+from dimfuse.runtime.plugins.vocabulary import offered
 from dimfuse.shapes.dtypes import BOOL, COMPLEX, COMPUTABLE, FLOAT32, FLOATS, INT32, INT64, Array, DType
 from dimfuse.shapes.errors import ShapeError, UnsupportedError
 from dimfuse.shapes.registry import map_dims, op_named
@@ -15,6 +16,8 @@ from dimfuse.shapes.registry import map_dims, op_named
 Shape = tuple[int, ...]
 _DTYPES = sorted(COMPUTABLE, key=lambda dtype: (dtype != FLOAT32, dtype != INT32, dtype.name))
 _MATRIX, _BLOCK = (7, 37), (3, 5, 6)
+_LONG = 2**16 + 3  # More than a grid's axis, or an index of 16 bits, may reach.
+_SMALL_INTEGERS = {"b": (0, 2), "u": (0, 12), "i": (-9, 10)}
 
 
 class Sample(NamedTuple):
@@ -27,7 +30,7 @@ class _Form(NamedTuple):
 
     operands: Sequence[Shape | Array]
     attributes: dict[str, Any] = {}  # noqa: RUF012
-    specials: bool = False  # Floats include zero, the infinities and NaN.
+    specials: bool = False  # Floats include zero, the infinities and NaN, and integers their extremes.
 
 
 def _samples(names: str, *forms: _Form) -> Iterator[Sample]:
@@ -58,30 +61,39 @@ def _sample(name: str, form: _Form, dtype: DType) -> Sample | None:
         output=Operand(node.output.dtype, tuple(map(int, node.output.shape))),
         attributes=MappingProxyType(map_dims(node.attributes, int)),
     )
-    return Sample(operation, operands)
+    offer = offered(operation)
+    assert offer, f"{operation} is in the plug-ins' vocabulary"
+    return Sample(offer, operands)
 
 
 def _values(random: np.random.Generator, shape: Shape, dtype: DType, specials: bool) -> Array:
-    """Floats are exact in bfloat16, and have ties."""
+    """Half of the floats are round, and tie. The rest have all their digits, so lost precision shows."""
     if dtype in COMPLEX:
         real, imag = (_values(random, shape, FLOAT32, False) for _ in range(2))
         return np.asarray(real + 1j * imag, dtype)
-    if dtype not in FLOATS:
-        return np.asarray(
-            random.integers(*{"b": (0, 2), "u": (0, 12), "i": (-9, 10)}[dtype.kind], shape), dtype
-        )
-    values = np.asarray(random.integers(1, 49, shape) * random.choice([-1, 1], shape) / 16)
-    if specials:
+    if dtype in FLOATS:
+        steps = random.integers(1, 49, shape) + random.random(shape) * random.integers(2, size=shape)
+        values = np.asarray(steps * random.choice([-1, 1], shape) / 16).astype(dtype)
+    else:
+        values = np.asarray(random.integers(*_SMALL_INTEGERS[dtype.kind], shape), dtype)
+    if specials and dtype != BOOL:
         places = random.choice(values.size, min(12, values.size // 4), replace=False)
-        values.flat[places] = np.resize([0, np.inf, -np.inf, np.nan], len(places))
-    return values.astype(dtype)
+        values.flat[places] = np.resize(_specials(dtype), len(places))
+    return values
+
+
+def _specials(dtype: DType) -> Array:
+    if dtype in FLOATS:
+        return np.array([0, np.inf, -np.inf, np.nan], dtype)
+    limits = np.iinfo(dtype)
+    return np.array([limits.max, limits.min, limits.max // 3, limits.max - 2], dtype)
 
 
 def _indices(limit: int, *shape: int, low: int = 0) -> Array:
     return np.asarray(np.random.default_rng(limit).integers(low, limit, shape, INT64))
 
 
-_UNARY = _Form([_MATRIX], specials=True), _Form([(4099,)])
+_UNARY = _Form([_MATRIX], specials=True), _Form([(_LONG,)])
 _BINARY = (
     _Form([_MATRIX] * 2, specials=True),
     _Form([(3, 1, 6), (5, 1)]),
@@ -90,6 +102,7 @@ _BINARY = (
 )
 _AXES = [{"axes": axes} for axes in ((2,), (0,), (0, 2), (0, 1, 2))]
 _WINDOW = {"shape": (3, 5), "strides": (2, 1), "dilations": (1, 2), "offsets": (1, 0)}
+_LINE_WINDOW = {"shape": (4,), "strides": (3,), "dilations": (1,), "offsets": (2,)}
 
 
 def _along(*options: dict[str, Any], specials: bool = False) -> list[_Form]:
@@ -124,15 +137,16 @@ def logic() -> Iterable[Sample]:
 def reductions() -> Iterable[Sample]:
     axes = _along(*_AXES, {"axes": (1,), "keepdims": True})
     yield from _samples("sum mean variance logsumexp", *axes, _Form([(3, 4099)], {"axes": (1,)}))
-    yield from _samples("prod", *axes[:2])
+    yield from _samples("prod", *axes[:2], axes[-1])
     yield from _samples("variance", *_along({"axes": (2,), "correction": 1}))
     yield from _samples("max min", *axes, *_along(_AXES[0], specials=True))
     axis = _along({"axis": 2}, {"axis": 0})
     yield from _samples("argmax argmin", *axis, *_along({"axis": 1, "keepdims": True}, specials=True))
     large = _Form([np.linspace(-500, 500, 40, dtype=FLOAT32).reshape(4, 10)], {"axes": (1,)})
     yield from _samples("softmax log_softmax", *_along(*_AXES), large)
-    yield from _samples("layer_norm rms_norm", *_along(*({**x, "epsilon": 0.25} for x in _AXES[:3])))
-    yield from _samples("linear_scan", _Form([_BLOCK] * 2, {"axis": 1}))
+    norms = ({**x, "epsilon": epsilon} for x, epsilon in zip(_AXES, (0.25, 1e-5, 2.0), strict=False))
+    yield from _samples("layer_norm rms_norm", *_along(*norms))
+    yield from _samples("linear_scan", *(_Form([_BLOCK] * 2, {"axis": k}) for k in (1, 2)))
     yield from _samples("cumsum cumprod logcumsumexp argsort", *axis)
     yield from _samples("argsort", *_along({"axis": 1, "descending": True}, specials=True))
 
@@ -140,12 +154,14 @@ def reductions() -> Iterable[Sample]:
 def moves() -> Iterable[Sample]:
     yield from _samples("transpose", *_along({"permutation": (1, 2, 0)}, {"permutation": (0, 2, 1)}))
     yield from _samples("broadcast_to", _Form([(5, 1)], {"shape": _BLOCK}), _Form([()], {"shape": _MATRIX}))
-    slices = ({"axis": k, "start": a, "step": s, "size": 2} for k, a, s in ((1, 1, 1), (2, 5, -2), (0, 0, 2)))
+    cuts = (1, 1, 1, 3), (2, 5, -2, 2), (0, 0, 2, 2)
+    slices = (dict(zip(("axis", "start", "step", "size"), cut, strict=True)) for cut in cuts)
     yield from _samples("slice", *_along(*slices))
     yield from _samples(
         "concat", _Form([_BLOCK, (3, 2, 6), _BLOCK], {"axis": 1}), _Form([(5,), (3,)], {"axis": 0})
     )
-    yield from _samples("iota", *(_Form([], {"size": 300, "dtype": dtype}) for dtype in (INT64, INT32)))
+    counts = (300, INT64), (_LONG, INT32)
+    yield from _samples("iota", *(_Form([], {"size": size, "dtype": dtype}) for size, dtype in counts))
     pair, wrapped = [_indices(3, 4, 1), _indices(5, 2)], _indices(7, 9, low=-7)
     lookups = (
         _Form([_MATRIX, _indices(7, 2, 4)]),
@@ -153,8 +169,14 @@ def moves() -> Iterable[Sample]:
         _Form([_MATRIX, wrapped], {"wrap": True}),
     )
     yield from _samples("gather", *lookups)
-    updates = _MATRIX, (9, 37), _indices(7, 9)
-    yield from _samples("scatter", *(_Form(updates, {"combine": x}) for x in (None, "add", "max")))
+    updated = _MATRIX, (9, 37)
+    yield from _samples(
+        "scatter",
+        *(_Form([*updated, _indices(7, 9)], {"combine": x}) for x in (None, "add", "mul", "max", "min")),
+        _Form([*updated, wrapped], {"wrap": True}),
+        _Form([*updated, _indices(11, 9, low=-3)], {"drop": True}),
+        _Form([_BLOCK, (4, 2, 6), *pair], {"combine": "add"}),
+    )
 
 
 def products() -> Iterable[Sample]:
@@ -166,16 +188,17 @@ def products() -> Iterable[Sample]:
         (_BLOCK, (6, 4)),
     )
     yield from _samples("matmul", *map(_Form, shapes))
-    image = 2, 4, 6, 9
+    image, line = (2, 4, 6, 9), (2, 4, 9)
+    planar = (_Form([image, (6, 4 // n, 3, 3)], {**_WINDOW, "groups": n}) for n in (1, 2))
+    yield from _samples("conv", *planar, _Form([line, (3, 4, 4)], _LINE_WINDOW))
     yield from _samples(
-        "conv", *(_Form([image, (6, 4 // n, 3, 3)], {**_WINDOW, "groups": n}) for n in (1, 2))
+        "conv_transpose",
+        _Form([(2, 4, 3, 5), (4, 2, 3, 3)], {**_WINDOW, "shape": image[2:]}),
+        _Form([(2, 4, 4), (4, 3, 4)], {**_LINE_WINDOW, "shape": line[2:], "groups": 2}),
     )
-    yield from _samples(
-        "conv_transpose", _Form([(2, 4, 3, 5), (4, 2, 3, 3)], {**_WINDOW, "shape": image[2:]})
-    )
-    yield from _samples("pool_max pool_sum unfold", _Form([image], {**_WINDOW, "kernel": (3, 3)}))
-    heads = (2, 5, 8), (2, 7, 8), (2, 7, 4)
-    yield from _samples("attention", _Form(heads), _Form(heads, {"latest": 2}))
+    squares, runs = {**_WINDOW, "kernel": (3, 3)}, {**_LINE_WINDOW, "kernel": (4,)}
+    yield from _samples("pool_max pool_sum", _Form([image], squares), _Form([line], runs))
+    yield from _samples("unfold", _Form([image], squares), _Form([line], {**runs, "fill": 3}))
 
 
 FAMILIES = arithmetic, functions, logic, reductions, moves, products

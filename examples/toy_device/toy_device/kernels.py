@@ -37,7 +37,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "slice": lambda x, axis, start, step, size: x.take(start + step * np.arange(size), axis),
     "broadcast_to": lambda x, shape: np.broadcast_to(x, shape),
     "sum": lambda x, axes, keepdims: x.sum(axes, keepdims=keepdims),
-    "max": lambda x, axes, keepdims, allow_empty: x.max(axes, keepdims=keepdims),
+    "max": lambda x, axes, keepdims: x.max(axes, keepdims=keepdims),
 }
 
 
