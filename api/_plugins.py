@@ -6,16 +6,20 @@ import inspect
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from threading import RLock
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from dimfuse.shapes.blame import described, raised_at
 from dimfuse.shapes.errors import DimfuseError
+
+if TYPE_CHECKING:
+    from dimfuse.lowering.rewriting import Pass
 
 GROUP = "dimfuse.plugins"
 
@@ -30,6 +34,18 @@ def load_plugin(name: str) -> ModuleType:
             return _from_file(Path(name).resolve())
         _search(Path.cwd())
         return importlib.import_module(name)
+
+
+def passes_of(names: Iterable[str]) -> "list[Pass]":
+    """What these plug-ins list as `passes`. In a package that name may only be a module's."""
+    from dimfuse._passes import checked
+
+    found: list[Pass] = []
+    for module, name in {load_plugin(name): name for name in names}.items():
+        if not inspect.ismodule(listed := getattr(module, "passes", None)):
+            with _reporting(repr(name)):
+                found += checked(listed)
+    return found
 
 
 def load_installed_plugins() -> None:

@@ -16,6 +16,7 @@ from dimfuse.shapes.errors import DimfuseError
 from .subject import Subject
 
 _WORKER = Path(__file__).with_name("worker.py")
+_ON_CUSTOM_OPS = "; it cannot use plug-ins, but dimfuse.testing.check_shape_rule checks a custom op by itself"
 _PATIENCE = 600  # Seconds. On made-up inputs, a Loop may never end.
 
 
@@ -66,7 +67,8 @@ class Runner:
             self._ask("load", *self._model.load_arguments())
         except RefusalError as error:
             self.close()
-            raise DimfuseError(f"{self.name} cannot load the model: {error}") from None
+            hint = _ON_CUSTOM_OPS * ("is not a registered function/op" in str(error))
+            raise DimfuseError(f"{self.name} cannot load the model: {error}{hint}") from None
 
     def _ask(self, method: str, *arguments: object) -> Any:
         process = self._process

@@ -1,14 +1,16 @@
 """The arguments and options that several commands share."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dimfuse._plugins import load_plugin
+from dimfuse._plugins import load_plugin, passes_of
 from dimfuse.shapes.errors import DeviceError
 
 if TYPE_CHECKING:
@@ -44,8 +46,9 @@ def checked_device(name: str | None) -> str | None:
 
 
 def _loaded(plugins: list[str] | None) -> list[str] | None:
-    for plugin in plugins or []:
-        load_plugin(plugin)
+    with redirect_stdout(sys.stderr):  # What a plug-in prints would spoil `--json`.
+        for plugin in plugins or []:
+            load_plugin(plugin)
     return plugins
 
 
@@ -104,11 +107,8 @@ class ModelToCompile(ModelToRead):
         """The plug-ins' come first, since their patterns are written for the model as it is."""
         import dimfuse
 
-        listed = [getattr(load_plugin(name), "passes", None) for name in dict.fromkeys(self.plugins or [])]
-        return [
-            *filter(None, listed),
-            *([getattr(dimfuse.quantize, self.quantize)()] if self.quantize else []),
-        ]
+        quantizing = [getattr(dimfuse.quantize, self.quantize)()] if self.quantize else []
+        return [*passes_of(self.plugins or []), *quantizing]
 
     def compile(self, device: str | None = None, **options: Any) -> "Model":
         from dimfuse._model.model import compile

@@ -2,11 +2,12 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from dimfuse.lowering.rewriting import Pass, apply_all
 from dimfuse.runtime.arrays import to_host
@@ -25,8 +26,9 @@ class Frozen(Generic[T]):
     def __init__(self, graph: Graph, passes: Sequence[Pass], build: Callable[[Graph], T]) -> None:
         self._graph, self._passes, self._build = graph, passes, build
         self._read: list[int] = []  # The positions of the inputs that the passes have looked at.
-        self._built: dict[Hashable, tuple[object, T]] = {}
+        self._built: dict[tuple[int, ...], tuple[object, T]] = {}
         self._lock = threading.Lock()
+        _watchers().add(self)
 
     def __call__(self, arrays: Sequence[Any]) -> T:
         owners, state = self._keys(arrays)
@@ -42,7 +44,13 @@ class Frozen(Generic[T]):
             self._built[owners] = state, built
         return built
 
-    def _keys(self, arrays: Sequence[Any]) -> tuple[Hashable, object]:
+    def outdate(self, optimizer: torch.optim.Optimizer) -> None:
+        stepped = {id(x) for group in optimizer.param_groups for x in group["params"]}
+        for owners, (_, built) in self._built.copy().items():
+            if not stepped.isdisjoint(owners):
+                self._built[owners] = None, built
+
+    def _keys(self, arrays: Sequence[Any]) -> tuple[tuple[int, ...], object]:
         read = [arrays[position] for position in self._read]
         return tuple(map(id, read)), [(x.data_ptr(), 0 if x.is_inference() else x._version) for x in read]
 
@@ -57,3 +65,17 @@ class Frozen(Generic[T]):
             for position, (value, x) in enumerate(zip(self._graph.inputs, arrays, strict=True))
             if isinstance(x, torch.nn.Parameter) and value.type.size.is_Integer
         }
+
+
+@cache
+def _watchers() -> "weakref.WeakSet[Frozen[Any]]":
+    """They hear of each step of an optimizer. A fused one writes to parameters and leaves their versions."""
+    watchers = weakref.WeakSet[Frozen[Any]]()
+
+    def after_step(optimizer: torch.optim.Optimizer, *arguments: Any) -> None:
+        if not torch.compiler.is_compiling():  # A compiled step does count its writes.
+            for frozen in list(watchers):
+                frozen.outdate(optimizer)
+
+    register_optimizer_step_post_hook(after_step)
+    return watchers

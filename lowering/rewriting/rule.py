@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from ...shapes.blame import described, raised_at
 from ...shapes.errors import DimfuseError, InputError, TraceError
 from ...shapes.graph import Source
 from ...shapes.tensor import TensorType
@@ -44,17 +45,18 @@ class Rule:
     @contextmanager
     def blaming(self, part: str, source: Source | None = None) -> Iterator[None]:
         """Name the pass and the place in an error of the block."""
+        where = f"{part}pass {self.name!r}" + (f", at {source}" if source else "")
         try:
             yield
-        except Exception as error:
-            where = f"{part}pass {self.name!r}" + (f", at {source}" if source else "")
-            if isinstance(error, DimfuseError):
-                message = str(error).removeprefix(f"{source}: ")
-                hint = _VALUES_HINT if source and "a traced array" in message else ""
-                error.args = (f"{where}: {message}{hint}",)
-            else:
-                error.add_note(f"in {where}")
+        except DimfuseError as error:
+            message = str(error).removeprefix(f"{source}: ")
+            hint = _VALUES_HINT if source and "a traced array" in message else ""
+            error.args = (f"{where}: {message}{hint}",)
             raise
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise TraceError(f"{where}: {raised_at(error) or 'it'} raised {described(error)}") from error
 
     def _check(self) -> None:
         graph = self.sketch.graph

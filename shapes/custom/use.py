@@ -92,7 +92,7 @@ def frozen(attribute: Any) -> Hashable:
 
 
 def fits(size: DimLike, stated: Any, decided: dict[str, DimLike]) -> Condition:
-    """Whether a result may have `size` where `Use.types` has `stated`. The first to show a data size decides it."""
+    """Whether `size` is what `Use.types` has `stated`. Its first place decides a data size."""
     if not isinstance(stated, tuple):
         return dims.TRUE if stated is None else dims.eq(size, stated)
     name, low, high = stated

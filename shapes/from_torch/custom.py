@@ -1,15 +1,21 @@
 """An op of `torch.library` that a custom op stands for."""
 
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from ..custom import TORCH_OPS, emit
+from ..custom import TORCH_OPS, Definition, emit
+from ..errors import DimfuseError
 from ..from_numpy import Tensor
 from ..from_numpy.scalars import plain_dims
 from ..graph import Value
 from .call import Call
+from .metadata import dtype_from_torch
+
+_Arguments = tuple[list[Any], dict[str, Any]]
+"""The inputs, and the attributes."""
 
 
 def translation_of(op: Any, device: torch.device) -> Callable[..., Any] | None:
@@ -19,22 +25,47 @@ def translation_of(op: Any, device: torch.device) -> Callable[..., Any] | None:
         return None
 
     def translate(call: Call, /, *args: Any, **kwargs: Any) -> Any:
-        formal = op._schema.arguments
-        given = {x.name: x.default_value for x in formal if x.has_default_value()}
-        given |= dict(zip((x.name for x in formal), args, strict=False)) | kwargs
-        inputs = [_values(given.pop(x.name)) for x in formal if "Tensor" in str(x.type)]
         try:
-            bound = definition.bind(inputs, {name: plain_dims(x) for name, x in given.items()})
-        except TypeError as error:
-            raise call.builder.context.unsupported(
-                f"it does not fit {definition.title('shape rule')}: {error}"
-            ) from None
-        results = emit(call.builder, definition, *bound)
-        if isinstance(results, Value):
-            return Tensor(call.builder, results)
-        return [Tensor(call.builder, x) for x in results]
+            results = _results(call, definition, _arguments(op, args, kwargs))
+        except DimfuseError as error:  # The op is then left to torch, which would hide the fault.
+            warnings.warn(f"torch runs {op.name()} itself: {error}", RuntimeWarning, stacklevel=1)
+            raise
+        returns = [str(x.type) for x in op._schema.returns]
+        return results[0] if returns == ["Tensor"] else results
 
     return translate
+
+
+def _arguments(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Arguments:
+    formal = op._schema.arguments
+    given = {x.name: _default(x) for x in formal if x.has_default_value()}
+    given |= {**dict(zip((x.name for x in formal), args, strict=False)), **kwargs}
+    inputs = [_values(given.pop(x.name)) for x in formal if "Tensor" in str(x.type)]
+    return inputs, {
+        name: dtype_from_torch(x) if isinstance(x, torch.dtype) else plain_dims(x)
+        for name, x in given.items()
+    }
+
+
+def _default(argument: Any) -> Any:
+    """A schema has a dtype as its number, which only torch's own ops can read."""
+    if "ScalarType" in str(argument.real_type) and argument.default_value is not None:
+        return torch.ops.aten.empty.memory_format([0], dtype=argument.default_value, device="meta").dtype
+    return argument.default_value
+
+
+def _results(call: Call, definition: Definition, arguments: _Arguments) -> list[Tensor]:
+    ctx, rule = call.builder.context, definition.title("shape rule")
+    try:
+        bound = definition.bind(*arguments)
+    except TypeError as error:
+        raise ctx.unsupported(f"it does not fit {rule}: {error}") from None
+    emitted = emit(call.builder, definition, *bound)
+    results = [emitted] if isinstance(emitted, Value) else emitted
+    if [(x.dtype, x.rank) for x in results] != [(x.dtype, x.rank) for x in call.results]:
+        ours, theirs = (", ".join(map(str, x)) for x in ([x.type for x in results], call.results))
+        raise ctx.error(f"{rule} gives {ours}, but torch gives {theirs}")
+    return [Tensor(call.builder, x) for x in results]
 
 
 def _values(given: Tensor | Sequence[Tensor] | None) -> Any:

@@ -160,7 +160,8 @@ class Segment:
 def _translate(node: fx.Node, call: Call, args: Any, kwargs: Any) -> Any:
     function = _translation(node)
     assert function
-    options = {name: value for name, value in kwargs.items() if name not in _SHOWN_BY_THE_RESULT}
+    shown = _SHOWN_BY_THE_RESULT if function is TRANSLATIONS.get(node.target.name()) else ()
+    options = {name: value for name, value in kwargs.items() if name not in shown}
     try:
         inspect.signature(function).bind(call, *args, **options)
     except TypeError as error:

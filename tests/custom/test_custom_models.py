@@ -213,3 +213,30 @@ def test_it_stands_for_an_op_of_torch(place):
     direct = ours(x, a=2.0)
     assert isinstance(direct, torch.Tensor)
     assert_agrees(direct, 2 * X.astype(float))
+
+
+def test_torch_s_arguments_arrive_by_name_and_a_misfit_is_reported():
+    torch = pytest.importorskip("torch")
+
+    @torch.library.custom_op("dimfuse_tests::laid", mutates_args=())
+    def theirs(
+        x: torch.Tensor, dtype: torch.dtype = torch.float64, *, layout: str = "a"
+    ) -> list[torch.Tensor]:
+        return [torch.zeros_like(x, dtype=dtype)]
+
+    theirs.register_fake(lambda x, dtype=torch.float64, *, layout="a": [torch.empty_like(x, dtype=dtype)])
+    ours = custom_op("laid", torch="dimfuse_tests::laid")(
+        lambda ctx, x, *, dtype, layout: x.with_dtype(dtype)
+    )
+    ours.decomposition(lambda x, *, dtype, layout: x.astype(dtype) * {"a": 1, "b": 2}[layout])
+
+    def three_uses(x):
+        return *theirs(x), *theirs(x, torch.int32, layout="b"), *theirs(x, layout="c")
+
+    with pytest.warns(RuntimeWarning, match="torch runs dimfuse_tests::laid itself: .* raised KeyError: 'c'"):
+        results = torch.compile(three_uses, backend="dimfuse")(torch.ones(1))
+    assert [(x.item(), x.dtype) for x in results] == [
+        (1, torch.float64),
+        (2, torch.int32),
+        (0, torch.float64),
+    ]

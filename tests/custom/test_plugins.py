@@ -72,6 +72,28 @@ def test_the_passes_that_it_lists_are_applied(dimfuse, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("passes = 3", "cannot load the plug-in 'my_ops.py': passes takes"),
+        (
+            "passes = dimfuse.rewrite(lambda x: x.repeat(2), lambda x: 1 / 0)",
+            "my_ops.py:10 raised ZeroDivision",
+        ),
+    ],
+)
+def test_a_bad_pass_is_named(dimfuse, tmp_path, line, message):
+    (tmp_path / "my_ops.py").write_text(PLUGIN + line)
+    status, text = dimfuse("explain model.onnx --plugin my_ops.py")
+    assert (status, message in text) == (1, True), text
+
+
+def test_it_may_print_and_have_a_module_named_passes(dimfuse, tmp_path):
+    (tmp_path / "my_ops.py").write_text(PLUGIN + "import os as passes; print('hello')")
+    status, text = dimfuse("memory model.onnx --plugin my_ops.py --json")
+    assert status == 0 and text.startswith("{") and text.endswith("hello\n")  # stderr comes last.
+
+
+@pytest.mark.parametrize(
     ("name", "text", "message"),
     [
         ("nowhere.py", "", "'nowhere.py': there is no such .py file"),

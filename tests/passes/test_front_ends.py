@@ -105,6 +105,11 @@ def test_parameters_are_constants_in_inference_for_as_long_as_they_stay(torch, p
             first[0].weight.add_(1)
     torch.testing.assert_close(compiled[first](x), first(x))
 
+    second[0].weight.grad = torch.ones_like(second[0].weight)
+    torch.optim.Adam(second.parameters(), lr=1, fused=True).step()  # It leaves the weight's version as it is.
+    with torch.no_grad():
+        torch.testing.assert_close(compiled[second](x), second(x) / 2)
+
 
 def test_torch_s_backward_pass_is_rewritten_too(torch):
     x = torch.linspace(0, 1, 5, requires_grad=True)

@@ -101,10 +101,10 @@ def test_a_wrong_replacement_is_refused(replacement, error, message):
         compile(DOUBLED, "cpu", passes=[rewrite(np.exp, replacement, name="mine")])
 
 
-def test_an_error_of_the_user_keeps_its_type_and_names_the_pass():
-    with pytest.raises(ZeroDivisionError) as caught:
+def test_an_error_of_the_user_names_the_pass_and_the_line():
+    message = r"the condition of pass 'exp', at Exp 'y': .*test_rules.py:\d+ raised ZeroDivisionError"
+    with pytest.raises(TraceError, match=message):
         compile(DOUBLED, "cpu", passes=[itself(np.exp, when=lambda x: 1 / 0)])
-    assert caught.value.__notes__ == ["in the condition of pass 'exp', at Exp 'y'"]
 
 
 @pytest.mark.parametrize(
@@ -172,6 +172,13 @@ def doubled_on_the_host(ctx, x):
 @doubled_on_the_host.evaluation
 def _(x):
     return 2 * x
+
+
+def test_a_pattern_that_could_never_match_is_refused():
+    op = custom_op("two_on_the_host")(lambda ctx, x: (x, x))
+    op.evaluation(lambda x: (x, x))
+    with pytest.raises(TraceError, match="gives several results on the host"):
+        itself(op)
 
 
 def test_patterns_and_replacements_may_call_custom_ops():
