@@ -1,6 +1,5 @@
 """The device memory that the plan of one call needs, read from the plan itself."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -69,4 +68,4 @@ def _live_bytes(plan: Plan, slots: list[int], until_the_end: bool) -> Iterator[i
 def _nbytes(plan: Plan, index: int) -> int:
     slot = plan.slots[index]
     assert isinstance(slot, OutputSlot | ScratchSlot)
-    return slot.nbytes if isinstance(slot, ScratchSlot) else math.prod(slot.shape) * slot.dtype.itemsize
+    return slot.nbytes

@@ -78,7 +78,7 @@ class HostPrinter:
     def _mixed(self, step: RunMixed) -> None:
         """The schedule is asked with no teams, and with fresh memory for the buffers that depend on them."""
         line, sizes, teams = self._lines.append, self._program.memory.sizes, self._name(step.teams)
-        sums = [buffer for buffer in step.together.buffers if step.teams in dims.symbols_of(sizes[buffer])]
+        sums = step.partial_sums(self._program.memory)
         known = [None if buffer in sums else buffer for buffer in step.together.buffers]
         line(f"{teams} = 0")
         line(f"{teams} = plan.count_teams({self._call(step.together, known, self._formula)})")

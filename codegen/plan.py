@@ -1,5 +1,6 @@
 """What one call does on a device, in plain numbers: the host program after it has seen the sizes."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,6 +31,14 @@ class OutputSlot:
     dtype: DType
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # In elements.
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def byte_strides(self) -> tuple[int, ...]:
+        return tuple(stride * self.dtype.itemsize for stride in self.strides)
 
 
 @dataclass(frozen=True, slots=True)

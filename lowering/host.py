@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sympy import Symbol
 
-from ..shapes.dims import Condition, Dim
+from ..shapes.dims import Condition, Dim, symbols_of
 from ..shapes.graph import Source
 from .ir import Buffer
 from .kernel import Kernel
@@ -46,6 +46,10 @@ class RunMixed:
     together: Run
     finish: Run
     apart: tuple[Run, Run]
+
+    def partial_sums(self, memory: Memory) -> list[Buffer]:
+        """The buffers whose size depends on `teams`, and which are therefore not in the arena."""
+        return [buffer for buffer in self.together.buffers if self.teams in symbols_of(memory.sizes[buffer])]
 
 
 Step = Run | Multiply | RunMixed

@@ -1,5 +1,6 @@
 """The arguments of one call, reduced to what decides how it runs."""
 
+import math
 from typing import NamedTuple
 
 from .dtypes import FLOAT64, FLOATS, INT64, DType
@@ -27,6 +28,11 @@ class Argument(NamedTuple):
         if not self.by_value:
             return self.dtype
         return FLOAT64 if self.dtype in FLOATS else INT64
+
+    @property
+    def nbytes(self) -> int:
+        """Of its elements, however they lie."""
+        return math.prod(self.shape) * self.dtype.itemsize
 
     @property
     def is_dense(self) -> bool:

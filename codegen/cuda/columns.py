@@ -3,9 +3,15 @@
 from ...lowering.ir import Expr, Term
 from ...lowering.schedules.columns import ColumnSchedule
 from .batch import Batch, Place
+from .bodies import Body, emit_body
 from .reductions import ReductionEmitter
 from .scope import Scope
 from .spelling import computed_type
+
+
+@emit_body.register
+def _columns(schedule: ColumnSchedule, scope: Scope) -> Body:
+    return ColumnEmitter(scope, schedule).body("columns")
 
 
 class ColumnEmitter(ReductionEmitter[ColumnSchedule]):

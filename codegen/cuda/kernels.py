@@ -6,24 +6,13 @@ import textwrap
 
 from ...lowering.ir import Buffer, Store
 from ...lowering.kernel import Kernel
-from ...lowering.schedules.columns import ColumnSchedule
 from ...lowering.schedules.launch import Schedule
-from ...lowering.schedules.mixed import MixedSchedule
-from ...lowering.schedules.pointwise import PointwiseSchedule
-from ...lowering.schedules.reductions import Sharing
-from ...lowering.schedules.row_forms import RowSchedule
-from ...lowering.schedules.tiles import TileSchedule
 from ...shapes.discovery import import_all
 from ..plan import KernelSource
-from . import routines
-from .bodies import Body, emit_body
-from .columns import ColumnEmitter
-from .mixed import MixedEmitter
-from .pointwise import emit_pointwise
-from .rows import RowEmitter
+from . import columns, mixed, pointwise, routines, rows, tiles  # noqa: F401  (Each registers an emitter.)
+from .bodies import emit_body
 from .scope import Scope
 from .spelling import buffer_name, stored_type
-from .tiles import emit_tiles
 from .writer import Writer
 
 _WIDTH = 110
@@ -43,31 +32,6 @@ def kernel_source(kernel: Kernel, schedule: Schedule, wide: bool) -> KernelSourc
     return KernelSource(
         name, f'{preamble}{header}extern "C" __global__ void {limit}{name}{body}', headers, origin
     )
-
-
-@emit_body.register
-def _pointwise(schedule: PointwiseSchedule, scope: Scope) -> Body:
-    return Body("pointwise", str(schedule.threads), tuple(emit_pointwise(scope, schedule)))
-
-
-@emit_body.register
-def _tiles(schedule: TileSchedule, scope: Scope) -> Body:
-    return Body("transpose", str(schedule.threads), tuple(emit_tiles(scope, schedule)))
-
-
-@emit_body.register
-def _reduction(schedule: RowSchedule | ColumnSchedule, scope: Scope) -> Body:
-    emitter: RowEmitter | ColumnEmitter
-    if isinstance(schedule, ColumnSchedule):
-        family, emitter = "columns", ColumnEmitter(scope, schedule)
-    elif isinstance(schedule, MixedSchedule):
-        family, emitter = "rows", MixedEmitter(scope, schedule)
-    else:
-        family, emitter = "rows", RowEmitter(scope, schedule)
-    emitter.emit()
-    # Told that one block is enough, the assembler does not spill a held row to make room for a second.
-    bounds = f"{schedule.most_threads}{', 1' * schedule.resident}"
-    return Body(family, bounds, tuple(emitter.scalars), has_scratch=schedule.sharing is Sharing.SPLIT)
 
 
 def _parameters(kernel: Kernel, has_scratch: bool, index: str, scalars: tuple[str, ...]) -> list[str]:
@@ -92,9 +56,8 @@ def _declaration(buffer: Buffer, is_written: bool) -> str:
 def _wrapped(parameters: list[str]) -> str:
     """Lines that break between parameters only."""
     unbreakable = ", ".join(parameter.replace(" ", "~") for parameter in parameters)
-    return textwrap.fill(unbreakable, _WIDTH, initial_indent="    ", subsequent_indent="    ").replace(
-        "~", " "
-    )
+    lines = textwrap.fill(unbreakable, _WIDTH, initial_indent="    ", subsequent_indent="    ")
+    return lines.replace("~", " ")
 
 
 def _plain(op: str) -> str:

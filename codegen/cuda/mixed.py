@@ -2,9 +2,17 @@
 
 from dataclasses import replace
 
+from ...lowering.schedules.mixed import MixedSchedule
 from ...lowering.schedules.row_forms import states_bytes
+from .bodies import Body, emit_body
 from .rows import RowEmitter
+from .scope import Scope
 from .spelling import computed_type
+
+
+@emit_body.register
+def _mixed(schedule: MixedSchedule, scope: Scope) -> Body:
+    return MixedEmitter(scope, schedule).body("rows")
 
 
 class MixedEmitter(RowEmitter):

@@ -10,6 +10,7 @@ from ...lowering.kernel import Family, Nest, abstract
 from ...lowering.schedules.pointwise import PointwiseSchedule
 from ...lowering.schedules.vectors import Vectorization
 from .batch import Batch, Place
+from .bodies import Body, emit_body
 from .scope import Scope
 from .spelling import buffer_name
 
@@ -17,15 +18,16 @@ _FEWEST_TO_SHARE = 8
 """So many nests that differ only in their arguments share one body, which is much quicker to compile."""
 
 
-class _Body(NamedTuple):
+class _GeneralNest(NamedTuple):
     nest: Nest
     how: Vectorization
     parameters: tuple[str, ...]
 
 
-def emit_pointwise(scope: Scope, schedule: PointwiseSchedule) -> list[str]:
+@emit_body.register
+def _pointwise(schedule: PointwiseSchedule, scope: Scope) -> Body:
     out, starts = scope.out, ["0", *(f"start{k}" for k in range(1, len(schedule.nests)))]
-    users: dict[_Body, dict[int, list[str]]] = defaultdict(dict)
+    users: dict[_GeneralNest, dict[int, list[str]]] = defaultdict(dict)
     for k, (nest, how) in enumerate(zip(schedule.nests, schedule.vectorizations, strict=True)):
         body, arguments = _generalized(nest, how)
         users[body][k] = arguments
@@ -52,10 +54,10 @@ def emit_pointwise(scope: Scope, schedule: PointwiseSchedule) -> list[str]:
             for name in body.parameters:
                 out.line(f"[[maybe_unused]] const auto {name} = body{number}_{name};")
             _emit_nest(scope.inner(), schedule, body.nest, body.how, "start")
-    return starts[1:]
+    return Body("pointwise", str(schedule.threads), tuple(starts[1:]))
 
 
-def _generalized(nest: Nest, how: Vectorization) -> tuple[_Body, list[str]]:
+def _generalized(nest: Nest, how: Vectorization) -> tuple[_GeneralNest, list[str]]:
     """`nest` with its buffers and sizes numbered from 0, and the kernel's own names for them."""
     unaligned: list[Any] = [term for term in walk(nest.stores) if term in how.unaligned]
     kernel, buffers, sizes = abstract(Family.POINTWISE, [nest, Nest((), tuple(unaligned))], ())
@@ -64,7 +66,9 @@ def _generalized(nest: Nest, how: Vectorization) -> tuple[_Body, list[str]]:
         for suffix in ("", "_multiplier", "_shift") if parameter in kernel.divisors else ("",):
             names[f"{parameter}{suffix}"] = f"{size}{suffix}"
     general, accesses = kernel.nests
-    return _Body(general, replace(how, unaligned=frozenset(accesses.stores)), tuple(names)), [*names.values()]
+    return _GeneralNest(general, replace(how, unaligned=frozenset(accesses.stores)), tuple(names)), [
+        *names.values()
+    ]
 
 
 def _search(scope: Scope, numbers: Sequence[int], found: Callable[[Scope, int], None]) -> None:

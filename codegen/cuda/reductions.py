@@ -8,8 +8,9 @@ from typing import Generic, TypeVar
 from ...lowering.ir import Axis, Expr, Reduction, Result, Term, walk
 from ...lowering.lanes import Lanes
 from ...lowering.phases import Phases
-from ...lowering.schedules.reductions import ReductionSchedule
+from ...lowering.schedules.reductions import ReductionSchedule, Sharing
 from .batch import Batch
+from .bodies import Body
 from .scope import Scope
 from .spelling import computed_type
 
@@ -42,10 +43,13 @@ class ReductionEmitter(ABC, Generic[S]):
         self.members = {r: f"{r.kind}{k}" for level in self.phases.levels for k, r in enumerate(level)}
         self._held: Batch | None = None
 
-    @property
-    def scalars(self) -> list[str]:
-        """The parameters that the schedule adds."""
-        return ["rounds"] * (not self.schedule.resident) + ["parts"] * (self.schedule.stage is not None)
+    def body(self, family: str) -> Body:
+        self.emit()
+        schedule = self.schedule
+        scalars = ("rounds",) * (not schedule.resident) + ("parts",) * (schedule.stage is not None)
+        # Told that one block is enough, the assembler does not spill a held row to make room for a second.
+        bounds = f"{schedule.most_threads}{', 1' * schedule.resident}"
+        return Body(family, bounds, scalars, has_scratch=schedule.sharing is Sharing.SPLIT)
 
     def emit_passes(self) -> None:
         phases, stage = self.phases, self.schedule.stage

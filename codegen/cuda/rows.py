@@ -1,14 +1,16 @@
 """The body of a row reduction."""
 
-from ...lowering.ir import Expr, Index, Term
+from ...lowering.ir import Expr, Term
 from ...lowering.lanes import Fetch, Lanes
 from ...lowering.schedules.reductions import Sharing
 from ...lowering.schedules.row_forms import SLOTS_PER_LEVEL, RowSchedule, states_bytes
 from ...lowering.schedules.vectors import Vectorization
 from .batch import Batch, Place
+from .bodies import Body, emit_body
 from .reductions import ReductionEmitter
 from .scope import Scope
 from .spelling import buffer_name, computed_type, stored_type
+from .vector import peel_of
 
 _GROUP_AND_PART = {
     Sharing.BLOCK: ("blockIdx.x", "0"),
@@ -16,6 +18,11 @@ _GROUP_AND_PART = {
     Sharing.SPLIT: ("blockIdx.x", "blockIdx.y"),
 }
 _BLOCKS = {Sharing.BLOCK: "1", Sharing.CLUSTER: "cluster_blocks()", Sharing.SPLIT: "parts"}
+
+
+@emit_body.register
+def _rows(schedule: RowSchedule, scope: Scope) -> Body:
+    return RowEmitter(scope, schedule).body("rows")
 
 
 class RowEmitter(ReductionEmitter[RowSchedule]):
@@ -48,14 +55,7 @@ class RowEmitter(ReductionEmitter[RowSchedule]):
             self.out.line(f"[[maybe_unused]] const Index step = {step};")
 
     def define_peel(self, scope: Scope) -> None:
-        how, peel = self.schedule.vectorization, "0"
-        if how.anchor:
-            offset = how.anchor.offset
-            fixed = [
-                (variable, step) for variable, step in offset.terms if self.vector_axis not in variable.axes
-            ]
-            start = Index.of(fixed, offset.constant)
-            peel = f"phase<{how.width}>({buffer_name(how.anchor.buffer)} + offset({scope.index(start)}))"
+        peel = peel_of(scope, self.vector_axis, self.schedule.vectorization)
         self.out.line(f"[[maybe_unused]] const Index peel = {peel};")
 
     def batch(self, scope: Scope) -> Batch:

@@ -4,11 +4,13 @@ from ...lowering.ir import Axis
 from ...lowering.schedules.tiles import TileSchedule
 from ...lowering.schedules.vectors import Vectorization
 from .batch import Batch, Place
+from .bodies import Body, emit_body
 from .scope import Scope
 from .spelling import computed_type
 
 
-def emit_tiles(scope: Scope, schedule: TileSchedule) -> list[str]:
+@emit_body.register
+def _tiles(schedule: TileSchedule, scope: Scope) -> Body:
     out, (batch, loaded, stored) = scope.out, schedule.nest.axes
     sides = {loaded: schedule.load_side, stored: schedule.store_side}
     origins = {loaded: "load_origin", stored: "store_origin"}
@@ -56,4 +58,5 @@ def emit_tiles(scope: Scope, schedule: TileSchedule) -> list[str]:
             f"EACH(u, {stores.unroll}) EACH(l, {stores.how.width}) {array}[u][l] = {tiles[source]}[{cell}];"
         )
     stores.store(schedule.nest.stores)
-    return [f"{side}_tiles{part}" for side in ("load", "store") for part in ("", "_multiplier", "_shift")]
+    scalars = (f"{side}_tiles{part}" for side in ("load", "store") for part in ("", "_multiplier", "_shift"))
+    return Body("transpose", str(schedule.threads), tuple(scalars))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from ...lowering.ir import Branch, Expr, Index, Load, Position, Store, Term, loads_in
+from ...lowering.ir import Axis, Branch, Expr, Index, Load, Position, Store, Term, loads_in
 from ...lowering.lanes import Fetch, Lanes
 from ...lowering.schedules.vectors import Vectorization
 from .scope import Scope
@@ -144,6 +144,15 @@ class Vector:
                     inner.fetch(source, arrays[source])
                 if side not in arrays:
                     inner.compute({side: target}, arrays)
+
+
+def peel_of(scope: Scope, axis: Axis, how: Vectorization) -> str:
+    """How many lanes of the first vector along `axis` lie before its start."""
+    if not how.anchor:
+        return "0"
+    offset = how.anchor.offset
+    start = Index.of([(x, step) for x, step in offset.terms if axis not in x.axes], offset.constant)
+    return f"phase<{how.width}>({buffer_name(how.anchor.buffer)} + offset({scope.index(start)}))"
 
 
 def _address(access: Load | Store, scope: Scope) -> str:

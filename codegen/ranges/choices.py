@@ -11,7 +11,6 @@ from ...lowering.limits import DeviceLimits
 from ...lowering.schedules.launch import GeneralScheduler, Launch, Occasion, Schedule
 from ...lowering.schedules.mixed import MixedScheduler
 from ...lowering.schedules.symbolic import maximum
-from ...shapes import dims
 from ...shapes.dims import Dim
 from ..plan import KernelSource
 from ..variants import Variants
@@ -104,9 +103,8 @@ class Choices:
         assert isinstance(scheduler, MixedScheduler)
 
         def choose(oracle: Oracle) -> Choice | None:
-            if not (
-                teams := scheduler.teams(self._occasion(step.together, self._sizes(oracle, {step.teams: 0})))
-            ):
+            teams = scheduler.teams(self._occasion(step.together, self._sizes(oracle, {step.teams: 0})))
+            if not teams:
                 return None
             size = self._sizes(oracle, {step.teams: number_of(teams)})
             calls = (
@@ -157,10 +155,7 @@ class Choices:
         return tuple(map([*self.buffers(step), *self._stacked(step)].index, run.buffers))
 
     def _stacked(self, step: Run | RunMixed) -> list[Buffer]:
-        if isinstance(step, Run):
-            return []
-        counts = self._case.program.memory.sizes
-        return [buffer for buffer in step.together.buffers if step.teams in dims.symbols_of(counts[buffer])]
+        return [] if isinstance(step, Run) else step.partial_sums(self._case.program.memory)
 
 
 def _runs(step: Run | RunMixed) -> tuple[Run, ...]:

@@ -5,36 +5,33 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from ..lines import Lines
 from ..ranges.expressions import Expression, Number
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "less": "<", "equal": "=="}
 _NEGATED = {"less": ">=", "equal": "!="}
 
 
-class Function:
+class Function(Lines):
     """The statements of a function of the sizes `s`. What its `numbers` share is computed once, and named."""
 
     def __init__(self, numbers: Iterable[Number]) -> None:
-        self.lines: list[str] = []
+        super().__init__()
         self._uses: Counter[Expression] = Counter()
         self._names: dict[Expression, str] = {}
-        self._depth = 1
         pending = list(numbers)
         while pending:
             if isinstance(x := pending.pop(), Expression):
                 self._uses[x] += 1
                 pending += x.operands if self._uses[x] == 1 else ()
 
-    def line(self, text: str) -> None:
-        self.lines.append("  " * self._depth + text)
-
     @contextmanager
-    def block(self, heading: str) -> Iterator[None]:
-        self.line(f"{heading} {{")
-        self._depth, names = self._depth + 1, dict(self._names)
-        yield
-        self._depth, self._names = self._depth - 1, names
-        self.line("}")
+    def block(self, header: str, end: str = "") -> Iterator[None]:
+        """The names that are made in it end with it."""
+        outer = dict(self._names)
+        with super().block(header, end):
+            yield
+        self._names = outer
 
     def text(self, heading: str) -> str:
         return "\n".join([f"{heading} {{", *self.lines, "}\n"])

@@ -15,9 +15,7 @@ class Weights:
         self.nbytes = self.crc32 = 0
         self._parts: list[memoryview] = []
         self._by_digest: dict[bytes, int] = {}
-        self._by_identity: dict[
-            int, tuple[int, Array]
-        ] = {}  # The array is kept, so that its id stays its own.
+        self._by_identity: dict[int, tuple[int, Array]] = {}  # With the array, so that its id stays its own.
 
     def offset(self, array: Array) -> int:
         """Where `array` lies. Each case may have made its own copy of a constant; the file has one."""

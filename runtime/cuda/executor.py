@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ...codegen.plan import KernelSource, KernelStep, Plan, Step
 from ...shapes.errors import DeviceError, InputError
 from ...shapes.signature import Argument
-from ..addresses import fault_slots, output_slots
 from ..arrays import RESIDENT, Home, common_home, describe, home_of
 from ..constants import Constants
 from ..device import Call, Runner
 from ..parameters import pack_value
 from ..pinned import PinnedBuffers
 from ..pool import OutOfMemoryError
-from ..streams import Stream
+from .addresses import fault_slots, output_slots
 from .blas import Blas, Product
 from .context import DEFAULT_STREAM, THREAD_STREAM
 from .faults import Faults, earlier
@@ -31,6 +30,7 @@ from .memory import GpuPool
 from .replay import is_launch_bound
 from .runner import PlanRunner, Reader, Steps, Uploading
 from .staging import DeviceToHost, HostToDevice, layout_on_gpu
+from .stream_plans import Stream
 
 if TYPE_CHECKING:
     from .device import CudaDevice
@@ -54,12 +54,8 @@ class CudaExecutor:
     """Get one from `open_gpu`, so that a process has one pool, and loads each kernel once."""
 
     def __init__(self, device: "CudaDevice") -> None:
-        self.device, self.context, self.index, self.limits = (
-            device,
-            device.context,
-            device.index,
-            device.limits,
-        )
+        self.device, self.context = device, device.context
+        self.index, self.limits = device.index, device.limits
         self._late_faults = Faults(self.context)  # Of calls that return before their kernels have run.
         self.pool = GpuPool(device, self._late_faults, shed=lambda: self.graphs.clear())
         self.graphs: GraphCache = GraphCache(self.pool)
@@ -94,10 +90,8 @@ class CudaExecutor:
     def bare_steps(self, plan: Plan, arguments: int) -> Steps:
         """For a caller who brings the addresses and the arena."""
         self.load(_sources(plan))
-        actions, library = (
-            [self._action(step, plan) for step in plan.steps],
-            own_library(self.pool, DEFAULT_STREAM),
-        )
+        actions = [self._action(step, plan) for step in plan.steps]
+        library = own_library(self.pool, DEFAULT_STREAM)
         return Steps(
             plan, actions, [int] * arguments, library=library, constants=Constants(self.pool), graphs=None
         )

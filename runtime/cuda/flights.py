@@ -17,11 +17,11 @@ from ..arrays import Home
 from ..device_array import DeviceArray
 from ..overlap import Overlapping
 from ..pool import Block
-from ..streams import ALONE, OVERLAPPED, Op, Stream, StreamPlan
 from .faults import Faults, earlier
 from .memory import GpuPool
 from .runner import Steps
 from .staging import DeviceToHost, HostToDevice
+from .stream_plans import ALONE, OVERLAPPED, Op, Stream, StreamPlan
 
 LARGE_CALL = 512 * 2**20
 """From here on a plain call takes one allocation of just its size, with its arena at the end."""

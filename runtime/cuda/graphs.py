@@ -11,9 +11,9 @@ from cuda.bindings import driver
 
 from ...shapes.errors import DeviceError
 from ..interface import Device
-from ..recurrence import Watch
 from .context import NON_BLOCKING, RELAXED, Context, checked, failure
 from .memory import GpuPool
+from .replay_policy import Watch
 
 Action: TypeAlias = Callable[[Sequence[int], int], None]
 """A prepared step. It takes the address of each slot, and a stream. Any number of threads may call it."""

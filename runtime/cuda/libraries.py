@@ -4,7 +4,6 @@ Each allocator reuses memory in the order of its current stream, so scratch can 
 that use it are still queued. Other libraries are called with the GPU's context current.
 """
 
-import math
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
@@ -13,7 +12,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ...codegen.plan import OutputSlot
-from ...shapes.signature import Argument
 from ..arrays import CUPY, PYCUDA, TORCH, Home, pycuda_address
 from ..device_array import DeviceArray
 from .context import DEFAULT_STREAM
@@ -43,19 +41,11 @@ def library_for(home: Home, pool: GpuPool) -> Library:
 
 def own_library(pool: GpuPool, stream: int) -> Library:
     def maker(slot: OutputSlot) -> Callable[[], Any]:
-        allocate = partial(pool.allocate, size_in_bytes(slot), stream)
-        layout = slot.dtype, tuple(map(int, slot.shape)), byte_strides(slot)
+        allocate = partial(pool.allocate, slot.nbytes, stream)
+        layout = slot.dtype, tuple(map(int, slot.shape)), slot.byte_strides
         return lambda: DeviceArray(allocate(), *layout)
 
     return Library(lambda: stream, attrgetter("address"), maker)
-
-
-def byte_strides(slot: OutputSlot) -> tuple[int, ...]:
-    return tuple(stride * slot.dtype.itemsize for stride in slot.strides)
-
-
-def size_in_bytes(array: OutputSlot | Argument) -> int:
-    return math.prod(array.shape) * array.dtype.itemsize
 
 
 def _insisting(maker: Maker, pool: GpuPool, shortage: type[Exception]) -> Maker:
@@ -86,7 +76,7 @@ def _cupy(pool: GpuPool) -> Library:
     import cupy
 
     def maker(slot: OutputSlot) -> Callable[[], Any]:
-        nbytes, strides = size_in_bytes(slot), byte_strides(slot)
+        nbytes, strides = slot.nbytes, slot.byte_strides
         if not nbytes:
             return partial(cupy.empty, slot.shape, slot.dtype)
         return lambda: cupy.ndarray(slot.shape, slot.dtype, cupy.cuda.alloc(nbytes), strides)
@@ -101,9 +91,9 @@ def _pycuda(pool: GpuPool) -> Library:
     from pycuda.gpuarray import GPUArray
 
     def make(slot: OutputSlot) -> Any:
-        block = pool.allocate(size_in_bytes(slot), DEFAULT_STREAM)
+        block = pool.allocate(slot.nbytes, DEFAULT_STREAM)
         memory = {"gpudata": block.address, "base": block} if block.address else {}
         with pool.context.for_pycuda():
-            return GPUArray(slot.shape, slot.dtype, strides=byte_strides(slot), **memory)
+            return GPUArray(slot.shape, slot.dtype, strides=slot.byte_strides, **memory)
 
     return Library(lambda: DEFAULT_STREAM, pycuda_address, lambda slot: partial(make, slot))

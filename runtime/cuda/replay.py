@@ -1,4 +1,4 @@
-"""Replays a launch-bound plan as graphs, once its calls recur. `runtime.recurrence` has the policy."""
+"""Replays a launch-bound plan as graphs, once its calls recur. `replay_policy` has the policy."""
 
 import contextlib
 from collections.abc import Iterable, Sequence
@@ -9,13 +9,12 @@ from cuda.bindings import driver
 from ...codegen.plan import WORKSPACE_BYTES, ConstantSlot, InputSlot, OutputSlot, Plan, ScratchSlot, Slot
 from ...shapes.errors import DeviceError
 from ...shapes.signature import Argument
-from ..addresses import Addresses
-from ..branches import side_by_side
-from ..packing import pack
-from ..recurrence import SHORTEST_GRAPH, pays, split
+from .addresses import Addresses
+from .branches import side_by_side
 from .context import checked
 from .graphs import MOST_BYTES, Action, Branch, GraphCache, Replay, Seat
-from .libraries import size_in_bytes
+from .packing import pack
+from .replay_policy import SHORTEST_GRAPH, pays, split
 
 _LARGEST_ARENA = MOST_BYTES // 4
 _MOST_STREAMS = 32
@@ -32,10 +31,10 @@ def is_launch_bound(plan: Plan, arguments: Sequence[Argument], cache_bytes: int)
 
 
 def _nbytes(slot: Slot, arguments: Sequence[Argument]) -> int:
-    if isinstance(slot, ScratchSlot):
+    if isinstance(slot, ScratchSlot | OutputSlot):
         return slot.nbytes
-    if isinstance(slot, InputSlot | OutputSlot):
-        return size_in_bytes(arguments[slot.position] if isinstance(slot, InputSlot) else slot)
+    if isinstance(slot, InputSlot):
+        return arguments[slot.position].nbytes
     return slot.array.nbytes if isinstance(slot, ConstantSlot) else 0
 
 

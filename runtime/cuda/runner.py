@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from ...codegen.plan import ConstantSlot, Plan
-from ..addresses import Addresses, fault_slots, output_slots
 from ..constants import Constants
 from ..device import Runner
+from .addresses import Addresses, fault_slots, output_slots
 from .context import Context
 from .faults import Faults, earlier
 from .graphs import Action, GraphCache
@@ -42,7 +42,7 @@ class Steps:
         self._replay = None if graphs is None else Replayer(plan, actions, self._addresses, graphs)
 
     def queue(self, words: list[int], stream: int, arena: int = 0) -> None:
-        """`words` are those of `runtime.addresses`. The stream is the library's, and its context current.
+        """`words` are those of `addresses`. The stream is the library's, and its context current.
 
         Without the address of an `arena`, the library allocates one.
         """

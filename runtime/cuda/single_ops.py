@@ -10,8 +10,8 @@ from ...shapes.errors import UnsupportedError
 from ...shapes.graph import Graph
 from ...shapes.signature import Argument
 from ...shapes.tensor import TensorType
-from ..addresses import fault_slots
 from ..operation import Kernel, Operation, graph_of
+from .addresses import fault_slots
 from .executor import CudaExecutor
 
 _MOST_GENERATORS = 64

@@ -12,10 +12,9 @@ from ...shapes.signature import ALIGNMENT, Argument
 from ..arrays import to_host
 from ..extent import extent
 from ..host_memory import empty_on_host
-from ..packing import chunks, pack
 from ..parameters import fault_error
 from ..pinned import Lease, PinnedBuffers
-from .libraries import byte_strides, size_in_bytes
+from .packing import chunks, pack
 
 CHUNK_BYTES = 4 * 2**20
 SMALLEST_LENT = 256 * 2**10
@@ -27,7 +26,7 @@ _FLAG_BYTES = INT32.itemsize
 
 def layout_on_gpu(argument: Argument) -> Argument:
     """A host array travels as it lies, unless that would be mostly gaps."""
-    if extent(argument).nbytes <= 2 * (size_in_bytes(argument) + ALIGNMENT):
+    if extent(argument).nbytes <= 2 * (argument.nbytes + ALIGNMENT):
         return argument
     return Argument.contiguous(argument.dtype, argument.shape)
 
@@ -81,13 +80,13 @@ class DeviceToHost:
     def __init__(
         self, faults: Sequence[FaultSlot], outputs: Sequence[OutputSlot], pinned: PinnedBuffers
     ) -> None:
-        sizes = [_FLAG_BYTES] * len(faults) + [size_in_bytes(slot) for slot in outputs]
+        sizes = [_FLAG_BYTES] * len(faults) + [slot.nbytes for slot in outputs]
         *offsets, self.nbytes = pack(sizes)
         self.flag_offsets, self.output_offsets = offsets[: len(faults)], offsets[len(faults) :]
         self._faults = list(zip(faults, self.flag_offsets, strict=True))
         least = max(SMALLEST_LENT, self.nbytes // 16)  # Holding a small result must not hold a large buffer.
         self._outputs = [
-            (slot.dtype, slot.shape, byte_strides(slot), offset, size_in_bytes(slot) >= least)
+            (slot.dtype, slot.shape, slot.byte_strides, offset, slot.nbytes >= least)
             for slot, offset in zip(outputs, self.output_offsets, strict=True)
         ]
         self._lends = any(large for *_, large in self._outputs)

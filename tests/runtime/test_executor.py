@@ -11,11 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_equal
 
+from dimfuse.lowering.arena import GRANULE
 from dimfuse.runtime.arrays import NUMPY, Home
+from dimfuse.runtime.cuda.packing import chunks, pack
+from dimfuse.runtime.cuda.stream_plans import ALONE, OVERLAPPED, Instruction, Op, Stream, with_events
 from dimfuse.runtime.device_array import DeviceArray
 from dimfuse.runtime.overlap import IN_FLIGHT, overlapped
-from dimfuse.runtime.packing import GRANULE, chunks, pack
-from dimfuse.runtime.streams import ALONE, OVERLAPPED, Instruction, Op, Stream, with_events
 from dimfuse.shapes.errors import DeviceError, InputError
 from support.chains import BAD, Chain
 from support.simulated_driver import simulated_gpu

@@ -14,7 +14,7 @@ import dimfuse
 from dimfuse.codegen.plan import InputSlot, MatmulStep, Matrices, Plan, ScratchSlot
 from dimfuse.runtime.arrays import NUMPY, Home, describe
 from dimfuse.runtime.cuda import open_gpu
-from dimfuse.runtime.recurrence import SHORTEST_GRAPH, split
+from dimfuse.runtime.cuda.replay_policy import SHORTEST_GRAPH, split
 from dimfuse.shapes.dtypes import INT32
 from dimfuse.shapes.errors import InputError
 from support.chains import BAD, MIX, Chain

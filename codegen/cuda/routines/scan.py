@@ -1,11 +1,11 @@
 """The body of a scan."""
 
-from ....lowering.ir import Index
 from ....lowering.ordered.nests import value_of
 from ....lowering.ordered.scan import MOST_COLUMN_THREADS, MOST_ROW_THREADS, ScanSchedule, Stage
 from ..bodies import Body, emit_body
 from ..scope import Scope
-from ..spelling import buffer_name, computed_type
+from ..spelling import computed_type
+from ..vector import peel_of
 from ..vector_functions import define_reader, define_writer
 
 _STATES = {"cumsum": "Sum", "cumprod": "Prod", "logcumsumexp": "ordered::LogSum"}
@@ -32,12 +32,6 @@ def _scan(schedule: ScanSchedule, scope: Scope) -> Body:
 
 
 def _define_peel(scope: Scope, schedule: ScanSchedule) -> None:
-    """How many lanes of a row's first vector lie before the row."""
-    (rows, columns), how, peel = schedule.kernel.nests[0].axes, schedule.vectorization, "0"
+    rows, columns = schedule.kernel.nests[0].axes
     with scope.out.block("const auto peel = [&](Index row) -> Index", ";"):
-        if how.anchor:
-            offset = how.anchor.offset
-            start = Index.of([term for term in offset.terms if columns not in term[0].axes], offset.constant)
-            text = scope.inner({rows: "row"}).index(start)
-            peel = f"phase<{how.width}>({buffer_name(how.anchor.buffer)} + offset({text}))"
-        scope.out.line(f"return {peel};")
+        scope.out.line(f"return {peel_of(scope.inner({rows: 'row'}), columns, schedule.vectorization)};")

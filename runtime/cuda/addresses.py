@@ -7,8 +7,8 @@ fault flag. The constants and the arena give the rest.
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 
-from ..codegen.plan import ConstantSlot, FaultSlot, InputSlot, OutputSlot, Plan, ScratchSlot
-from ..shapes.dtypes import Array
+from ...codegen.plan import ConstantSlot, FaultSlot, InputSlot, OutputSlot, Plan, ScratchSlot
+from ...shapes.dtypes import Array
 
 
 def output_slots(plan: Plan) -> list[OutputSlot]:

@@ -4,7 +4,7 @@ Only products do, such as the three projections of an attention layer: a small o
 idle, and a plan says what a product writes, but not what a kernel does.
 """
 
-from ..codegen.plan import MatmulStep, Plan, ScratchSlot, Step
+from ...codegen.plan import MatmulStep, Plan, ScratchSlot, Step
 
 MOST_BRANCHES = 3
 """Each needs a workspace of its own."""

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-GRANULE = 256
-"""Each part starts on a multiple of this, as cuBLAS prefers for its operands."""
+from ...lowering.arena import GRANULE
 
 
 def pack(sizes: Iterable[int]) -> list[int]:
-    """The offset of each part, and last the size of the block."""
+    """The offset of each part, aligned as the tensors of an arena are, and last the size of the block."""
     return list(accumulate((nbytes + -nbytes % GRANULE for nbytes in sizes), initial=0))
 
 
