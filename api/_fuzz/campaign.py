@@ -1,5 +1,6 @@
 """Shares the time among the targets and the cases among the workers, and shrinks what fails."""
 
+import math
 import threading
 import time
 from collections import Counter
@@ -65,7 +66,7 @@ class Campaign:
         self._kinds: set[tuple[str, str | None]] = set()
         self._lock = threading.Lock()
         self._is_over = self._is_interrupted = False
-        self._deadline = time.monotonic() + terms.seconds
+        self._deadline = math.inf  # Time counts from the first verdict, since a start may be slow.
 
     def run(self) -> None:
         with ThreadPoolExecutor(self._terms.workers) as pool:
@@ -103,6 +104,7 @@ class Campaign:
         verdict = drawn if isinstance(drawn, Verdict) else worker.check(drawn, self._gives_up)
         with self._lock:
             tally, kind = self.tallies[ticket.target], (ticket.target, verdict.kind)
+            self._deadline = min(self._deadline, time.monotonic() + self._terms.seconds)
             tally.running -= 1
             tally.seconds += _FIRST_CASE if is_first else time.monotonic() - started
             if verdict.kind is None:

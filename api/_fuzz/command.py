@@ -3,13 +3,12 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from textwrap import indent
 
 from dimfuse._files import write_bytes
 from dimfuse._text import columns, counted, printable
-from dimfuse.runtime.cuda import open_gpu
+from dimfuse.runtime.imitation import missing_tools
 from dimfuse.runtime.selection import DeviceChoice
 from dimfuse.shapes.errors import DeviceError, DimfuseError
 
@@ -18,27 +17,38 @@ from .machines import IMITATION, Machine
 from .targets import TARGETS
 
 _LINES_SHOWN = 120
+_MOST_WORKERS = 16  # Unless more are asked for. Each holds a few hundred MB, on a GPU too.
 
 
 def chosen_machine(name: str | None) -> Machine:
-    """By default the GPU, or else its imitation."""
-    if name is None:
+    """By default the GPU, or else its imitation, or else the CPU."""
+    if name is not None:
+        _require(name)
+        return Machine(name)
+    for name in ("cuda", IMITATION):
         try:
-            open_gpu()
+            return chosen_machine(name)
         except DeviceError as error:
-            print(f"Skipping the GPU, for its imitation on the CPU. {error}.")
-            return Machine(IMITATION)
-    elif name != IMITATION:
-        DeviceChoice(name)  # Refuses one that is not there.
-    return Machine(name or "cuda")
+            print(f"Skipping the device {name}: {error}.")
+    return Machine("cpu")
+
+
+def _require(device: str) -> None:
+    if device != IMITATION:
+        DeviceChoice(device)
+    elif reason := missing_tools():
+        raise DeviceError(reason)
+
+
+def usual_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_WORKERS)
 
 
 def usable_targets(named: Sequence[str], machine: Machine) -> list[str]:
     """All that can run, unless some are `named`: it is an error if one of those cannot."""
     if os.name != "posix":
         raise DimfuseError("`fuzz` needs Linux or macOS, to limit and end its workers")
-    if find_spec("hypothesis") is None:
-        raise DimfuseError("`fuzz` needs Hypothesis: pip install 'dimfuse[testing]'")
     usable = []
     for name in dict.fromkeys(named or TARGETS):
         if (obstacle := TARGETS[name].obstacle(machine)) is None:
@@ -67,9 +77,7 @@ def run_fuzz(terms: Terms, folder: Path, verbose: bool) -> None:
         print("", *_table(campaign.tallies, verbose), sep="\n")
     if scripts:
         raise DimfuseError(f"{counted(len(scripts), 'failure')}: see {', '.join(map(str, scripts))}")
-    if not (passed := sum(tally.passed for tally in campaign.tallies.values())):
-        raise DimfuseError(f"no case came to an end in {terms.seconds:g} s; give more --seconds")
-    print(f"\nNo failure in {counted(passed, 'case')}.")
+    print(f"\nNo failure in {counted(sum(tally.passed for tally in campaign.tallies.values()), 'case')}.")
 
 
 def _published(failure: Failure, folder: Path) -> Path:

@@ -7,9 +7,11 @@ import signal
 import sys
 import traceback
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from dimfuse.codegen.compiler import Nvrtc
 from dimfuse.shapes.errors import DeviceError
 
 from .case import Case
@@ -51,6 +53,8 @@ def serve() -> None:
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # What a library prints must not land among them.
     warnings.simplefilter("ignore")
+    with suppress(DeviceError):  # Building kernels takes most of a GPU's cases, and nvcc is far slower.
+        os.environ.setdefault("DIMFUSE_COMPILER", Nvrtc().name)
     faulthandler.enable()
     for deadly in (signal.SIGTERM, signal.SIGPROF):  # Sent at a hang, which the stack then places.
         faulthandler.register(deadly, chain=True)

@@ -5,34 +5,34 @@ from importlib.util import find_spec
 from random import Random
 from typing import NamedTuple
 
-from dimfuse.runtime.imitation import missing_tools
-
 from .case import Case, Setting
-from .machines import IMITATION, Machine
+from .machines import Machine
 
 
 class Target(NamedTuple):
     module: str  # It has ``draw(chance, setting)``. Only workers import it.
     share: int  # Of the time. Targets that build kernels get through few cases in theirs.
     needs_onnxruntime: bool = False
-    needs_device: bool = False
+    needs_kernels: bool = False
 
     def obstacle(self, machine: Machine) -> str | None:
         """Why it cannot run here."""
         if self.needs_onnxruntime and find_spec("onnxruntime") is None:
             return "it needs onnxruntime: pip install 'dimfuse[check]'"
-        return missing_tools() if self.needs_device and machine.name == IMITATION else None
+        if self.needs_kernels and not machine.runs_kernels:
+            return "it needs a GPU, or its imitation"
+        return None
 
 
 TARGETS = {
     "prover": Target("prover", 1),
     "shapes": Target("onnx_models.shapes", 2, needs_onnxruntime=True),
     "tracing": Target("programs.tracing", 1),
-    "fusion": Target("programs.fusion", 3, needs_device=True),
-    "kernels": Target("programs.kernels", 2, needs_device=True),
-    "schedules": Target("programs.schedules", 6, needs_device=True),
-    "gradients": Target("programs.gradients", 1, needs_device=True),
-    "models": Target("onnx_models.values", 2, needs_onnxruntime=True, needs_device=True),
+    "fusion": Target("programs.fusion", 3, needs_kernels=True),
+    "kernels": Target("programs.kernels", 2),
+    "schedules": Target("programs.schedules", 6, needs_kernels=True),
+    "gradients": Target("programs.gradients", 1),
+    "models": Target("onnx_models.values", 2, needs_onnxruntime=True),
     "onnx-files": Target("damage.onnx_files", 1),
     "paddle-files": Target("damage.paddle_files", 1),
 }

@@ -3,6 +3,8 @@
 import re
 import shutil
 import signal
+import subprocess
+import sys
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -10,8 +12,9 @@ import pytest
 
 from dimfuse._cli.app import main
 from dimfuse._fuzz import command, targets
-from dimfuse._fuzz.machines import IMITATION, Machine
+from dimfuse._fuzz.machines import Machine
 from dimfuse._fuzz.worker import Worker
+from dimfuse.shapes.errors import DeviceError
 
 
 @pytest.fixture
@@ -38,7 +41,7 @@ def fuzz_with(planting, sound, tmp_path):
 
     def run(fault, *options):
         planting.plant(fault, shutil.copytree(sound, tmp_path, dirs_exist_ok=True))
-        given = "--target=prover", "--device=cpu", "--seed=0", "--seconds=600", *options
+        given = "--target=prover", "--device=cpu", "--seed=0", "--seconds=600", "--workers=1", *options
         with planting.start(tmp_path, "-m", "dimfuse", "fuzz", *given) as process:
             output = process.communicate()[0]
         assert process.returncode == 1, output
@@ -50,7 +53,6 @@ def fuzz_with(planting, sound, tmp_path):
 
 
 def test_each_planted_fault_still_applies(planting, sound, tmp_path):
-    assert len(planting.FAULTS) == 10
     for fault in planting.FAULTS.values():
         (path := tmp_path / "dimfuse" / fault.file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(sound / "dimfuse" / fault.file, path)
@@ -66,7 +68,7 @@ def test_a_wrong_answer_shrinks_to_a_script_that_shows_it(planting, sound, fuzz_
     assert len(re.findall(r"parse\(", script.read_text())) <= 2
     assert all(line in output for line in script.read_text().splitlines())
     assert planting.fails(script, script.parent)
-    assert not planting.fails(shutil.move(script, sound), sound)
+    assert not planting.fails(script, sound)
 
 
 def test_a_crash_is_a_failure_with_its_program(planting, fuzz_with):
@@ -86,10 +88,8 @@ def test_a_hang_is_a_verdict():
 
 
 def test_a_run_without_failures_gives_a_count(fuzz, tmp_path):
-    for seconds in (2, 10, 60):  # A busy machine may not even start a worker in the first.
-        status, output, errors = fuzz(f"--seconds {seconds} --seed 1 --target prover --device cpu --verbose")
-        if "no case came to an end" not in errors:
-            break
+    # However busy the machine is, one case comes to its end.
+    status, output, errors = fuzz("--seconds 0 --seed 1 --target prover --device cpu --workers 1 --verbose")
     assert (status, errors) == (0, "")
     (count,) = re.findall(r"^prover +(\d+) +0 ", output, re.MULTILINE)
     assert f"No failure in {count} case" in output
@@ -97,37 +97,52 @@ def test_a_run_without_failures_gives_a_count(fuzz, tmp_path):
 
 
 def test_it_says_what_it_skips_and_why(monkeypatch, capsys):
+    def no_gpu(name):
+        raise DeviceError("there is no GPU")
+
     monkeypatch.setattr(targets, "find_spec", lambda name: None)
-    monkeypatch.setattr(targets, "missing_tools", lambda: "there is no g++")
-    assert command.usable_targets([], Machine(IMITATION)) == [
-        "prover",
-        "tracing",
-        "onnx-files",
-        "paddle-files",
-    ]
-    output = capsys.readouterr().out
-    assert "Skipping shapes: it needs onnxruntime" in output
-    assert "Skipping schedules: there is no g++" in output
+    monkeypatch.setattr(command, "DeviceChoice", no_gpu)
+    monkeypatch.setattr(command, "missing_tools", lambda: "there is no g++")
+    usable = command.usable_targets([], command.chosen_machine(None))
+    assert usable == ["prover", "tracing", "kernels", "gradients", "onnx-files", "paddle-files"]
+    assert {
+        "Skipping the device cuda: there is no GPU.",
+        "Skipping the device imitation: there is no g++.",
+        "Skipping shapes: it needs onnxruntime: pip install 'dimfuse[check]'.",
+        "Skipping schedules: it needs a GPU, or its imitation.",
+    } <= set(capsys.readouterr().out.splitlines())
     assert "schedules" in command.usable_targets([], Machine("cuda"))
+
+
+def test_cases_and_their_scripts_need_no_extra():
+    code = """
+import sys
+sys.modules.update(dict.fromkeys(["hypothesis", "onnxruntime", "torch", "pycuda"]))
+from dimfuse._fuzz import command, targets
+machine = targets.Machine("cpu")
+for name in command.usable_targets([], machine):
+    exec(targets.Ticket(name, 0, 0, targets.Setting(machine)).draw().script(), {})
+    print("Ran", name)
+"""
+    done = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.count("Ran ")) == (0, 6), done.stderr
 
 
 @pytest.mark.parametrize(
     ("line", "missing", "status", "message"),
     [
-        ("", "hypothesis", 1, "pip install 'dimfuse[testing]'"),
         ("--target shapes", "onnxruntime", 1, "cannot fuzz shapes: it needs onnxruntime"),
+        ("--target fusion --device cpu", None, 1, "cannot fuzz fusion: it needs a GPU"),
         ("--target shape", None, 2, "expected one of prover, shapes"),
         ("--seconds inf", None, 2, "expected a number of seconds"),
         ("--workers 0", None, 2, "--workers"),
         ("--device abacus", None, 1, "abacus"),
         ("--sample nowhere", None, 1, "nowhere does not exist"),
         ("--sample .", None, 1, "holds no .onnx file"),
-        ("--seconds 0 --device cpu", None, 1, "no case came to an end"),
     ],
 )
 def test_what_it_cannot_do_is_a_clear_error(fuzz, monkeypatch, line, missing, status, message):
-    for module in (command, targets):
-        monkeypatch.setattr(module, "find_spec", lambda name: None if name == missing else name)
+    monkeypatch.setattr(targets, "find_spec", lambda name: None if name == missing else name)
     code, _, errors = fuzz(line)
     assert code == status
     assert message in errors

@@ -13,6 +13,7 @@ from dimfuse._fuzz.machines import IMITATION, Machine
 from dimfuse._fuzz.programs.case import forms_in
 from dimfuse._fuzz.serving import verdict_on
 from dimfuse._fuzz.targets import TARGETS, Ticket
+from dimfuse.runtime.imitation import missing_tools
 
 pytestmark = pytest.mark.filterwarnings("ignore:the size .* is used as a plain int")
 
@@ -20,7 +21,7 @@ SMALL = {"schedules": 1, "kernels": 1, "fusion": 1, "gradients": 1, "models": 1}
 
 
 def drawn(target, number, device=IMITATION):
-    if reason := TARGETS[target].obstacle(Machine(device)):
+    if reason := TARGETS[target].obstacle(Machine(device)) or (device == IMITATION and missing_tools()):
         pytest.skip(reason)
     return Ticket(target, number, 0, Setting(Machine(device))).draw()
 

@@ -5,9 +5,8 @@ from random import Random
 
 import pytest
 
-from dimfuse._fuzz.case import Setting
 from dimfuse._fuzz.machines import IMITATION, Machine
-from dimfuse._fuzz.onnx_models.values import draw
+from dimfuse._fuzz.onnx_models.values import layered_case
 
 pytest.importorskip("onnxruntime")
 
@@ -15,7 +14,7 @@ DTYPES = ["float32", "float16"]
 
 
 def assert_random_model_agrees(seed, device, dtype):
-    case = draw(Random(seed), Setting(Machine(device if isinstance(device, str) else IMITATION)))
+    case = layered_case(Random(seed), Machine(device if isinstance(device, str) else IMITATION))
     assert replace(case, dtype=dtype).check(), "onnxruntime refuses the model"
 
 

@@ -41,10 +41,13 @@ def fuzz(
         str | None,
         typer.Option(
             metavar="NAME[:N]",
-            help="cuda, imitation, cpu, or a plug-in's device. By default, a GPU or else the imitation.",
+            help="cuda, imitation, cpu, or a plug-in's device. By default, the first that is usable.",
         ),
     ] = None,
-    workers: Annotated[int, typer.Option(metavar="N", min=1, max=256, help="Processes that run cases.")] = 1,
+    workers: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=256, help="Processes. By default one for each core, up to 16."),
+    ] = None,
     sample: Annotated[
         list[Path] | None, repeated("--sample", "PATH", "A model to damage too, or a folder of them.")
     ] = None,
@@ -59,7 +62,7 @@ def fuzz(
     """Test dimfuse itself, with random programs, sizes and damaged files."""
     from dimfuse._fuzz.campaign import Terms
     from dimfuse._fuzz.case import Setting
-    from dimfuse._fuzz.command import chosen_machine, run_fuzz, usable_targets
+    from dimfuse._fuzz.command import chosen_machine, run_fuzz, usable_targets, usual_workers
     from dimfuse._fuzz.damage.samples import samples_in
     from dimfuse._fuzz.targets import TARGETS
 
@@ -74,7 +77,7 @@ def fuzz(
         seed=secrets.randbelow(10**6) if seed is None else seed,
         setting=setting,
         targets=usable_targets(target or [], setting.machine),
-        workers=workers,
+        workers=workers or usual_workers(),
         patience=patience,
         shrink_seconds=shrink_seconds,
         keep_going=keep_going,

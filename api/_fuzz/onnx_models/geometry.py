@@ -70,7 +70,7 @@ class _Geometry(Writer):
         return _like(x, self.op("Slice", x, start, stop, [self.axis(x)], [step]))
 
     def pad(self, x: Tensor) -> Tensor:
-        mode = self.among("constant", "constant", "edge", "reflect")
+        mode = self.among("constant", "constant", "edge", "reflect", "wrap")
         widths = [self.integer(0, 1, 2, 3, -1) if mode == "constant" else [self.among(0, 1, 2)] for _ in "ab"]
         return _like(x, self.op("Pad", x, self.vector(widths), "", [self.axis(x)], mode=mode))
 
@@ -108,6 +108,28 @@ class _Geometry(Writer):
     def gather(self, x: Tensor) -> Tensor:
         return _like(x, self.op("Gather", x, self.integer(0, 1, 3, -1, -3), axis=self.axis(x)))
 
+    def triangle(self, x: Tensor) -> Tensor | None:
+        diagonal = self.op("Squeeze", self.integer(0, 1, -2))
+        return _like(x, self.op("Trilu", x, diagonal, upper=self.among(0, 1))) if x.shape[1:] else None
+
+    def crop(self, x: Tensor) -> Tensor:
+        return _like(x, self.op("CenterCropPad", x, self.integer(1, 4, 5), axes=[self.axis(x)]))
+
+    def size_as_value(self, x: Tensor) -> Tensor:
+        return _like(x, self.op("Add", x, self.op("Cast", self.computed(3), to=TensorProto.FLOAT)))
+
+    def through_floats(self, x: Tensor) -> Tensor:
+        """Exporters round a size in floats, as in ``math.ceil(n / 3)``."""
+        size = self.op("Cast", self.computed(1), to=TensorProto.FLOAT)
+        scaled = self.op(self.among("Div", "Mul"), size, self.among(2.0, 3.0, 0.5, 1.5))
+        stop = self.op("Cast", self.op(self.among("Floor", "Ceil", "Identity"), scaled), to=TensorProto.INT64)
+        return _like(x, self.op("Slice", x, [0], stop, [self.axis(x)]))
+
+    def chosen_size(self, x: Tensor) -> Tensor:
+        test = self.op(self.among("Less", "Equal"), self.computed(1), self.integer(1, 3))
+        size = self.op("Where", test, self.integer(1, 2), self.computed(1))
+        return _like(x, self.op(self.among("Expand", "Tile"), x, self.one_among(x, size, 1)))
+
     def fill(self, x: Tensor) -> Tensor:
         return _ranked(self.op("ConstantOfShape", self.vector([self.computed(), self.integer(1, 3)])), 2)
 
@@ -126,7 +148,7 @@ class _Geometry(Writer):
     def compress(self, x: Tensor) -> Tensor:
         axis = self.chance.randrange(len(x.shape))
         others = [k for k in range(len(x.shape)) if k != axis]
-        kept = self.op("Greater", self.op("ReduceSum", x, others, keepdims=0) if others else x, 0.0)
+        kept = self.op("Greater", self.op("ReduceSum", x, others, keepdims=0) if others else x, 0.013)
         return _like(x, self.op("Compress", x, kept, axis=axis))
 
     def window(self, x: Tensor, *, widest_pad: int) -> dict[str, Any]:
@@ -144,7 +166,11 @@ class _Geometry(Writer):
         if len(x.shape) not in (3, 4):
             return None
         kind, window = self.among("Conv", "Conv", "ConvTranspose"), self.window(x, widest_pad=2)
-        filters = self.op("ConstantOfShape", self.vector([*self._channels(x, kind), window["kernel_shape"]]))
+        kernel = window["kernel_shape"]
+        taps = np.cos(np.arange(np.prod(kernel), dtype=np.float32)).reshape(kernel)
+        filters = self.op("Expand", taps, self.vector([*self._channels(x, kind), kernel]))
+        if kind == "ConvTranspose" and self.flip():
+            window["output_padding"] = [self.chance.randrange(stride) for stride in window["strides"]]
         return _like(x, self.op(kind, x, filters, **window))
 
     def _channels(self, x: Tensor, kind: str) -> list[Any]:
@@ -155,15 +181,22 @@ class _Geometry(Writer):
         if len(x.shape) < 3:
             return None
         kind, window = self.among("MaxPool", "AveragePool", "LpPool"), self.window(x, widest_pad=3)
+        if kind == "AveragePool":
+            window["count_include_pad"] = self.among(0, 1)
         outputs = 2 if kind == "MaxPool" else 1  # Without indices, it refuses some windows that are valid.
         return _like(x, self.op_with(outputs, kind, x, ceil_mode=self.among(0, 1), **window)[0])
 
     def resize(self, x: Tensor) -> Tensor:
-        axes = [self.chance.randrange(len(x.shape))]
+        options = {
+            "axes": [self.chance.randrange(len(x.shape))],
+            "mode": "linear" if len(x.shape) == 2 else "nearest",
+            "coordinate_transformation_mode": self.among("half_pixel", "asymmetric", "align_corners"),
+            "nearest_mode": self.among("round_prefer_floor", "floor"),
+        }
         if self.flip():
-            return _like(x, self.op("Resize", x, "", "", self.integer(1, 4, 7), axes=axes))
+            return _like(x, self.op("Resize", x, "", "", self.integer(1, 4, 7), **options))
         scale = np.array([self.among(2, 0.5, 1.5, 0.25, 3, 0.7)], np.float32)
-        return _like(x, self.op("Resize", x, "", scale, axes=axes))
+        return _like(x, self.op("Resize", x, "", scale, **options))
 
     def shuffle(self, x: Tensor) -> Tensor | None:
         kind = self.among("DepthToSpace", "SpaceToDepth")
@@ -183,7 +216,7 @@ _STEPS = (
     "broadcast", "broadcast", "concat", "split", "slice", "slice", "slice", "pad", "reshape", "reshape",
     "flatten", "squeeze", "unsqueeze", "transpose", "repeat", "positions", "gather", "fill", "matmul",
     "reduce", "top_k", "compress", "convolution", "convolution", "pool", "pool", "pool", "resize", "shuffle",
-    "branch",
+    "branch", "triangle", "crop", "size_as_value", "through_floats", "chosen_size",
 )  # fmt: skip
 
 

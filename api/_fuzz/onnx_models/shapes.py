@@ -1,12 +1,9 @@
 """Inferred shapes and constraints against onnxruntime, which must run exactly the sizes that they allow."""
 
 import atexit
-import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain, islice, pairwise
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -18,20 +15,15 @@ from dimfuse._check.runner import RefusalError, Runner
 from dimfuse._check.subject import Subject
 from dimfuse._check.verdicts import judged
 from dimfuse._report.report import Report, infer
-from dimfuse.shapes import dims
 from dimfuse.shapes.errors import DimfuseError, ShapeError
 from dimfuse.shapes.from_onnx import ModelFile
 from dimfuse.testing import sample
 
 from ..case import MismatchError, Setting, descend
-from .geometry import DIM_NAMES, random_geometry
-from .shrinking import model_script, smaller_models, with_one_smaller
+from .geometry import random_geometry
+from .shrinking import model_script, smaller_models, smaller_trials
+from .sizes import ACCEPTED_RUNS, Sizes, Trial, bound, is_small, random_trials, telling_sizes
 from .writer import input_shapes
-
-Sizes = dict[dims.Symbol, int]
-
-_MOST_ELEMENTS = 200_000
-_ACCEPTED_RUNS = 10
 
 
 class _SharedRunner(Runner):
@@ -56,7 +48,7 @@ def _shared_runner() -> _SharedRunner:
 @dataclass(frozen=True)
 class ShapeCase:
     text: str
-    sizes: tuple[Mapping[str, int], ...]
+    sizes: tuple[Trial, ...]
     searches: bool = False  # Whether to run only the most telling of them, and some of their neighbours.
 
     def check(self) -> list[str]:
@@ -71,19 +63,19 @@ class ShapeCase:
             self._require_refusals(model, runner, error)
             return ["a model that both refuse"]
         for sizes in self._trials(report):
-            differences = judged(runner, report, sizes, {}).differences if _is_small(report, sizes) else ()
+            differences = judged(runner, report, sizes, {}).differences if is_small(report, sizes) else ()
             if differences:
                 named = {symbol.name: size for symbol, size in sizes.items()}
                 raise MismatchError(f"at {named}: {differences[0]}", ShapeCase(self.text, (named,)))
         return [node.op_type for node in model.graph.node]
 
     def _trials(self, report: Report) -> list[Sizes]:
-        given = [{symbol: sizes[name] for name, symbol in report.dims.items()} for sizes in self.sizes]
-        found = _telling_sizes(report, given) if self.searches else given
+        given = [bound(report, trial) for trial in self.sizes]
+        found = telling_sizes(report, given) if self.searches else given
         return list({tuple(sizes.values()): sizes for sizes in found}.values())
 
     def _require_refusals(self, model: ModelProto, runner: Runner, error: ShapeError) -> None:
-        for sizes in self.sizes[:_ACCEPTED_RUNS]:
+        for sizes in self.sizes[:ACCEPTED_RUNS]:
             try:
                 shapes = runner.shapes({name: sample(x) for name, x in input_shapes(model, sizes).items()})
             except RefusalError:
@@ -97,10 +89,7 @@ class ShapeCase:
 
     def _smaller(self) -> Iterator["ShapeCase"]:
         yield from (replace(self, text=text) for text in smaller_models(self.text))
-        if len(self.sizes) > 1:
-            yield from (replace(self, sizes=(sizes,)) for sizes in self.sizes)
-        else:
-            yield from (replace(self, sizes=(sizes,)) for sizes in with_one_smaller(self.sizes[0]))
+        yield from (replace(self, sizes=sizes) for sizes in smaller_trials(self.sizes))
 
     def script(self) -> str:
         return model_script(self)
@@ -112,38 +101,5 @@ def _subject(model: ModelProto) -> Subject:
         return probed(ModelFile(model, None), results, (), Path(folder))
 
 
-def _telling_sizes(report: Report, candidates: Sequence[Sizes]) -> Iterator[Sizes]:
-    """Some that the model accepts, some that break each constraint, and those on both sides of an edge.
-
-    They are found by evaluation alone, so a fault of the prover cannot hide them.
-    """
-    conditions = [x.condition for x in (*report.assumptions, *report.constraints)]
-
-    def broken(sizes: Sizes) -> dims.Condition | None:
-        return next((x for x in conditions if not dims.holds(x, sizes)), None)
-
-    by_verdict = defaultdict(list)
-    for sizes in candidates:
-        by_verdict[broken(sizes)].append(sizes)
-    accepted = by_verdict.pop(None, [])
-    yield from accepted[:_ACCEPTED_RUNS]
-    yield from (sizes for group in by_verdict.values() for sizes in group[:2])
-    for start in accepted[:1]:
-        for symbol, size in start.items():
-            line = [{**start, symbol: other} for other in range(size + 6)]
-            yield from line[:2]
-            edges = (pair for pair in pairwise(line) if broken(pair[0]) != broken(pair[1]))
-            yield from chain.from_iterable(islice(edges, 2))
-
-
-def _is_small(report: Report, sizes: Sizes) -> bool:
-    def size(dim: dims.Dim) -> int:
-        return 1 if dims.depends_on_data(dim) else max(abs(dims.evaluate(dim, sizes)), 1)
-
-    return all(math.prod(map(size, x.shape or ())) <= _MOST_ELEMENTS for x in report.values())
-
-
 def draw(chance: Random, setting: Setting) -> ShapeCase:
-    reaches = (9, 12, 6, 4, 2) * 12
-    sizes = tuple({name: chance.randint(1, reach) for name in DIM_NAMES} for reach in reaches)
-    return ShapeCase(printer.to_text(random_geometry(chance)), sizes, searches=True)
+    return ShapeCase(printer.to_text(random_geometry(chance)), random_trials(chance), searches=True)

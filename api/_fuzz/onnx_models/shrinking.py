@@ -1,6 +1,6 @@
 """Smaller models. Some are not valid, which their check finds out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import fields
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from onnx import GraphProto, ModelProto, NodeProto, helper, parser, printer
 
 from ..case import smaller_sizes
+from .sizes import Trial
 
 
 def smaller_models(text: str) -> Iterator[str]:
@@ -28,8 +29,13 @@ def smaller_models(text: str) -> Iterator[str]:
             yield printer.to_text(plainer)
 
 
-def with_one_smaller(sizes: Mapping[str, int]) -> Iterator[dict[str, int]]:
-    return ({**sizes, name: smaller} for name, size in sizes.items() for smaller in smaller_sizes(size))
+def smaller_trials(trials: tuple[Trial, ...]) -> Iterator[tuple[Trial, ...]]:
+    if len(trials) > 1:
+        yield from ((trial,) for trial in trials)
+        yield from (trials[:k] + trials[k + 1 :] for k in range(len(trials)))
+        return
+    for trial in trials:
+        yield from (({**trial, name: x},) for name, size in trial.items() for x in smaller_sizes(size))
 
 
 def _bypassed(model: ModelProto, place: int, source: str) -> ModelProto:

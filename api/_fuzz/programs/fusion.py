@@ -5,13 +5,12 @@ from random import Random
 
 from dimfuse._passes import options
 from dimfuse.testing import Program
-from dimfuse.testing._choices import Choices
-from dimfuse.testing._programs.growing import Grower
 from dimfuse.testing._programs.program import listing_of, of_listing
 
 from ..case import Setting
 from ..machines import Machine
 from .case import ProgramCase, check_values
+from .lines import random_program
 
 
 def check_fused_and_unfused(program: Program, machine: Machine) -> list[str]:
@@ -20,7 +19,7 @@ def check_fused_and_unfused(program: Program, machine: Machine) -> list[str]:
 
 
 def draw(chance: Random, setting: Setting) -> ProgramCase:
-    listing = listing_of(Grower(calls=1, max_lines=10, max_elements=2_000).program(Choices(chance)))
+    listing = listing_of(random_program(chance, calls=1, max_lines=10, max_elements=2_000))
     # A result is stored, so its readers become loops of their own, which fusion must then merge or order.
     kept = [line.name for line in listing.lines if line.name in listing.outputs or chance.random() < 0.6]
     program = of_listing(replace(listing, outputs=tuple(kept) or listing.outputs))

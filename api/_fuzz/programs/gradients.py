@@ -12,14 +12,13 @@ from dimfuse._jit.function import jit
 from dimfuse._jit.gradients import grad
 from dimfuse.shapes.dtypes import FLOAT64, FLOATS, Array
 from dimfuse.testing import Program
-from dimfuse.testing._choices import Choices
-from dimfuse.testing._programs.growing import Grower
 from dimfuse.testing._programs.program import listing_of, of_listing
 from dimfuse.testing._samples import Sampled
 
 from ..case import MismatchError, Setting
 from ..machines import Machine
 from .case import ProgramCase, forms_in
+from .lines import KINDS, random_program
 
 _STEP = 1e-6
 _TOLERANCE = 1e-4  # Of a slope. A finite difference is good to about the step.
@@ -73,8 +72,9 @@ def _check_slope(loss: Callable[..., Any], arrays: Sequence[Array], position: in
 
 
 def draw(chance: Random, setting: Setting) -> ProgramCase:
-    grower = Grower(calls=1, max_lines=6, max_elements=chance.choice([300, 3_000]), types=(FLOAT64,))
-    listing = listing_of(grower.program(Choices(chance)))
+    most, kinds = chance.choice([300, 3_000]), [kind for kind in KINDS if not kind.ends]
+    program = random_program(chance, calls=1, max_lines=6, max_elements=most, types=(FLOAT64,), kinds=kinds)
+    listing = listing_of(program)
     # The usual values are eighths, among which there are many ties.
     call = tuple(replace(x, low=-2, high=2) if isinstance(x, Sampled) else x for x in listing.calls[0])
     program = of_listing(replace(listing, calls=(call,)))

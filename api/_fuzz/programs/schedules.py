@@ -79,7 +79,7 @@ def draw(chance: Random, setting: Setting) -> ProgramCase:
     machine = setting.machine.varied(chance)
     most = chance.choice(_GPU_BUDGETS if machine.is_gpu else _IMITATION_BUDGETS)
     with machine.opened() as device:
-        programs = (_program(chance, device if machine.runs_kernels else "cpu", most) for _ in count())
+        programs = (_program(chance, device, most) for _ in count())
         # The oracle has no verdict where a sum grows too large.
         program = next(x for x in programs if listing_of(x).values() is not None)
     return ProgramCase(check_values, program, machine)

@@ -9,13 +9,12 @@ import numpy as np
 
 from dimfuse.shapes.dtypes import BFLOAT16, FLOATS
 from dimfuse.testing import Program
-from dimfuse.testing._arrays import layout
-from dimfuse.testing._choices import Choices
+from dimfuse.testing._choices import Choices, layout
 from dimfuse.testing._samples import Layout, Sampled
 
 Sizes: TypeAlias = tuple[int, ...]
 
-_TYPES = (*["float32"] * 5, "float16", "float16", BFLOAT16.name, "float64", "int32", "int8")
+_TYPES = (*["float32"] * 5, "float16", "float16", BFLOAT16.name, "float64", "int32", "int8", "uint8", "int64")
 _ROUNDS = "  # rounds"
 # `x` is exact, `a` is the axis to work along, and `others` are the rest.
 _FOR_ANY_TYPE = (
@@ -29,7 +28,14 @@ _FOR_ANY_TYPE = (
     ["{x}.sum({a})", "{x}.sum({others})"],
     ["np.cumsum({x}, {a})"],
     ["np.sort({x}, {a})"],
+    ["ops.argsort({x}, {a}, descending=True)"],
+    ["np.flip({x}, {a}) + np.roll({x}, 3, {a})"],
+    ["np.take({x}, ops.arange({x}.shape[{a}]) // 2, {a})"],
+    ["({x} > 3).any({a})", "{x}.max()"],
 )
+# The states of a reduction must also merge where they hold an infinity, as in a masked row, or a NaN.
+_MASKED = "np.where({x} > 2, {x}, -np.inf)"
+_SPIKED = "np.where(({x} == 4) & (np.roll({x}, 1, -1) > 3), np.nan, {x})"
 _FOR_FLOATS = (
     ["ops.softmax({x}, {a})"],
     ["ops.log_softmax({x}, {a})"],
@@ -37,6 +43,10 @@ _FOR_FLOATS = (
     ["ops.rms_norm({x}, {a}, epsilon=0.5)", "{x}.mean({others})"],
     ["np.var({x}, {a})", "ops.logsumexp({x}, {a})"],
     ["ops.layer_norm(abs({x} - {x}.mean({a}, keepdims=True)), {a}, epsilon=0.5)"],
+    [f"ops.softmax({_MASKED}, {{a}})"],
+    [f"ops.logsumexp({_MASKED}, {{a}})", f"{_MASKED}.argmin({{a}})"],
+    [f"{_SPIKED}.max({{a}})", f"{_SPIKED}.argmax({{a}})"],
+    [f"np.sort({_SPIKED}, {{a}})"],
 )
 
 

@@ -15,13 +15,12 @@ from dimfuse.shapes.dtypes import Array
 from dimfuse.shapes.errors import DimfuseError
 from dimfuse.shapes.from_numpy import trace
 from dimfuse.testing import Program
-from dimfuse.testing._choices import Choices
-from dimfuse.testing._programs.growing import Grower
 from dimfuse.testing._programs.program import listing_of
 
 from ..case import MismatchError, Setting
 from ..machines import Machine
 from .case import ProgramCase
+from .lines import random_program
 
 _REFUSALS = ValueError, IndexError, ZeroDivisionError
 
@@ -34,7 +33,8 @@ def check_shapes(program: Program, machine: Machine) -> list[str]:
     graph = trace(lambda inputs: function(*inputs), arguments, listing_of(program).inputs, float)
     sizes = bind(graph, arguments)
     for x, want in zip(graph.outputs, program.expected(0), strict=True):
-        if tuple(dims.evaluate(dim, sizes) for dim in x.shape) != want.shape:
+        pairs = zip(x.shape, want.shape, strict=True)
+        if any(not dims.depends_on_data(dim) and dims.evaluate(dim, sizes) != size for dim, size in pairs):
             raise MismatchError(f"a result is traced as {x.type}, but has {want.shape} at {sizes}")
     plain = program.function(float64=True)
     for arrays in _spoiled(first):
@@ -64,5 +64,5 @@ def _shapes(
 
 
 def draw(chance: Random, setting: Setting) -> ProgramCase:
-    program = Grower(calls=4, max_elements=600).program(Choices(chance))
+    program = random_program(chance, calls=4, max_elements=600)
     return ProgramCase(check_shapes, program, Machine("cpu"))

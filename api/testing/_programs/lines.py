@@ -13,37 +13,42 @@ _PRODUCT_PAIRS = 500  # A product's operands may have this many pairs of element
 class Kind(NamedTuple):
     write: Writer
     rounds: bool
+    ends: bool  # Whether no line may follow it.
 
 
-KINDS: list[Kind] = []
-"""Each as often as its weight. Programs shrink towards the first."""
+class Kinds(list[Kind]):
+    """Each as often as its weight. Programs shrink towards the first."""
+
+    def line(
+        self, weight: int = 1, *, rounds: bool = False, ends: bool = False
+    ) -> Callable[[Writer], Writer]:
+        def register(write: Writer) -> Writer:
+            self.extend([Kind(write, rounds, ends)] * weight)
+            return write
+
+        return register
 
 
-def _line(weight: int = 1, *, rounds: bool = False) -> Callable[[Writer], Writer]:
-    def register(write: Writer) -> Writer:
-        KINDS.extend([Kind(write, rounds)] * weight)
-        return write
-
-    return register
+KINDS = Kinds()
 
 
 # Elementwise ops
 
 
-@_line(6)
+@KINDS.line(6)
 def _arithmetic(c: Chooser) -> str:
     x = c.operand()
     y = c.beside(x)
     return c.among(f"{x} + {y}", f"{x} - {y}", f"{x} * {y}", f"np.maximum({x}, {y})")
 
 
-@_line(2)
+@KINDS.line(2)
 def _unary(c: Chooser) -> str:
     x = c.operand(lambda x: x.kind != "b")
     return c.among(f"-{x}", f"abs({x})", f"{x} * 2", f"{x} + 1", f"{x} ** 2", f"np.maximum({x}, 0)")
 
 
-@_line(3, rounds=True)
+@KINDS.line(3, rounds=True)
 def _smooth(c: Chooser) -> str:
     x = c.floats()
     y = c.beside(x, lambda y: y.is_float)
@@ -57,27 +62,27 @@ def _smooth(c: Chooser) -> str:
     )
 
 
-@_line(2)
+@KINDS.line(2)
 def _where(c: Chooser) -> str:
     x = c.exact()
     y = c.beside(x)
     return f"np.where({x} > {c.beside(x, lambda z: z.exact) if c.among(0, 1) else 0}, {y}, {c.among(x, 2)})"
 
 
-@_line()
+@KINDS.line()
 def _compare(c: Chooser) -> str:
     x = c.exact()
     return f"{x} {c.among('<', '==', '>=')} {c.beside(x, lambda y: y.exact)}"
 
 
-@_line(2)
+@KINDS.line(2)
 def _cast(c: Chooser) -> str:
     x = c.operand()
     targets = ["f32", "f32", "f16", "bf16", "f64"] + ["np.int32", "np.int64", "bool"] * x.exact
     return f"{x}.astype({c.among(*targets)})"
 
 
-@_line()
+@KINDS.line()
 def _positions(c: Chooser) -> str:
     x = c.operand()
     axis = c.axis(x)
@@ -88,20 +93,20 @@ def _positions(c: Chooser) -> str:
 # Views
 
 
-@_line(3)
+@KINDS.line(3)
 def _transpose(c: Chooser) -> str:
     x = c.operand()
     return f"{x}.transpose({c.shuffled(range(x.rank))})"
 
 
-@_line(4)
+@KINDS.line(4)
 def _subscript(c: Chooser) -> str:
     x = c.operand()
     options = "1:", ":-1", "::2", "::-1", "1::3", "-2::-2", ":4", "-3:", "2:7", "0", "-1", "None, :", ":1"
     return f"{x}[{''.join(c.among(':', c.among(*options)) + ', ' for _ in range(x.rank))}...]"
 
 
-@_line()
+@KINDS.line()
 def _half_of_an_axis(c: Chooser) -> str:
     x = c.operand()
     axis = c.axis(x)
@@ -109,7 +114,7 @@ def _half_of_an_axis(c: Chooser) -> str:
     return f"{x}[{':, ' * axis}{c.among(f':{middle}', f'{middle}:', f'{middle}:2 * ({middle})')}]"
 
 
-@_line(2)
+@KINDS.line(2)
 def _merge_axes(c: Chooser) -> str:
     x = c.operand()
     k = c.below(x.rank - 1)
@@ -117,7 +122,7 @@ def _merge_axes(c: Chooser) -> str:
     return f"{x}.reshape({x.sizes(range(k))}{merged}{x.sizes(range(k + 2, x.rank))})"
 
 
-@_line(2)
+@KINDS.line(2)
 def _split_axis(c: Chooser) -> str:
     x, factor = c.operand(), c.among(2, 3, 4)
     k = c.axis(x)
@@ -127,14 +132,14 @@ def _split_axis(c: Chooser) -> str:
     return f"{whole}.reshape({x.sizes(range(k))}{parts}{x.sizes(range(k + 1, x.rank))})"
 
 
-@_line(2)
+@KINDS.line(2)
 def _reshape(c: Chooser) -> str:
     x = c.operand()
     y = c.operand(lambda y: y.counts == x.counts)
     return f"{x}.reshape(({y.sizes(c.shuffled(range(y.rank)))}))"
 
 
-@_line(2)
+@KINDS.line(2)
 def _fix_sizes(c: Chooser) -> str:
     """A size that is read becomes a literal, as most are in an exported model."""
     x = c.operand()
@@ -142,13 +147,13 @@ def _fix_sizes(c: Chooser) -> str:
     return f"{x}.reshape([{', '.join(sizes)}])"
 
 
-@_line()
+@KINDS.line()
 def _broadcast(c: Chooser) -> str:
     x = c.operand()
     return c.among(f"np.broadcast_to({x}, {c.beside(x)}.shape)", f"np.broadcast_to({x}, (3, *{x}.shape))")
 
 
-@_line(2)
+@KINDS.line(2)
 def _rearrange(c: Chooser) -> str:
     x = c.operand()
     axis = c.axis(x)
@@ -161,7 +166,7 @@ def _rearrange(c: Chooser) -> str:
     )
 
 
-@_line(3)
+@KINDS.line(3)
 def _concatenate(c: Chooser) -> str:
     x = c.operand()
     axis = c.axis(x)
@@ -174,14 +179,14 @@ def _concatenate(c: Chooser) -> str:
     return f"np.{join}([{', '.join(map(str, c.shuffled(parts)))}], {axis})"
 
 
-@_line(2)
+@KINDS.line(2)
 def _pad(c: Chooser) -> str:
     x = c.operand()
     widths = [(c.among(0, 0, 1, 4), c.among(0, 0, 1, 3)) for _ in range(x.rank)]
     return f"np.pad({x}, {widths}, {c.among('constant_values=1', 'mode=' + repr('edge'))})"
 
 
-@_line(3)
+@KINDS.line(3)
 def _gather(c: Chooser) -> str:
     x, ids = c.operand(), c.operand(lambda y: y.exact and y.rank <= 3)
     axis = c.axis(x)
@@ -196,7 +201,7 @@ def _gather(c: Chooser) -> str:
     return f"np.take({x}, {index}, {axis})"
 
 
-@_line()
+@KINDS.line()
 def _gather_extremes(c: Chooser) -> str:
     x = c.exact()
     y, axis = c.operand(lambda y: y.shapes == x.shapes), c.axis(x)
@@ -206,25 +211,25 @@ def _gather_extremes(c: Chooser) -> str:
 # Reductions, scans, sorts and products
 
 
-@_line(5)
+@KINDS.line(5)
 def _reduce(c: Chooser) -> str:
     x = c.operand()
     return f"{x}.{c.among('sum', 'sum', 'max', 'min')}({c.axes(x)}, {c.keepdims()})"
 
 
-@_line()
+@KINDS.line()
 def _rank(c: Chooser) -> str:
     x = c.exact()
     return f"{x}.{c.among('argmax', 'argmin', 'any', 'all')}({c.axis(x)}, {c.keepdims()})"
 
 
-@_line(2, rounds=True)
+@KINDS.line(2, rounds=True)
 def _moments(c: Chooser) -> str:
     x = c.floats()
     return f"{c.among('np.mean', 'np.var', 'ops.logsumexp')}({x}, {c.axes(x)}, {c.keepdims()})"
 
 
-@_line(4, rounds=True)
+@KINDS.line(4, rounds=True)
 def _normalize(c: Chooser) -> str:
     x = c.floats()
     axes = c.axes(x)
@@ -237,13 +242,13 @@ def _normalize(c: Chooser) -> str:
     )
 
 
-@_line()
+@KINDS.line()
 def _ordered(c: Chooser) -> str:
     x = c.operand()
     return f"np.{c.among('cumsum', 'cumsum', 'sort')}({x}, {c.axis(x)})"
 
 
-@_line(2)
+@KINDS.line(2)
 def _matmul(c: Chooser) -> str:
     x = c.operand(lambda x: x.kind != "b")
     y = c.operand(lambda y: y.kind == x.kind and y.rank > 0)
