@@ -56,6 +56,9 @@ def judged(
         for assumption in report.data_assumptions:
             if comparison.leaves_open(assumption.condition):
                 return Verdict(f"no verdict: shapes differ, but the values may break {assumption}")
+        for constraint in report.data_constraints:
+            if _reads_empty_tensor(report, constraint.source, shapes):
+                return Verdict(f"no verdict: {oracle} accepts an empty tensor that may break {constraint}")
         return Verdict(f"DIFFERS in {counted(len(differences), 'place')}", differences, compared=True)
     return Verdict(
         f"all {len(shapes)} shapes agree" if len(shapes) != 1 else "the shape agrees", compared=True
@@ -78,7 +81,7 @@ def _run(
 def _reads_empty_tensor(report: Report, node: Source, shapes: Mapping[str, Any]) -> bool:
     steps = program_of(report).block.steps
     return any(
-        0 in (shapes.get(name) or ()) for step in steps if step.source() == node for name in step.inputs
+        0 in (shapes.get(name) or ()) for step in steps if step.source() == node for name in step.reads
     )
 
 
