@@ -44,6 +44,15 @@ def test_a_template_serves_each_type(kernel_device, dtype):
     assert_agrees(got, 0.5 * x.astype(float) + bias.astype(float), (0.5 * x + bias).astype(dtype))
 
 
+def test_halves_have_cuda_s_arithmetic_functions(kernel_device):
+    source = """__global__ void mix(const half* x, half* y) {
+      const half a = __ldg(x + uint(threadIdx.x)), sum = __hadd(a, a);
+      y[threadIdx.x] = __hfma(sum, __hneg(a), __hdiv(__hmul(a, a), __hsub(sum, a)));
+    }"""
+    op = with_kernel(source, lambda go, y, x: go("mix", x, y, grid=1, block=x.size))
+    assert jit(op, device=kernel_device)(np.float16([1.5, -3, 0.25])).tolist() == [-3, -21, 0.125]
+
+
 def test_operands_are_made_dense_and_optional_ones_are_null(kernel_device):
     axpy = custom_ops.axpy()
     function = jit(

@@ -32,6 +32,15 @@ struct Short {
   DEVICE Short& operator-=(float x) { return *this = *this - x; }
   DEVICE Short& operator*=(float x) { return *this = *this * x; }
   DEVICE Short& operator/=(float x) { return *this = *this / x; }
+
+  // CUDA has a built-in `__hadd` too, which would take these for integers and average them.
+  friend DEVICE Short __hadd(Short a, Short b) { return a + b; }
+  friend DEVICE Short __hsub(Short a, Short b) { return a - b; }
+  friend DEVICE Short __hmul(Short a, Short b) { return a * b; }
+  friend DEVICE Short __hdiv(Short a, Short b) { return a / b; }
+  friend DEVICE Short __hfma(Short a, Short b, Short c) { return a * b + c; }
+  friend DEVICE Short __hneg(Short a) { return -a; }
+  friend DEVICE Short __ldg(const Short* address) { return *address; }
 };
 
 using float16 = Short<Half>;
@@ -47,6 +56,7 @@ DEVICE float __bfloat162float(bfloat16 x) { return x; }
 DEVICE bfloat16 __float2bfloat16(float x) { return x; }
 DEVICE bfloat16 __float2bfloat16_rn(float x) { return x; }
 
+using uint = uint32;
 using int8_t = int8;
 using int16_t = int16;
 using int32_t = int32;
