@@ -24,13 +24,13 @@ def multiply(builder: GraphBuilder, node: Node, a: Quantized, b: Quantized) -> V
         return None
     if depth == dims.ONE or not _has_room(builder, node, depth):
         return None
-    total = _product_of_bytes(builder, a.levels, b.levels, node.output.shape)
+    offsets = []
     if a.zero is not None:
-        column_sums = builder.add("sum", _centred(builder, b), axes=[-2], keepdims=True)
-        total = _less(builder, total, a.zero, column_sums)
+        offsets.append((a.zero, builder.add("sum", _centred(builder, b), axes=[-2], keepdims=True)))
     if b.zero is not None:
-        row_sums = builder.add("sum", idioms.cast(builder, a.levels, INT32), axes=[-1], keepdims=True)
-        total = _less(builder, total, b.zero, row_sums)
+        wide = idioms.cast(builder, a.levels, INT32)
+        offsets.append((b.zero, builder.add("sum", wide, axes=[-1], keepdims=True)))
+    total = _less(builder, _product_of_bytes(builder, a.levels, b.levels, node.output.shape), offsets)
     return _rescaled(builder, node, total, a.scale, b.scale)
 
 
@@ -51,14 +51,15 @@ def convolve(builder: GraphBuilder, node: Node, x: Quantized, weight: Quantized)
         return builder.add("reshape", parameter, shape=[parameter.type.size, *[1] * (rank - 2)])
 
     padding = [] if x.zero is None else [builder.add("reshape", x.zero, shape=())]
-    total = packed(builder, x.levels, weight.levels, groups, window, *padding)
+    offsets = []
     if x.zero is not None:
         filter_sums = builder.add("sum", _centred(builder, weight), axes=range(1, rank))
-        total = _less(builder, total, x.zero, by_channel(filter_sums))
+        offsets.append((x.zero, by_channel(filter_sums)))
     if weight.zero is not None:
         ones = idioms.full(builder, [groups, *taps], 1, weight.levels.dtype)
         window_sums = _repeated(builder, packed(builder, x.levels, ones, groups, window, *padding), filters)
-        total = _less(builder, total, by_channel(weight.zero), window_sums)
+        offsets.append((by_channel(weight.zero), window_sums))
+    total = _less(builder, packed(builder, x.levels, weight.levels, groups, window, *padding), offsets)
     return _rescaled(builder, node, total, x.scale, weight.scale and by_channel(weight.scale))
 
 
@@ -106,8 +107,11 @@ def _centred(builder: GraphBuilder, x: Quantized) -> Value:
     return wide if x.zero is None else builder.add("sub", wide, idioms.cast(builder, x.zero, INT32))
 
 
-def _less(builder: GraphBuilder, total: Value, zero: Value, sums: Value) -> Value:
-    return builder.add("sub", total, builder.add("mul", idioms.cast(builder, zero, INT32), sums))
+def _less(builder: GraphBuilder, total: Value, offsets: list[tuple[Value, Value]]) -> Value:
+    """Each offset is a zero point and its sums. Those come before the product, for its stores to read."""
+    for zero, sums in offsets:
+        total = builder.add("sub", total, builder.add("mul", idioms.cast(builder, zero, INT32), sums))
+    return total
 
 
 def _rescaled(

@@ -79,6 +79,20 @@ def test_constant_weights_are_packed_once_and_stay_bytes():
     assert report.product_flops == 2 * 2 * 1001 * 1203
 
 
+@pytest.mark.parametrize(
+    ("op", "shapes", "last"),
+    [
+        ("MatMulInteger", ([9, 48], [48, 64]), "8-bit"),
+        ("ConvInteger", ([1, 16, 9], [64, 16, 3]), "convolution"),
+    ],
+)
+def test_the_zero_point_of_the_weights_is_subtracted_in_the_stores(op, shapes, last):
+    x, weights = (levels(shape, np.uint8) for shape in shapes)
+    model, feeds = one_node(op, [x, Fixed(weights), None, Fixed(np.uint8(3))], {}, 21, 1)
+    kernels = compile(model, "cpu").explain(**feeds).kernels
+    assert kernels[-1].schedule.startswith(last)
+
+
 def test_64_bit_indices(kernel_device, monkeypatch):
     monkeypatch.setattr(variants, "_WIDE", 0)
     a, b = levels([2, 5, 40], np.int8), levels([2, 40, 7], np.uint8)
