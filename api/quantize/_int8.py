@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from dimfuse._custom import custom_op
 from dimfuse.lowering.rewriting import Rewrite
 from dimfuse.quantize._products import product_pass
 from dimfuse.shapes.dtypes import FLOAT32, FLOAT64, INT8, INT32, UINT8, Array
-from dimfuse.shapes.from_numpy import Tensor
 
 _WEIGHT_STEPS, _ROW_STEPS = 127, 255
 """On each side of 0; and from the least element of a row to its greatest."""
@@ -27,19 +27,40 @@ def int8(*, when: Callable[[Any, Any], Any] | None = None) -> Rewrite:
     Each column of `w` gets a scale now, and each row of `x` when the program runs. ``when(x, w)`` chooses
     among the products, as for `rewrite`. A matrix with an infinity or a NaN stays as it is.
     """
-    return product_pass("int8", _product, lambda w: w.size > 0 and _SHORTEST <= w.shape[-2] <= _LONGEST, when)
+    return product_pass("int8", _replacement, _can_quantize, when)
 
 
-def _product(x: Any, w: Array) -> Any:
+def _can_quantize(w: Array) -> bool:
+    return w.size > 0 and _SHORTEST <= w.shape[-2] <= _LONGEST
+
+
+def _replacement(x: Any, w: Array) -> Any:
     w = w.astype(FLOAT32, copy=False)
     gains = _gains(w)
+    return _product(x, gains, *_quantized_columns(w / gains[:, None]))
+
+
+@custom_op("dimfuse.int8_matmul")
+def _product(ctx: Any, x: Any, gains: Any, columns: Any, scales: Any) -> Any:
+    """`x` times the weights ``gains[:, None] * columns * scales``."""
+    *batch, _, count = columns.shape
+    return x.with_shape([*ctx.broadcast(x.shape[:-2], batch), *x.shape[-2:-1], count])
+
+
+@_product.decomposition
+def _in_integers(x: Any, gains: Any, columns: Any, scales: Any) -> Any:
     rows, zeros, row_scales = _quantized_rows(x.astype(FLOAT32) * gains)
-    columns, column_scales = _quantized_columns(w / gains[:, None])
-    stored: Any = Tensor(x.builder, x.builder.constant(columns))  # Traced, so that it is widened only in use.
-    total = (rows.astype(INT32) - zeros.astype(INT32)) @ stored.astype(INT32)
+    total = (rows.astype(INT32) - zeros.astype(INT32)) @ columns.astype(INT32)
     if x.ndim == 1:  # The result has no axis for its one row.
-        column_scales = column_scales[..., 0, :]
-    return (total.astype(FLOAT32) * column_scales * row_scales).astype(x.dtype)
+        scales = scales[..., 0, :]
+    return (total.astype(FLOAT32) * (scales * row_scales)).astype(x.dtype)
+
+
+@_product.gradient
+def _straight_through(g: Any, y: Any, x: Any, gains: Any, columns: Any, scales: Any) -> Any:
+    """As if `x` were not rounded. Rounding has the gradient 0, which would leave only that of the scales."""
+    rows = (g[..., None, :] if x.ndim == 1 else g) * scales
+    return rows @ columns.astype(FLOAT32).mT * gains, None, None, None
 
 
 def _gains(w: Array) -> Array:

@@ -56,6 +56,23 @@ def test_odd_rows_stay_to_themselves(device):
     np.testing.assert_array_equal(y[4:7], [y[7] * 2.0**120, y[7] * 2.0**-100, y[0]])
 
 
+def test_huge_weights_meet_tiny_rows():
+    x, weights = normal([3, 40]), WEIGHTS * 2.0**122
+    want = linear(WEIGHTS, "cpu")(x) * 2.0**22
+    np.testing.assert_array_equal(linear(weights, "cpu")(x * 2.0**-100), want)
+
+
+@pytest.mark.parametrize(("left", "right"), [([3], []), ([], []), ([], [2]), ([2, 1, 3], [4])])
+def test_the_gradient_goes_straight_through_the_rounding(left, right):
+    x, weights = normal([*left, 40]), normal([*right, 40, 24], seed=1) / 9
+
+    def gradient(layer):
+        return dimfuse.jit(dimfuse.grad(lambda x: np.tanh(layer(x)).sum()), device="cpu")(x)
+
+    got, want = gradient(linear(weights, "cpu")), gradient(lambda x: x @ weights)
+    assert 0 < np.linalg.norm(got - want) < 0.02 * np.linalg.norm(want)
+
+
 def test_no_rows_and_no_weights(device):
     assert not linear(0 * WEIGHTS, device)(normal([3, 40])).any()
     assert linear(WEIGHTS, device)(normal([3, 0, 40])).shape == (3, 0, 24)
