@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
-from dimfuse import UnsupportedError, compile
+from dimfuse import compile
 from support.onnx_models import session
 
 
@@ -53,9 +53,10 @@ def test_every_form(k, n, form, block, with_bias):
     assert_agrees(product(k, n, form[0], block, form[1], with_bias), k, "cpu")
 
 
-def test_the_deprecated_table_of_blocks_is_refused():
-    with pytest.raises(UnsupportedError, match="MatMulNBits"):
-        compile(product(64, 3, 4, 16, "packed", False, shuffled=True), "cpu")
+@pytest.mark.parametrize("zeros", [None, "float"])
+def test_a_table_may_name_the_block_of_each_term(zeros):
+    """Beside this table, onnxruntime's CPU kernel ignores packed zero points, so is no oracle."""
+    assert_agrees(product(96, 3, 4, 32, zeros, False, shuffled=True), 96, "cpu")
 
 
 def test_kernels_unpack_the_weights(device):

@@ -24,22 +24,29 @@ def matmul_blocks(
     bits: int = 4,
     weight_prepacked: int = 0,
 ) -> Value:
-    """``[..., k] -> [..., n]``. The weights are ``[n, blocks, bytes]``, so attributes give their shape."""
+    """``[..., k] -> [..., n]``. The weights are ``[n, blocks, bytes]``, so attributes give their shape.
+
+    `groups` names the block of each of the k terms, for weights that were quantised in another order.
+    """
     node.ctx.require_equal(a.shape[node.axis(-1, a)], k, what="the last axis of the input and K")
     node.ctx.require(dims.ge(n, 0), "N must not be negative")
-    if node.shapes_only or groups or weight_prepacked or bits not in (2, 4, 8) or packed.dtype != UINT8:
+    if node.shapes_only or weight_prepacked or bits not in (2, 4, 8) or packed.dtype != UINT8:
         return node.opaque(a.dtype, [*a.shape[:-1], n])
     node.ctx.require(dims.ge(block_size, 8), "a block must have 8 weights or more")
     blocks = -(-k // block_size)
 
     def spread(x: Value) -> Value:
         """A value for each block, as one for each weight."""
+        if groups is not None:
+            node.require_shape(groups, "g_idx", [k])
+            return idioms.take(node.builder, x, groups, 1, wrap=False)
         columns = node.emit("reshape", x, shape=(n, blocks, 1))
         wide = node.emit("broadcast_to", columns, shape=(n, blocks, block_size))
         return _first(node, node.emit("reshape", wide, shape=(n, blocks * block_size)), k)
 
     scales = node.emit("reshape", scales, shape=(n, blocks))
-    if bits == 4 and int4.suits_tiles(a.dtype, n, k, block_size) and (zeros is None or zeros.dtype == UINT8):
+    is_usual = bits == 4 and groups is None and (zeros is None or zeros.dtype == UINT8)
+    if is_usual and int4.suits_tiles(a.dtype, n, k, block_size):
         rows = node.emit("reshape", packed, shape=(n, blocks * block_size // 2))
         zeros = zeros and _unpacked(node, zeros, n, blocks, bits)
         product = int4.product(node.builder, a, rows, scales, zeros, k=k, group=block_size)
