@@ -2,7 +2,8 @@
 
 "minilm" is all-MiniLM-L6-v2, which is downloaded. The others have random weights. Accuracy is the least
 cosine with the float32 result, of a sentence's embedding or of a row. "ONNX" is what onnxruntime's quantiser
-makes. Only a GPU is timed. It needs: pip install torch onnxruntime huggingface_hub tokenizers
+makes. "products" times single products: of bytes beside torch._int_mm, and through int8() beside cuBLAS in
+float16. Only a GPU is timed. It needs: pip install torch onnxruntime huggingface_hub tokenizers
 """
 
 import logging
@@ -31,6 +32,11 @@ SENTENCES = [
     "No.",
     "She had never seen snow before, so she stood at the window all morning and forgot about her breakfast.",
 ]
+
+PRODUCTS = [(rows, 4096, 4096) for rows in (1, 32, 256, 4096)]
+PRODUCTS += [(128, 384, 1536), (4096, 384, 1536), (4096, 768, 3072), (4096, 3072, 768)]
+INT_MM_ROWS = 17
+"""The fewest that torch._int_mm takes."""
 
 
 def normal(*shape):
@@ -83,10 +89,14 @@ def convolutions(folder):
     return *paths, example, [{"x": normal(batch, 256, 28, 28)} for batch in (1, 32)]
 
 
-def saved(text, weights, folder):
+def parsed(text, weights):
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> model {text}')
     model.graph.initializer.extend(numpy_helper.from_array(w, name) for name, w in weights.items())
-    onnx.save(model, folder / "float.onnx")
+    return model
+
+
+def saved(text, weights, folder):
+    onnx.save(parsed(text, weights), folder / "float.onnx")
     return folder / "float.onnx", folder / "quantized.onnx"
 
 
@@ -135,17 +145,50 @@ def measure(name, folder, has_gpu):
         yield f"{name} {label}", {"cosine": cosine, "weight_bytes": weights, "us": times}
 
 
+def product_calls(rows, k, n):
+    """By name. The weights are constants for us, and lie along the depth for torch, which it likes best."""
+    x, w = normal(rows, k).astype(np.float16), normal(n, k).astype(np.float16).T
+    a, b = (np.clip(40 * y, -127, 127).astype(np.int8) for y in (x, w))
+    network = f"(int8[rows, {k}] a) => (int32[rows, {n}] y) {{ y = MatMulInteger(a, b) }}"
+    of_bytes = dimfuse.compile(parsed(network, {"b": b}))
+    through_pass = dimfuse.jit(lambda x: x @ w, passes=[dimfuse.quantize.int8()])
+    gpu_x, gpu_w, gpu_a, gpu_b = (torch.from_numpy(y).cuda() for y in (x, w, a, b))
+    if not torch.equal(of_bytes(a=gpu_a)["y"].double(), gpu_a.double() @ gpu_b.double()):
+        raise SystemExit(f"the product of bytes is wrong at {rows} x {k} x {n}")
+    padded = torch.nn.functional.pad(gpu_a, (0, 0, 0, max(INT_MM_ROWS - rows, 0)))
+    return {
+        "bytes": lambda: of_bytes(a=gpu_a),
+        "_int_mm": lambda: torch._int_mm(padded, gpu_b),
+        "int8()": lambda: through_pass(gpu_x),
+        "cuBLAS": lambda: gpu_x @ gpu_w,
+    }
+
+
+def measure_products():
+    for size in PRODUCTS:
+        label = " x ".join(map(str, size))
+        times = {name: 1e3 * device_ms(call) for name, call in product_calls(*size).items()}
+        if size == PRODUCTS[0]:
+            print_row("rows x k x n, in us", times)
+        print_row(f"  {label}", times.values())
+        yield label, times
+
+
 def main():
     parser = options_parser(__doc__)
-    parser.add_argument(
-        "models", nargs="*", metavar="MODEL", help=f"of {', '.join(SUBJECTS)}; all by default"
-    )
+    names = [*SUBJECTS, "products"]
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(names)}; all by default")
     options, has_gpu = parser.parse_args(), torch.cuda.is_available()
     measurements = {"machine": start()} if has_gpu else {}
     logging.disable(logging.WARNING)  # The quantiser's advice.
-    for name in options.models or SUBJECTS:
-        with tempfile.TemporaryDirectory() as folder:
-            measurements.update(measure(name, Path(folder), has_gpu))
+    for name in options.names or names:
+        if name in SUBJECTS:
+            with tempfile.TemporaryDirectory() as folder:
+                measurements.update(measure(name, Path(folder), has_gpu))
+        elif name not in names:
+            parser.error(f"there is no {name!r}")
+        elif has_gpu:
+            measurements.update(measure_products())
     save(options.json, measurements)
 
 
