@@ -1,22 +1,28 @@
 """`dimfuse demo`: the whole pipeline, on a model that is built here."""
 
+from pathlib import Path
+
 import numpy as np
 from onnx.reference import ReferenceEvaluator
 
 from dimfuse._cli.encoder import POSITIONS, encoder, encoder_inputs
+from dimfuse._files import write_model
 from dimfuse._model.model import Model, compile
 from dimfuse._report.report import infer
 from dimfuse._text import columns, section
 from dimfuse.runtime.cuda import open_gpu
 from dimfuse.shapes.errors import DeviceError, DimfuseError, InputError
+from dimfuse.shapes.from_onnx import ModelFile
 
 _SIZES = ((1, 1), (2, 7), (8, 77), (3, POSITIONS))
 _TOLERANCE = 1e-4
 
 
-def run_demo(device: str | None = None) -> None:
+def run_demo(device: str | None = None, output: Path | None = None) -> None:
     """Raises `DimfuseError` if a result differs from that of ONNX's reference evaluator."""
     proto = encoder()
+    if output is not None:
+        write_model(output, ModelFile(proto, None))
     device, remarks = (device, []) if device else _best_device()
     model = compile(proto, device)
 

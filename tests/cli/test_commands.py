@@ -141,8 +141,9 @@ def test_names_stay_text(dimfuse):
 
 
 def test_demo_checks_its_results(dimfuse):
-    status, out, err = dimfuse("demo --device cpu")
+    status, out, err = dimfuse("demo --device cpu -o demo.onnx")
     assert (status, err) == (0, "")
+    assert onnx.load("demo.onnx") == onnx.load("model.onnx")
     assert all(part in out for part in ("seq <= 128", "Softmax", "batch=8, seq=77", "All results agree"))
 
 

@@ -32,8 +32,13 @@ def run(
 
 
 @command(place=100)
-def demo(device: DeviceName = None) -> None:
+def demo(
+    device: DeviceName = None,
+    output: Annotated[
+        Path | None, output_option("OUT.onnx", "Also write the encoder, to try other commands on.")
+    ] = None,
+) -> None:
     """Infer, compile, run and check a small transformer encoder."""
     from dimfuse._cli.demo import run_demo
 
-    run_demo(device)
+    run_demo(device, output)
