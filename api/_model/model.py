@@ -29,6 +29,7 @@ from dimfuse.shapes import dims
 from dimfuse.shapes.binding import bind
 from dimfuse.shapes.dtypes import COMPUTABLE
 from dimfuse.shapes.errors import InputError, ModelError, UnsupportedError
+from dimfuse.shapes.from_numpy import Traced
 from dimfuse.shapes.frontend import MissingDataError, Program, Translation, Unknown
 from dimfuse.shapes.graph import Graph, Value
 from dimfuse.shapes.runnable import require_runnable
@@ -70,7 +71,12 @@ class Model:
         if args:
             raise InputError(f"pass the inputs by name: {list(self.inputs)}")
         self._require_weights()
-        _, results = self._dispatcher(self._in_order(inputs))
+        try:
+            _, results = self._dispatcher(self._in_order(inputs))
+        except InputError:
+            if any(isinstance(x, Traced) for x in inputs.values()):
+                raise UnsupportedError("a compiled model cannot be called inside jit or grad") from None
+            raise
         return dict(zip(self.outputs, results, strict=True))
 
     def map(self, batches: Iterable[Mapping[str, Any]], /) -> Iterator[dict[str, Any]]:

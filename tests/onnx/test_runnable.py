@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from dimfuse import UnsupportedError, compile, infer
+from dimfuse import UnsupportedError, compile, infer, jit
 from support.onnx_models import parse
 
 
@@ -28,3 +28,9 @@ def test_it_is_refused_in_a_branch_too():
 def test_such_an_op_costs_nothing_where_only_its_shape_is_used():
     model = compile(parse("(float[b, n, n] x) => (int64[] y) { d = Det(x) y = Shape(d) }"), "cpu")
     assert model(x=np.zeros((3, 2, 2), np.float32))["y"].tolist() == [3]
+
+
+def test_a_model_cannot_be_traced():
+    model = compile(parse("(float[n] x) => (float[] y) { y = Exp(x) }"), "cpu")
+    with pytest.raises(UnsupportedError, match="inside jit or grad"):
+        jit(lambda x: model(x=x), device="cpu")(np.ones(2, np.float32))
