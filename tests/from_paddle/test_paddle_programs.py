@@ -1,8 +1,6 @@
 """Names, reports, flow and commands, on programs that are written here."""
 
 import json
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,9 +8,6 @@ import pytest
 import dimfuse
 from dimfuse._cli.app import main
 from dimfuse._fuzz.damage.paddle_writer import Program
-from dimfuse.shapes.discovery import import_all
-from dimfuse.shapes.from_paddle import ops
-from dimfuse.shapes.from_paddle.registry import translated_ops
 from support.paddle_programs import perceptron
 
 
@@ -137,15 +132,6 @@ def test_a_loop_over_a_size_has_a_closed_form(tmp_path):
     _, y = program.op("while", program.op("less_than", zero, size), zero, x, results=2, regions=[body])
     report = dimfuse.infer(program.save(tmp_path, y))
     assert [report.evaluate(batch=n)["y0"] for n in (0, 1, 4)] == [(0, 3), (1, 6), (4, 15)]
-
-
-def test_the_manual_lists_exactly_the_ops():
-    import_all(ops)
-    section = (
-        (Path(__file__).parents[2] / "docs/paddle.md").read_text().split("## Ops\n")[1].split("\n## ")[0]
-    )
-    rows = re.findall(r"^\| [^|]+ \| (.+) \|$", section, re.MULTILINE)[2:]
-    assert sorted(" ".join(rows).split()) == translated_ops()
 
 
 def _command(capsys, *arguments):

@@ -1,4 +1,4 @@
-"""Every op, and whole models, against what Paddle computed. See "Tests" in docs/paddle.md."""
+"""Every op, and whole models, against what Paddle computed. See "Tests" in docs/contributing.md."""
 
 import os
 import tarfile

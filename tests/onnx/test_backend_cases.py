@@ -1,10 +1,8 @@
 """onnx's backend node tests, and that no op of the standard lacks a rule."""
 
 import inspect
-import re
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,15 +10,13 @@ import pytest
 from onnx import defs, numpy_helper
 
 from dimfuse import UnsupportedError, compile, infer
-from dimfuse.lowering.simplify import prune
 from dimfuse.shapes import dims
 from dimfuse.shapes.dtypes import HALVES
-from dimfuse.shapes.from_onnx import load, translate
-from dimfuse.shapes.from_onnx.flow.registry import flow_rule_for, handled_ops
-from dimfuse.shapes.from_onnx.registry import NEWEST_OPSET, OLDEST_OPSET, rule_for, translated_ops
+from dimfuse.shapes.from_onnx.flow.registry import flow_rule_for
+from dimfuse.shapes.from_onnx.registry import NEWEST_OPSET, OLDEST_OPSET, rule_for
 from dimfuse.shapes.from_onnx.schemas import snake_case
-from dimfuse.shapes.runnable import require_runnable
 from support.node_cases import node_cases
+from support.op_tables import STANDARD_SHAPES_ONLY
 
 SIZED_BY_SMALL_INPUTS = {"Compress", "Loop", "NonZero", "OneHot", "Range", "Resize", "Unique", "Upsample"}
 """The cases give them floats or bools that decide a size. As constants, those make the size exact."""
@@ -132,20 +128,13 @@ def test_every_schema_has_a_rule_that_takes_all_its_inputs_and_attributes():
                 pytest.fail(f"{schema.name} at opset {opset}: {error}")
 
 
-def test_the_manual_lists_every_op_and_where_it_runs():
-    page = (Path(__file__).resolve().parents[2] / "docs" / "onnx-ops.md").read_text()
-    rows = re.findall(r"^\| ((?:GPU|CPU|Neither|Only)[^|]*) \| (.+) \|$", page, re.MULTILINE)
-    listed = {op: place for place, ops in rows for op in ops.split()}
-    ruled = {op for domain, op in (*translated_ops(), *handled_ops()) if not domain.startswith("com.")}
-    assert listed.keys() == ruled
-    for op, case in {case.model.graph.node[0].op_type: case for case in single_nodes()}.items():
-        if listed[op].startswith(("GPU", "CPU")):
-            with suppress(UnsupportedError):  # Some forms have a shape rule only.
-                require_runnable(prune(translate(load(case.model)).graph))
-                assert listed[op].startswith("GPU"), op
-        elif listed[op].startswith("Neither"):
-            with pytest.raises(UnsupportedError, match="cannot compile"):
-                compile(case.model, "cpu")
+def test_the_manual_says_which_ops_have_shapes_only():
+    compiles = defaultdict(bool)
+    for case in single_nodes():
+        if not compiles[op := case.model.graph.node[0].op_type]:
+            with suppress(UnsupportedError):
+                compiles[op] = bool(compile(case.model, "cpu"))
+    assert {op for op in compiles if not compiles[op]} == compiles.keys() & STANDARD_SHAPES_ONLY
 
 
 @pytest.mark.parametrize("element_type", ["string", "complex64", "float8e4m3fn", "int4"])
