@@ -33,7 +33,8 @@ class Device(ABC):
 
     Only the five abstract methods are required. Memory is named by integer addresses, on the host too, and
     no size is 0. Streams and events are whatever the device makes them. A method that takes a stream may
-    return before its work is done, but the work of one stream happens in order. Any thread may call.
+    return before its work is done, but the work of one stream happens in order. Any thread may call, but
+    dimfuse never calls one method from within another.
     """
 
     @classmethod
@@ -56,7 +57,7 @@ class Device(ABC):
 
     @abstractmethod
     def free(self, address: int, stream: Any) -> None:
-        """Work that is queued on `stream` may still use the memory. The garbage collector may call this."""
+        """Work that is queued on `stream` may still use the memory."""
 
     @abstractmethod
     def memory_stats(self) -> MemoryStats: ...

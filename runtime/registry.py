@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..shapes.errors import DeviceError, DimfuseError
 from .interface import Device, SelfExecuting
+from .plugins.reentry import IN_PLUGIN
 
 if TYPE_CHECKING:
     from .device import Executor
@@ -83,7 +84,8 @@ class Family:
             with self._lock:
                 if index not in self._devices:
                     try:
-                        self._devices[index] = _start(cls(index), f"{self.name}:{index}")
+                        with IN_PLUGIN:
+                            self._devices[index] = _start(cls(index), f"{self.name}:{index}")
                     except _FAILURES as error:
                         self._devices[index] = reason_of(error)
                     self._process = os.getpid()

@@ -21,6 +21,7 @@ from .collectives import Waiting
 from .flight import PluginRunner
 from .guard import Guard
 from .placement import Placer
+from .reentry import IN_PLUGIN
 from .steps import Native, Placement
 
 
@@ -108,7 +109,8 @@ class PluginExecutor:
         try:
             self.release()
         finally:
-            self.guard.unguarded.close()
+            with IN_PLUGIN:
+                self.guard.unguarded.close()
 
     def _wait(self) -> None:
         for stream in self._streams:

@@ -305,6 +305,12 @@ def test_a_faulty_kernel_gives_a_clear_error_and_leaks_nothing(plug, toy, how, m
     assert_agrees(jit(lambda x: x + x, device=name)(X), X + X)
 
 
+def test_a_failing_free_is_a_warning(plug):
+    name = plug(free=lambda *_: 1 / 0)
+    with pytest.warns(RuntimeWarning, match=f"{name}:0 failed in free: ZeroDivisionError"):
+        assert_agrees(jit(lambda x: x + x, device=name)(X), X + X)
+
+
 def test_running_out_of_memory_does_no_harm(plug, toy):
     def allocate(self, nbytes, stream):
         if self.memory_stats().in_use + nbytes > 3 * X.nbytes:
@@ -318,6 +324,33 @@ def test_running_out_of_memory_does_no_harm(plug, toy):
         function(WEIGHT)
     assert (in_use(name), caught.tb is None) == (0, False)
     assert_agrees(function(X), np.exp(np.tanh(X * X) + X))
+
+
+@pytest.mark.parametrize("where", ["in a method", "in a stream"])
+def test_the_collector_never_frees_inside_a_plugins_code(plug, toy, where):
+    garbage, log = [], []
+
+    def collect():
+        if garbage:
+            log.append("collecting")
+            garbage.clear()
+            log.append("collected")
+
+    def synchronize_stream(self, stream):
+        stream.queue(collect) if where == "in a stream" else collect()
+        stream.synchronize()
+
+    def free(self, address, stream):
+        log.append("free")
+        toy.ToyDevice.free(self, address, stream)
+
+    name = plug(synchronize_stream=synchronize_stream, free=free)
+    model = dimfuse.compile(step_model(), name, keep_on_device=["next"])
+    held = model(x=X, state=X)["next"]
+    garbage.append(model(x=X, state=X)["next"])
+    log.clear()
+    held.numpy()
+    assert log == ["collecting", "collected", "free"]
 
 
 def test_threads_get_their_own_results_and_errors(plug):

@@ -31,7 +31,7 @@ class ToyDevice(Device):
         self._blocks: dict[int, np.ndarray] = {}
         self._numbers = itertools.count(1)
         self._in_use = self._peak = 0
-        self._lock = threading.RLock()  # The garbage collector may call `free` in the thread that holds it.
+        self._lock = threading.Lock()
 
     def allocate(self, nbytes: int, stream: Stream) -> int:
         with self._lock:
