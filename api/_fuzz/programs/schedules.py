@@ -9,6 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count, islice
 from random import Random
 from typing import Any, NamedTuple
@@ -30,10 +31,21 @@ _SIZES_PLANNED = 24
 _IMITATION_BUDGETS = 2**11, 2**13, 2**13, 2**15, 2**15, 2**16, 2**18
 _GPU_BUDGETS = 2**13, 2**16, 2**18, 2**18, 2**20, 2**22
 _MOST_CALLS = 8
+_SKETCHES_TRIED = 40
+
+
+class _Form(NamedTuple):
+    """One that few programs and sizes have, and which is therefore sought."""
+
+    words: str
+    sizes: tuple[int, int]  # About where a GPU with few multiprocessors has it.
+
+
+_RARE = (_Form("column sums", (700, 40)), _Form("cluster", (2, 24_000)), _Form("transpose in", (70, 70)))
 
 
 class _Plan(NamedTuple):
-    forms: Hashable = "a failure"
+    forms: tuple[str, ...] = ("a failure",)
     kernels: Hashable = None
     blocks: Hashable = None
 
@@ -58,7 +70,17 @@ class _Planner:
         found = chance.choice(list(by_form.values()))
         return min(chance.choices(found, k=2), key=math.prod)
 
-    def around(self, sizes: Sizes, chance: Random) -> Iterator[Sizes]:
+    def of_form(self, form: _Form, chance: Random) -> Sizes | None:
+        matrix = (round(size * 2 ** chance.uniform(-0.6, 0.6)) for size in form.sizes)
+        sizes = (*[chance.randint(1, 2)] * (self._sketch.rank - 2), *matrix)
+        return sizes if any(_coarse(form.words) in text for text in self.plan(sizes).forms) else None
+
+    def program(self, first: Sizes, chance: Random) -> Program:
+        affordable = min(max(2 * self._most // math.prod(first), 2), _MOST_CALLS)
+        others = islice(self._around(first, chance), affordable - 1)
+        return self._sketch.program([*dict.fromkeys([first, *others])])
+
+    def _around(self, sizes: Sizes, chance: Random) -> Iterator[Sizes]:
         """Others that the same kernels serve: the greatest for the same blocks, and those just below."""
         plan = self.plan(sizes)
         for axis in sorted(range(len(sizes)), key=lambda axis: (-axis, sizes[axis])):
@@ -76,21 +98,19 @@ class _Planner:
 
 
 def draw(chance: Random, setting: Setting) -> ProgramCase:
-    machine = setting.machine.varied(chance)
+    machine, rare = setting.machine.varied(chance), chance.choice([*_RARE, *[None] * 3 * len(_RARE)])
     most = chance.choice(_GPU_BUDGETS if machine.is_gpu else _IMITATION_BUDGETS)
+    if rare is not None:
+        machine, most = replace(machine, limits=(("multiprocessors", chance.randint(1, 3)),)), 2**16
     with machine.opened() as device:
-        programs = (_program(chance, device, most) for _ in count())
-        # The oracle has no verdict where a sum grows too large.
-        program = next(x for x in programs if listing_of(x).values() is not None)
+        for attempt in count():
+            planner = _Planner(random_sketch(chance), device, most)
+            rare = rare if attempt < _SKETCHES_TRIED else None  # This GPU may have no such form.
+            first = planner.of_form(rare, chance) if rare else planner.of_a_random_form(chance)
+            # The oracle has no verdict where a sum grows too large.
+            if first and listing_of(program := planner.program(first, chance)).values() is not None:
+                break
     return ProgramCase(check_values, program, machine)
-
-
-def _program(chance: Random, device: Any, most: int) -> Program:
-    sketch = random_sketch(chance)
-    planner = _Planner(sketch, device, most)
-    first = planner.of_a_random_form(chance)
-    affordable = min(max(2 * most // math.prod(first), 2), _MOST_CALLS)
-    return sketch.program([*dict.fromkeys([first, *islice(planner.around(first, chance), affordable - 1)])])
 
 
 def _random_sizes(chance: Random, rank: int, most: int) -> Sizes:

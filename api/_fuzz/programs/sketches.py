@@ -16,9 +16,10 @@ Sizes: TypeAlias = tuple[int, ...]
 
 _TYPES = (*["float32"] * 5, "float16", "float16", BFLOAT16.name, "float64", "int32", "int8", "uint8", "int64")
 _ROUNDS = "  # rounds"
-# `x` is exact, `a` is the axis to work along, and `others` are the rest.
+# `x` is exact, `a` is the axis to work along, `others` are the rest, and `outer` are all but the last.
 _FOR_ANY_TYPE = (
     ["{x} * 2"],
+    ["{x}.swapaxes(-1, -2) * 2", "{x} + 1"],
     ["{x}.swapaxes(-1, -2).reshape(-1)"],
     ["np.concatenate([{x}, {x}[..., 1:]], -1)"],
     ["{x}.sum({a})"],
@@ -26,6 +27,8 @@ _FOR_ANY_TYPE = (
     ["{x} - {x}.max({a}, keepdims=True)"],
     ["{x} * 2", "{x}.sum({a})"],
     ["{x}.sum({a})", "{x}.sum({others})"],
+    ["{x} - {x}.max(-1, keepdims=True)", "{x}.sum({outer})"],
+    ["{x}.sum(-1)", "{x}.sum({outer})", "abs({x}).sum({outer})"],
     ["np.cumsum({x}, {a})"],
     ["np.sort({x}, {a})"],
     ["ops.argsort({x}, {a}, descending=True)"],
@@ -43,6 +46,7 @@ _FOR_FLOATS = (
     ["ops.rms_norm({x}, {a}, epsilon=0.5)", "{x}.mean({others})"],
     ["np.var({x}, {a})", "ops.logsumexp({x}, {a})"],
     ["ops.layer_norm(abs({x} - {x}.mean({a}, keepdims=True)), {a}, epsilon=0.5)"],
+    ["ops.layer_norm({x}, epsilon=0.5)", "{x}.sum({outer})"],
     [f"ops.softmax({_MASKED}, {{a}})"],
     [f"ops.logsumexp({_MASKED}, {{a}})", f"{_MASKED}.argmin({{a}})"],
     [f"{_SPIKED}.max({{a}})", f"{_SPIKED}.argmax({{a}})"],
@@ -74,7 +78,8 @@ def random_sketch(chance: Random) -> Sketch:
         inputs.append(Sampled(own, other, chance.randrange(99), layout=_layout(chance, rank)))
         lines.append(chance.choice(["v0 + v1", "np.maximum(v0, v1)", "np.where(v1 > 0, v0, v1)"]))
     along = chance.choice([*axes, rank - 1])
-    names = {"x": f"v{len(inputs) + len(lines) - 1}", "a": along, "others": axes[:along] + axes[along + 1 :]}
+    others = axes[:along] + axes[along + 1 :]
+    names = {"x": f"v{len(inputs) + len(lines) - 1}", "a": along, "others": others, "outer": axes[:-1]}
     rounds = dtype in FLOATS and chance.random() < 0.5
     results = [
         text.format(**names) + _ROUNDS * rounds
