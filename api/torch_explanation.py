@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from dimfuse._preview import Preview
+from dimfuse.codegen import markup
 from dimfuse.codegen.explain import Explanation
 from dimfuse.runtime.arrays import describe
 from dimfuse.runtime.dispatch import Dispatcher
@@ -28,6 +29,14 @@ class TorchExplanation:
         parts = [f"Segment {k}:\n{segment}" for k, segment in enumerate(self.segments, start=1)]
         left = "".join(f"\n  {source}" for source in self.left_to_torch)
         return "\n\n".join([*parts, f"Left to torch:{left or ' nothing'}"])
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        left = markup.table("Left to torch", [(str(source),) for source in self.left_to_torch])
+        heading = f"segments: {len(self.segments)}, ops left to torch: {len(self.left_to_torch)}"
+        return markup.report(heading, [*(segment._repr_html_() for segment in self.segments), left])
 
 
 _REPORT: ContextVar[TorchExplanation | None] = ContextVar("report", default=None)

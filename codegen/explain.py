@@ -91,6 +91,9 @@ class Explanation:
         lines += map(str, self.passes)
         return "\n".join(lines + [f"warning: {warning}" for warning in self.warnings])
 
+    def __repr__(self) -> str:
+        return str(self)
+
     def _repr_html_(self) -> str:
         from .explain_html import explanation_html
 

@@ -95,6 +95,9 @@ class Constraint:
     def __str__(self) -> str:
         return f"{dims.to_text(self.condition)}, from {self.source}"
 
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
     def explain_failure(self, sizes: Mapping[Symbol, int], verb: str = "requires") -> str:
         """Name the dims, their sizes and the node, for a call at which the condition is false."""
         symbols = sorted(dims.symbols_of(self.condition), key=dims.to_text)

@@ -66,6 +66,9 @@ class MemoryReport:
         fields = {name: value for name, value in asdict(self).items() if name != "ranks" or value}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in fields.items()}
 
+    def __repr__(self) -> str:
+        return str(self)
+
     def _repr_html_(self) -> str:
         from dimfuse._view.notebook import memory_html
 

@@ -48,6 +48,9 @@ class TensorReport:
             return self.container or "unknown"
         return f"{dtype_name(self.dtype)}{shape_text(self.shape)}"
 
+    def __repr__(self) -> str:
+        return f"<{self}: {self.why_unknown}>" if self.why_unknown else f"<{self}>"
+
 
 class Report(Mapping[str, TensorReport]):
     """Every tensor of a model, by name. Shapes hold wherever the constraints and the assumptions do."""

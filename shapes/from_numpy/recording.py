@@ -86,7 +86,14 @@ _ON_USERS_BEHALF = {"dimfuse.ops", "dimfuse._custom.op"}
 def user_location() -> str:
     """``file:line`` of the innermost call from outside dimfuse and NumPy."""
     frame, _ = _user_frame()
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    return f"{_cell_name(frame.f_code.co_filename) or frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def _cell_name(file: str) -> str | None:
+    """``In[3]`` for a notebook's cell, whose file is a temporary name that tells its author nothing."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    named = getattr(getattr(shell, "compile", None), "format_code_name", lambda _: None)(file)
+    return named[1] if named else None
 
 
 def warn_user(message: str) -> None:
