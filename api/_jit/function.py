@@ -20,6 +20,7 @@ from dimfuse.shapes.from_numpy.tracing import active_builder
 
 if TYPE_CHECKING:
     from dimfuse._memory.report import MemoryReport
+    from dimfuse._view.page import Page
 
 T = TypeVar("T")
 
@@ -104,6 +105,13 @@ class Function:
 
         call = self._preview(args, kwargs)
         return Meter(call.graph, (), call.dispatcher).report_of(call.arguments)
+
+    def view(self, /, *args: Any, **kwargs: Any) -> "Page":
+        """The page of `dimfuse.view` for this call, with a node for each NumPy call."""
+        from dimfuse._view.page import view_trace
+
+        call = self._preview(args, kwargs)
+        return view_trace(getattr(self._function, "__name__", "function"), call.graph, call.arguments)
 
     def _preview(self, args: Any, kwargs: Any) -> Preview:
         def plan(variant: Variant, inputs: list[Any]) -> Preview:

@@ -8,10 +8,9 @@ from typing import Any
 
 from sympy import Symbol
 
-from dimfuse._model.model import Model
-from dimfuse._preview import Preview
+from dimfuse._view.calls import Call
 from dimfuse._view.following import Follower, can_follow
-from dimfuse._view.pinned import obstacle, pinned_case
+from dimfuse._view.pinned import pinned_case
 from dimfuse._view.steps import Steps
 from dimfuse.codegen.planner import Planner
 from dimfuse.codegen.ranges.cases import Covered, cover, covered
@@ -27,10 +26,10 @@ _BUDGET = 2000
 """Of steps and schedules, which take a few milliseconds each. A clock would make pages differ."""
 
 
-def cases_of(model: Model, preview: Preview, sizes: Mapping[str, int], steps: Steps) -> list[dict[str, Any]]:
-    """`preview` is of the call at `sizes`. If formulas may miss that call, its plain numbers go first."""
+def cases_of(call: Call, sizes: Mapping[str, int], steps: Steps) -> list[dict[str, Any]]:
+    """`call` has `sizes`. If formulas may miss it, its plain numbers go first."""
     cases: list[dict[str, Any]] = []
-    followed = _followed(preview, len(model.inputs), sizes, steps)
+    followed = _followed(call, sizes, steps)
     # A search warns of sizes that it leaves out, and a user's launch function may refuse tracing.
     with warnings.catch_warnings(record=True) as gaps, suppress(DimfuseError):
         warnings.simplefilter("always")
@@ -38,23 +37,23 @@ def cases_of(model: Model, preview: Preview, sizes: Mapping[str, int], steps: St
     with warnings.catch_warnings(action="ignore"), suppress(DimfuseError):
         for case in followed:
             cases.append(case)  # One at a time, so that an error costs only those after it.
-    return cases if cases and not gaps else [pinned_case(model, preview, sizes, steps), *cases]
+    return cases if cases and not gaps else [pinned_case(call, sizes, steps), *cases]
 
 
-def _followed(
-    preview: Preview, inputs: int, sizes: Mapping[str, int], steps: Steps
-) -> Iterator[dict[str, Any]]:
+def _followed(call: Call, sizes: Mapping[str, int], steps: Steps) -> Iterator[dict[str, Any]]:
     """That of `sizes` first, or else none."""
-    if obstacle(preview) or any(size > LARGEST_SIZE for size in sizes.values()):
+    preview = call.preview
+    if call.obstacle() or any(size > LARGEST_SIZE for size in sizes.values()):
         return
     planner, limits = preview.dispatcher.planner(preview.graph), preview.dispatcher.limits()
     program, _ = planner.record(preview.arguments, limits)
     if not can_follow(program):
         return
-    space, follower = Space(planner.graph, {}), Follower(planner, inputs, limits, steps)
+    space, follower = Space(planner.graph, {}), Follower(planner, call, limits, steps)
     own = covered(space, program, {dims.symbol(name): size for name, size in sizes.items()})
     seen: set[HostProgram] = set()
-    for case in chain([own], _others(planner, space, limits)):
+    by_value = {position for position, x in enumerate(preview.arguments) if x.by_value}
+    for case in chain([own], _others(planner, space, limits, by_value)):
         if case.program not in seen and can_follow(case.program):
             seen.add(case.program)
             yield follower.case(case)
@@ -62,19 +61,20 @@ def _followed(
                 return
 
 
-def _others(planner: Planner, space: Space, limits: DeviceLimits) -> Iterator[Covered]:
+def _others(planner: Planner, space: Space, limits: DeviceLimits, by_value: set[int]) -> Iterator[Covered]:
     """A case that cannot be lowered is left out: `explain` tells why, to those who ask for its sizes."""
     seen: set[HostProgram] = set()
     for wanted in islice(_likely(space.symbols), _MOST_TRIES):
         if (sizes := space.example(wanted)) is not None:
             try:
-                program, _ = planner.record(dense_arguments(planner.graph, sizes), limits)
+                program, _ = planner.record(dense_arguments(planner.graph, sizes, by_value), limits)
             except DimfuseError:
                 continue
             if program not in seen:
                 seen.add(program)
                 yield covered(space, program, sizes)
-    yield from (x for x in islice(cover(planner, {}, limits), _MOST_TRIES) if isinstance(x, Covered))
+    rest = islice(cover(planner, {}, limits, by_value), _MOST_TRIES)
+    yield from (x for x in rest if isinstance(x, Covered))
 
 
 def _likely(symbols: Sequence[Symbol]) -> Iterator[tuple[dims.Condition, ...]]:

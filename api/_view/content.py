@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from dimfuse._memory.data_bounds import DataBounds
-from dimfuse._model.model import Model, preview_of
 from dimfuse._report.report import Report, translation_of
 from dimfuse._report.tables import verdict
 from dimfuse._sizes import as_size, complete_sizes, require_dims
 from dimfuse._text import NO_CLOSED_FORM, printable
+from dimfuse._view.calls import Call
 from dimfuse._view.cases import cases_of
 from dimfuse._view.formulas import FormulaTable
 from dimfuse._view.graphs import Graphs
@@ -19,8 +19,13 @@ from dimfuse.shapes.errors import DimfuseError, InputError
 from dimfuse.shapes.graph import Source
 
 
-def content(report: Report, compile: Callable[[], Model], given: Mapping[str, object]) -> dict[str, Any]:
-    """A model that `compile` refuses still gets its graph, and the reason as "refusal"."""
+def content(
+    report: Report, plan: Callable[[Mapping[str, int], Mapping[str, int]], Call], given: Mapping[str, object]
+) -> dict[str, Any]:
+    """`plan` takes the sizes of the input dims, and those that depend on data.
+
+    A model that it refuses still gets its graph, and the reason as "refusal".
+    """
     table = FormulaTable(list(report.dims.values()))
     for x in (*report.constraints, *report.assumptions):
         table.of(x.condition)  # First, so that the page can try sizes on the start of the table alone.
@@ -31,10 +36,10 @@ def content(report: Report, compile: Callable[[], Model], given: Mapping[str, ob
     sizes = _sizes(report, fixed)
     cases, passes, refusal, symbols = [], [], None, dict(report.dims)
     try:
-        preview = preview_of(model := compile(), sizes)._replace(data_sizes=data)
-        symbols |= {symbol.name: symbol for symbol in DataBounds.sizes_in(preview.graph)}
-        passes = list(map(_lines, preview.graph.passes))
-        cases = cases_of(model, preview, sizes, steps)
+        call = plan(sizes, data)
+        symbols |= {symbol.name: symbol for symbol in DataBounds.sizes_in(call.preview.graph)}
+        passes = list(map(_lines, call.preview.graph.passes))
+        cases = cases_of(call, sizes, steps)
     except DimfuseError as error:
         refusal = _lines(error)
     require_dims(symbols, given)

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, cast
 
+from dimfuse._memory.shares import nbytes
 from dimfuse._text import printable
+from dimfuse._view.calls import Call
 from dimfuse._view.steps import Steps, Wording, leaf
 from dimfuse.codegen.plan import WORKSPACE_BYTES
 from dimfuse.codegen.planner import Planner
@@ -34,14 +36,15 @@ def can_follow(program: HostProgram) -> bool:
 
 
 class Follower:
-    """The graph's inputs after the first `inputs` stand for weights that could not be read."""
+    """Writes the cases of calls that pass their arguments as `call` does."""
 
-    def __init__(self, planner: Planner, inputs: int, limits: DeviceLimits, steps: Steps) -> None:
+    def __init__(self, planner: Planner, call: Call, limits: DeviceLimits, steps: Steps) -> None:
         self.planner, self.limits, self.steps = planner, limits, steps
         self.work = 0
         """How many steps and schedules it has written."""
-        sizes = [dims.mul(x.type.size, x.dtype.itemsize) for x in planner.graph.inputs]
-        self._inputs, self._absent = dims.add(*sizes[:inputs]), dims.add(*sizes[inputs:])
+        passed = zip(planner.graph.inputs[: call.inputs], call.preview.arguments, strict=False)
+        self._inputs = nbytes(x for x, argument in passed if not argument.weak)
+        self._absent = nbytes(planner.graph.inputs[call.inputs :])
 
     def case(self, case: Covered) -> dict[str, Any]:
         program, table, writer = case.program, self.steps.table, _Writer(self, case)
@@ -113,7 +116,7 @@ class _Writer:
 
     def _run(self, run: Run) -> int:
         (tree,) = self._choices.trees(run, complete=False)
-        counts = tuple(self._program.memory.sizes[buffer] for buffer in run.buffers)
+        counts = tuple(dims.ZERO if x.by_value else self._program.memory.sizes[x] for x in run.buffers)
         if (key := (id(tree), counts)) not in self._trees:
             self._follower.work += sum(1 for _ in leaves(tree))
             self._trees[key] = self._shared.tree(self._tree(tree, run, counts))

@@ -11,7 +11,7 @@ from dimfuse._view import operations
 from dimfuse._view.formulas import FormulaTable
 from dimfuse._view.tensor_types import Types
 from dimfuse.shapes.bodies import TypedRegion
-from dimfuse.shapes.frontend import Operation
+from dimfuse.shapes.frontend import Composite, Operation, Unknown
 from dimfuse.shapes.graph import NO_OPTIONS, Source, Value
 
 _Scope = ChainMap[str, int]
@@ -82,10 +82,11 @@ class Graphs:
             node["bodies"].append(self._graph(function, "function", ChainMap(), location or f"in {source}"))
         return node
 
-    def _role(self, step: Operation, node: dict[str, Any], results: Sequence[object]) -> str | None:
+    def _role(self, step: Operation, node: dict[str, Any], results: Sequence[Any]) -> str | None:
         """A "constant" is drawn as an operand of its readers, and "arithmetic" only on request."""
-        values = [x for x in results if isinstance(x, Value)]
-        is_known = bool(results) and len(values) == len(results) and not node["bodies"]
+        parts = list(map(_members, results))
+        values = [x for part in parts for x in part]
+        is_known = bool(parts) and all(parts) and not node["bodies"]
         has_contents = is_known and all(x.type.contents is not None for x in values)
         if operations.is_stored(step) or (has_contents and not node["inputs"]):
             self._fixed.update(node["outputs"])
@@ -94,3 +95,7 @@ class Graphs:
             self._fixed.update(node["outputs"])
             return "arithmetic"
         return "arithmetic" if has_contents else None
+
+
+def _members(x: Value | Composite | Unknown | None) -> Sequence[Value]:
+    return () if x is None or isinstance(x, Unknown) else (x,) if isinstance(x, Value) else x.members

@@ -6,6 +6,7 @@ from typing import Any
 from onnx import AttributeProto, helper
 
 from dimfuse._text import printable
+from dimfuse._view.traced import TracedStep
 from dimfuse.shapes.from_onnx.blocks import Step as OnnxStep
 from dimfuse.shapes.from_paddle.blocks import PARAMETER
 from dimfuse.shapes.from_paddle.blocks import Step as PaddleStep
@@ -19,7 +20,7 @@ _PADDLE_CLUTTER = ("op_callstack", "struct_name")
 
 def subgraphs(step: Operation) -> list[tuple[str, Region]]:
     """Each with a label."""
-    if isinstance(step, OnnxStep):
+    if isinstance(step, OnnxStep | TracedStep):
         return list(step.bodies.items())
     assert isinstance(step, PaddleStep)
     labels = dict(enumerate(_PADDLE_LABELS.get(step.op, ())))
@@ -28,7 +29,7 @@ def subgraphs(step: Operation) -> list[tuple[str, Region]]:
 
 def is_stored(step: Operation) -> bool:
     """Whether it only hands over a tensor that the file holds."""
-    return step.source().op == ("Constant" if isinstance(step, OnnxStep) else PARAMETER)
+    return step.source().op == {OnnxStep: "Constant", PaddleStep: PARAMETER}.get(type(step))
 
 
 def attributes(step: Operation) -> list[tuple[str, str]]:
@@ -36,6 +37,8 @@ def attributes(step: Operation) -> list[tuple[str, str]]:
     if isinstance(step, OnnxStep):
         named = [(str(x.name), _onnx_value(x)) for x in step.proto.attribute if x.name not in step.bodies]
         named += [("domain", step.domain)] if step.domain else []
+    elif isinstance(step, TracedStep):
+        named = [("core ops", step.core_ops)]
     else:
         assert isinstance(step, PaddleStep)
         named = [(name, value) for name, value in step.attributes.items() if name not in _PADDLE_CLUTTER]

@@ -3,9 +3,8 @@
 import gzip
 import hashlib
 import json
-import warnings
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from importlib.resources import files
@@ -19,9 +18,16 @@ from dimfuse._loading import ModelLike
 from dimfuse._model.model import compile
 from dimfuse._model.precision import half_type
 from dimfuse._passes import Passes, checked
-from dimfuse._report.report import infer
+from dimfuse._report.report import Report, infer
 from dimfuse._text import printable
+from dimfuse._view.calls import Call, model_call, traced_call
 from dimfuse._view.content import content
+from dimfuse._view.traced import TracedProgram
+from dimfuse.shapes.binding import bind
+from dimfuse.shapes.errors import InputError
+from dimfuse.shapes.from_numpy.recording import warn_user
+from dimfuse.shapes.graph import Graph
+from dimfuse.shapes.signature import Argument
 
 _SCRIPTS = (
     "dom formulas plan repairs model boxes layout camera painter overview graph "
@@ -52,15 +58,32 @@ def view(
 
     It opens at `sizes`, which are completed as by `Model.sizes`. `dtype` and `passes` are as for `compile`.
     """
-    half, in_order = (
-        half_type(dtype),
-        checked(passes),
-    )  # A bad argument is an error, not a page without kernels.
-    data = content(infer(model), lambda: compile(model, "cpu", dtype=dtype, passes=in_order), sizes or {})
+    if callable(model):
+        raise InputError(
+            "view takes a path or an onnx.ModelProto; for a jitted function, call its own view(*arguments)"
+        )
+    # Checked here, since a bad argument is an error, and not a page without kernels.
+    half, in_order = half_type(dtype), checked(passes)
+
+    def plan(sizes: Mapping[str, int], data_sizes: Mapping[str, int]) -> Call:
+        return model_call(compile(model, "cpu", dtype=dtype, passes=in_order), sizes, data_sizes)
+
+    title = Path(model).name if isinstance(model, str | PathLike) else "model"
+    return _page(title, content(infer(model), plan, sizes or {}), precision=half and half.name)
+
+
+def view_trace(title: str, trace: Graph, arguments: Sequence[Argument]) -> Page:
+    """The page of a jitted function, at the sizes of `arguments`."""
+    program, bound = TracedProgram(trace), bind(trace, arguments)
+    sizes = {name: bound[symbol] for name, symbol in program.dims.items()}
+    data = content(Report(program, {}), lambda *_: traced_call(program.graph, arguments), sizes)
+    return _page(title, data, isTraced=True)
+
+
+def _page(title: str, data: dict[str, Any], **more: object) -> Page:
     if data["refusal"]:
-        warnings.warn(f"the page has no kernels: {data['refusal']}", stacklevel=2)
-    title = printable(Path(model).name) if isinstance(model, str | PathLike) else "model"
-    return Page(_document(data | {"title": title, "precision": half and half.name}))
+        warn_user(f"the page has no kernels: {data['refusal']}")
+    return Page(_document({**data, **more, "title": printable(title)}))
 
 
 def _document(data: Mapping[str, Any]) -> str:

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dimfuse._model.model import Model, meter_of
-from dimfuse._preview import Preview
 from dimfuse._text import printable
+from dimfuse._view.calls import Call
 from dimfuse._view.steps import Steps, leaf
 from dimfuse.codegen.explain import KernelReport
 from dimfuse.codegen.plan import KernelStep
@@ -26,18 +25,12 @@ _FIGURES = {
 }
 
 
-def obstacle(preview: Preview) -> str | None:
-    """What keeps a call from being one host program, which is what the page can follow to other sizes."""
-    if preview.dispatcher.partition(preview.graph, preview.arguments):
-        return "runs on a mesh"
-    return "has control flow, or sizes or ops that need the host" if preview.graph.has_flow else None
-
-
-def pinned_case(model: Model, preview: Preview, sizes: Mapping[str, int], steps: Steps) -> dict[str, Any]:
+def pinned_case(call: Call, sizes: Mapping[str, int], steps: Steps) -> dict[str, Any]:
+    preview = call.preview
     add, explanation, records = steps.table.add, preview.explain(), preview.records()
     figures, lives = None, list[int | None]([None] * len(records))
     try:
-        memory = meter_of(model).report({**sizes, **(preview.data_sizes or {})})
+        memory = call.memory()
     except InputError as error:  # A size has no bound.
         notes = [f"The kernels are those of a guessed size, and {error}"]
     else:
@@ -47,9 +40,9 @@ def pinned_case(model: Model, preview: Preview, sizes: Mapping[str, int], steps:
         else:
             lives = [add(moment.live_bytes) for moment in memory.timeline]
     notes += [_WITH_SUBGRAPHS] * any(node.subgraphs for node in preview.graph.nodes)
-    cause = obstacle(preview) or "has a step that the page cannot follow"
+    cause = call.obstacle() or "has a step that the page cannot follow"
     return {
-        "pinned": f"The model {cause}, so its kernels and memory are known at one set of sizes only.",
+        "pinned": f"The program {cause}, so its kernels and memory are known at one set of sizes only.",
         "holds": [steps.table.of(dims.eq(dims.symbol(name), size)) for name, size in sizes.items()],
         "guards": [],
         "figures": figures,

@@ -1,6 +1,7 @@
 import pytest
 
 from dimfuse import view
+from dimfuse._view.page import Page
 from support.browser import Tab, chromium, find_chromium
 
 
@@ -15,12 +16,12 @@ def browser():
 
 @pytest.fixture
 def show(browser, tmp_path):
-    """Opens the page of a model. No test may leave a message in the console, or make a request."""
+    """Opens a page, or that of a model. No test may leave a message in the console, or make a request."""
     tabs = []
 
     def opened(model, sizes=None, **options):
         path = tmp_path / f"{len(tabs)}.html"
-        view(model, sizes, **options).save(path)
+        (model if isinstance(model, Page) else view(model, sizes, **options)).save(path)
         tabs.append(Tab(browser, path).wait())
         return tabs[-1]
 

@@ -30,8 +30,8 @@ def assert_shapes(tab, report, sizes):
             )
 
 
-def assert_plan(tab, model, sizes):
-    memory, kernels = model.memory(**sizes), model.explain(**sizes).kernels
+def assert_plan(tab, program, *arrays, **sizes):
+    memory, kernels = program.memory(*arrays, **sizes), program.explain(*arrays, **sizes).kernels
     assert tab.figures() == {
         "peak": memory.peak_bytes,
         "inputs": memory.input_bytes,
@@ -44,7 +44,7 @@ def assert_plan(tab, model, sizes):
         "launches": len(kernels),
         "moved": sum(kernel.bytes_moved for kernel in kernels),
     }
-    launches, files = zip(kernels, memory.timeline, strict=True), model.cuda_files(**sizes)
+    launches, text = zip(kernels, memory.timeline, strict=True), program.cuda_source(*arrays, **sizes)
     for shown in tab.kernels():
         moved, live, count = map(exact, shown["figures"])
         own, moments = zip(*itertools.islice(launches, count), strict=True)
@@ -54,7 +54,7 @@ def assert_plan(tab, model, sizes):
         assert schedules == {kernel.schedule for kernel in own}
         names = dict.fromkeys(kernel.name for kernel in own if not kernel.is_library)
         for name, source in zip(names, shown["sources"], strict=True):
-            assert name in source and files[f"{name}.cu"].endswith(source)
+            assert name in source and source in text
 
 
 def assert_follows(show, source, trials, **options):
@@ -65,7 +65,7 @@ def assert_follows(show, source, trials, **options):
         tab.enter(*trial)
         assert tab.text("#notices") == ""
         assert_shapes(tab, report, sizes)
-        assert_plan(tab, model, sizes)
+        assert_plan(tab, model, **sizes)
     return tab
 
 
@@ -89,6 +89,37 @@ def test_schedules_with_several_launches_and_a_workspace(show):
 
 def test_a_paddle_program(show, tmp_path):
     assert_follows(show, perceptron(tmp_path)[0], [(1, 1), (1000, 7)])
+
+
+@dimfuse.jit
+def rms_norm(x, gain, eps):
+    return x / np.sqrt((x * x).mean(-1, keepdims=True) + eps) * gain
+
+
+def test_a_jitted_function(show):
+    def arguments(rows, n, gains):
+        return np.empty((rows, n), np.float32), np.empty(gains, np.float32), 1e-5
+
+    tab = show(rms_norm.view(*arguments(8, 64, 64)))
+    for trial in [(8, 64, 64), (3, 100_003, 100_003), (1, 7, 1)]:
+        tab.enter(*trial)
+        assert_plan(tab, rms_norm, *arguments(*trial))
+    tab.enter(8, 64, 65)
+    assert "multiply '%6'" in tab.text("#notices") and tab.figures()["peak"] is None
+
+
+def test_a_function_of_a_view_is_shown_only_for_that_view(show):
+    arguments = np.empty((64, 512), np.float32).T, np.empty(64, np.float32), 1e-5
+    assert_plan(tab := show(rms_norm.view(*arguments)), rms_norm, *arguments)
+    tab.enter(513, 64, 64)
+    assert "strided" in tab.text("#notices") and tab.figures()["peak"] is None
+
+
+@pytest.mark.filterwarnings("ignore:.*int")
+def test_sizes_that_need_another_trace_get_no_figures(show):
+    tab = show(dimfuse.jit(lambda x: x * int(x.shape[0])).view(np.empty(5, np.float32)))
+    tab.enter(6)
+    assert "assumes (x.shape[0]) == 5" in tab.text("#notices") and set(tab.figures().values()) == {None}
 
 
 def test_a_model_without_its_weights(show, tmp_path):
@@ -171,7 +202,7 @@ def test_a_plan_with_data_sizes_is_shown_only_at_its_own_sizes(show):
     source = parse("(float[n, 3] x) => (y) { at = NonZero(x) y = Cast<to = 1>(at) }")
     tab, model = show(source, {"n": 10}), dimfuse.compile(source, "cpu")
     assert "its upper bound" in tab.text("aside") and "one set of sizes only" in tab.text("aside")
-    assert_plan(tab, model, {"n": 10})
+    assert_plan(tab, model, n=10)
     tab.enter(11)
     assert "made at n=10" in tab.text("#notices") and set(tab.figures().values()) == {None}
     assert_shapes(tab, dimfuse.infer(source), {"n": 11})

@@ -2,12 +2,14 @@
 
 from html.parser import HTMLParser
 
+import numpy as np
 import onnx
 import pytest
 
 import dimfuse
 from dimfuse._cli.app import main
 from dimfuse._cli.encoder import encoder
+from dimfuse.shapes.graph import Source
 from support.onnx_models import parse
 
 NAME = "<script>alert(1)</script><img src=x>&amp;"
@@ -73,6 +75,21 @@ def test_reports_show_their_figures_and_keep_names_as_text():
     ):
         page = Parsed(report._repr_html_())
         assert all(fact in page.text for fact in (NAME, *facts)) and not {"script", "img"} & set(page.tags)
+        assert repr(report) == str(report)  # For a front end without HTML.
+
+
+def test_the_explanation_of_a_torch_program_shows_its_segments():
+    pytest.importorskip("torch")
+    from dimfuse.torch_explanation import TorchExplanation
+
+    segment = dimfuse.explain(lambda x: x + 1, np.ones(4, np.float32))
+    text = Parsed(TorchExplanation([segment], [Source("svd", NAME)])._repr_html_()).text
+    assert segment.kernels[0].name in text and "Left to torch" in text and NAME in text
+
+
+def test_view_points_a_function_to_its_own_method():
+    with pytest.raises(dimfuse.InputError, match=r"its own view\(\*arguments\)"):
+        dimfuse.view(dimfuse.jit(np.exp))
 
 
 def test_the_report_of_a_large_model_is_compact():

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
@@ -174,6 +175,31 @@ def test_the_regions_of_a_paddle_program(show, tmp_path):
     tab.page.click("aside .link:has-text('body')")
     assert tab.text("#trail").endswith("while: body")
     assert any(text.startswith("float32[") for text in tab.painted()) and "no type" not in tab.painted()
+
+
+def test_a_function_has_a_node_for_each_numpy_call(show):
+    @dimfuse.jit
+    def function(x):
+        y = x * 2 * 3
+        return dimfuse.cond(y.var() > 1, lambda: np.exp(y), lambda: y)[y > 0]
+
+    tab = show(function.view(np.empty(5, np.float32)))
+    nodes = tab.rows("Nodes")
+    assert " ".join(row[0] for row in nodes) == "multiply multiply var greater cond exp greater getitem"
+    assert nodes[-1][2:] == ["float32[nonzero_0]", "[?]"] and tab.text("h1") == "function"
+    tab.page.fill("#search", "%2 multiply")
+    tab.page.press("#search", "Enter")
+    assert "test_view_use.py:" in tab.text("aside") and tab.page.locator("aside .badge").count() > 0
+
+
+@pytest.mark.parametrize("width", [380, 800])
+def test_a_narrow_window_has_every_part_and_never_scrolls_sideways(show, width):
+    page = show(parse(CHAIN)).page
+    page.set_viewport_size({"width": width, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    for part in ("#graph", "#timeline", "#list", "#details"):
+        box = page.locator(part).bounding_box()
+        assert box["width"] > 0.45 * width and box["height"] > 50
 
 
 def test_a_graph_without_nodes(show):

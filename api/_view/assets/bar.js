@@ -24,7 +24,7 @@ class BarView {
         title: isKnown ? `${grouped(count)} ${unit}` : "Not known at these sizes",
       });
     };
-    const met = conditions.some((x) => x.row !== null) ? "✓ met" : "none";
+    const met = conditions.some((x) => x.row !== null) ? "✓ met" : conditions.length ? "on data" : "none";
     const verdict = !sizes
       ? el("strong", "–")
       : el(broken.length ? "strong.bad" : "strong.good", broken.length ? `✗ ${broken.length} broken` : met);
@@ -50,10 +50,8 @@ class BarView {
     if (broken.length)
       return [broken.slice(0, MOST_NOTICES).map((index, k) => this.#breach(index, k === 0)), refusal];
     if (refusal) return [refusal];
-    const remedy = this.fields.length > 0 && [
-      " To see them, make the page with ",
-      line("code", this.model.dimOptions),
-    ];
+    const means = data.isTraced ? "arrays of these sizes." : line("code", this.model.dimOptions);
+    const remedy = this.fields.length > 0 && [" To see them, make the page with ", means];
     const own = data.cases.find((found) => !found.pinned) ?? data.cases[0];
     if (plan && !plan.case.figures) return [notice(plan.case.notes[0])];
     if (plan)

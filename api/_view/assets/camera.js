@@ -21,6 +21,12 @@ class Camera {
       if (this.#pointers.delete(event.pointerId) && travel < 5) onClick(this.pointOf(event));
     });
     canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
+    // A notice that comes or goes changes the height, and must not push the top out of view.
+    let height = null;
+    new ResizeObserver(() => {
+      if (height !== null) this.pan(0, (canvas.clientHeight - height) / 2);
+      height = canvas.clientHeight;
+    }).observe(canvas);
   }
 
   get visible() {

@@ -26,6 +26,7 @@ const grouped = (n) => n.toLocaleString("en-US");
 const counted = (n, noun) => `${grouped(n)} ${noun}${Number(n) === 1 ? "" : "s"}`;
 const cutEnd = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 const cutStart = (text, length) => (text.length > length ? `…${text.slice(text.length - length + 1)}` : text);
+const tip = (lines) => lines.flatMap((text) => (text ? [cutEnd(text, 300)] : [])).join("\n");
 
 function scaled(count, base, units) {
   let power = 0;

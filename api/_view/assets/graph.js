@@ -26,8 +26,7 @@ class GraphView {
     this.repaint = () => [paintGraph, paintOverview].forEach((paint) => paint());
     canvas.ondblclick = () => this.#descend();
     canvas.onkeydown = (event) => this.#press(event);
-    canvas.onmousemove = (event) =>
-      (canvas.style.cursor = this.#boxAt(this.camera.pointOf(event)) ? "pointer" : "");
+    canvas.onmousemove = (event) => this.#hover(this.#boxAt(this.camera.pointOf(event)));
     byId("zoom-in").onclick = () => this.camera.zoom(1.4);
     byId("zoom-out").onclick = () => this.camera.zoom(1 / 1.4);
     byId("fit").onclick = () => this.camera.fit();
@@ -109,7 +108,7 @@ class GraphView {
       left < x.x - x.width / 2 && x.x + x.width / 2 < right && top < x.y && x.y + BOX_HEIGHT < bottom;
     if (camera.scale >= 0.5 && boxes.every(isInView)) return;
     const scale = camera.scale < 0.5 ? READING_SCALE : camera.scale;
-    const last = boxes.reduce((a, b) => (b.y >= a.y ? b : a));
+    const last = lowest(boxes);
     const near = boxes.filter((box) => last.y - box.y < camera.canvas.clientHeight / scale - ROW_PITCH);
     const highest = near.reduce((y, box) => Math.min(y, box.y), last.y);
     camera.moveTo(last.x, (highest + last.y + BOX_HEIGHT) / 2, scale);
@@ -129,6 +128,15 @@ class GraphView {
   #boxAt({ x, y }) {
     const row = this.layout.rows[Math.floor(y / ROW_PITCH)] ?? [];
     return row.find((box) => Math.abs(x - box.x) <= box.width / 2 && y <= box.y + BOX_HEIGHT);
+  }
+
+  /** The tip has what the box cuts short, or is too small to show. */
+  #hover(box) {
+    const { canvas } = this.camera;
+    const { name, location } = this.model.nodes[box?.node] ?? {};
+    const lines = box ? [box.title, name, location, ...linesOf(this.model, box)] : [];
+    canvas.title = tip(lines);
+    canvas.style.cursor = box ? "pointer" : "";
   }
 
   #choose(box) {

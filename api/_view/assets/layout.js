@@ -1,14 +1,15 @@
-// Puts boxes in rows. An edge that skips rows runs down a straight trunk, which all readers of a box share,
-// so the work grows with the number of boxes and not with the lengths of the edges.
+// Puts boxes in rows. An edge that skips rows runs down a straight trunk. A box has one for its near readers
+// and one for all others, so the work grows with the number of boxes and not with the lengths of the edges.
 
 const BOX_HEIGHT = 60;
 const ROW_PITCH = 96;
 const BOX_GAP = 30;
 const TRUNK_GAP = 9;
+const NEAR_ROWS = 8; // A long trunk passes far outside, which would be a detour for a short edge.
 const SWEEPS = 6;
 const INWARDS = 0.9; // Keeps a long graph from drifting to one side.
 
-/** Gives each box `row`, `x` (its middle), `y` (its top) and perhaps `trunk`. */
+/** Gives each box `row`, `x` (its middle), `y` (its top) and `trunks`. */
 function layOut(boxes) {
   const rows = ranked(boxes);
   for (const row of rows) row.forEach((box, k) => (box.x = k));
@@ -17,18 +18,22 @@ function layOut(boxes) {
     for (const row of rows.toReversed()) settle(row, (box) => box.readers);
   }
   for (const row of rows) settle(row, (box) => box.sources);
-  routeTrunks(boxes, rows);
+  const trunks = routed(boxes.flatMap(trunksOf), rows);
   const bounds = { left: 0, right: 0, top: 0, bottom: Math.max(rows.length - 1, 0) * ROW_PITCH + BOX_HEIGHT };
   for (const box of boxes) {
-    bounds.left = Math.min(bounds.left, box.x - box.width / 2, box.trunk ?? 0);
-    bounds.right = Math.max(bounds.right, box.x + box.width / 2, box.trunk ?? 0);
+    const passing = box.trunks.map((trunk) => trunk.x);
+    bounds.left = Math.min(bounds.left, box.x - box.width / 2, ...passing);
+    bounds.right = Math.max(bounds.right, box.x + box.width / 2, ...passing);
     box.sources.sort((a, b) => approach(a, box) - approach(b, box));
   }
-  return { boxes, rows, bounds };
+  return { boxes, rows, trunks, bounds };
 }
 
 /** Where the edge from `source` runs before it bends towards `reader`. */
-const approach = (source, reader) => (reader.row > source.row + 1 ? source.trunk : source.x);
+const approach = (source, reader) =>
+  reader.row > source.row + 1 ? source.trunks.find((trunk) => reader.row <= trunk.lastRow).x : source.x;
+
+const lowest = (boxes) => boxes.reduce((a, b) => (b.row >= a.row ? b : a));
 
 /** A box without readers is as early as can be, and every other just above its first reader. */
 function ranked(boxes) {
@@ -39,7 +44,6 @@ function ranked(boxes) {
   const rows = [];
   for (const box of boxes) {
     box.y = box.row * ROW_PITCH;
-    box.lastRow = box.readers.reduce((row, reader) => Math.max(row, reader.row), box.row);
     (rows[box.row] ??= []).push(box);
   }
   return Array.from(rows, (row) => row ?? []);
@@ -78,23 +82,31 @@ function settle(row, neighbours) {
   }
 }
 
-/** Short trunks choose first, so that long ones pass around them. */
-function routeTrunks(boxes, rows) {
-  const long = boxes.filter((box) => box.lastRow > box.row + 1);
-  const routed = [];
-  for (const box of long.sort((a, b) => a.lastRow - a.row - (b.lastRow - b.row))) {
+function trunksOf(box) {
+  const within = (least, most) => box.readers.filter(({ row }) => least < row - box.row && row - box.row <= most);
+  const groups = [within(1, NEAR_ROWS), within(NEAR_ROWS, Infinity)].filter((readers) => readers.length);
+  return (box.trunks = groups.map((readers) => ({ box, readers, lastRow: lowest(readers).row })));
+}
+
+/** Gives each trunk its `x`. Short ones choose first, so that long ones pass around them. */
+function routed(trunks, rows) {
+  const done = [];
+  for (const trunk of trunks.sort((a, b) => a.lastRow - a.box.row - (b.lastRow - b.box.row))) {
+    const { box, readers, lastRow } = trunk;
     const taken = [];
-    for (let row = box.row + 1; row < box.lastRow; row++) {
+    for (let row = box.row + 1; row < lastRow; row++) {
       for (const { x, width } of rows[row]) cover(taken, x - width / 2 - 14, x + width / 2 + 14);
     }
-    for (const { row, lastRow, trunk } of routed) {
-      if (row + 1 < box.lastRow && box.row + 1 < lastRow) cover(taken, trunk - TRUNK_GAP, trunk + TRUNK_GAP);
+    for (const other of done) {
+      const meets = other.box.row + 1 < lastRow && box.row + 1 < other.lastRow;
+      if (meets) cover(taken, other.x - TRUNK_GAP, other.x + TRUNK_GAP);
     }
-    const wish = (box.x + box.readers.find((reader) => reader.row === box.lastRow).x) / 2;
+    const wish = (box.x + lowest(readers).x) / 2;
     const [left, right] = taken.find(([low, high]) => low < wish && wish < high) ?? [wish, wish];
-    box.trunk = wish - left < right - wish ? left : right;
-    routed.push(box);
+    trunk.x = wish - left < right - wish ? left : right;
+    done.push(trunk);
   }
+  return done;
 }
 
 /** Adds an interval to disjoint ones, which stay few since most overlap. */

@@ -78,6 +78,7 @@ class ListView {
       const row = el("div.row", el("div.head", head(model, item, index)), more(model, item, index));
       Object.assign(row.style, { top: `${(first + k) * ROW_HEIGHT}px`, height: `${ROW_HEIGHT}px` });
       Object.assign(row, { id: `row-${first + k}`, role: "option", ariaSelected: first + k === position });
+      row.title = tip([...row.querySelectorAll(".head > *, :scope > .code")].map((x) => x.textContent));
       row.onclick = () => this.app.select({ kind: this.kind, index });
       return row;
     });

@@ -10,18 +10,17 @@ class Painter {
     context.translate(-this.view.left, -this.view.top);
   }
 
-  paint({ boxes, rows }) {
+  paint({ rows, trunks }) {
     const { left, right, top, bottom } = this.view;
     const [first, last] = [Math.max(Math.floor(top / ROW_PITCH), 0), Math.floor(bottom / ROW_PITCH) + 1];
     const near = rows.slice(first, Math.max(last + 1, 0)).flat();
     const [plain, lit] = [new Path2D(), new Path2D()];
     const { chosen } = this.marks;
-    for (const box of boxes) {
-      if (box.trunk === undefined || box.row > last || box.lastRow < first) continue;
-      this.#trunk(plain, box, box.lastRow);
-      const reach = box.readers.reduce((row, x) => (chosen.has(x) ? Math.max(row, x.row) : row), 0);
-      if (chosen.has(box) || reach > box.row + 1)
-        this.#trunk(lit, box, chosen.has(box) ? box.lastRow : reach);
+    for (const trunk of trunks) {
+      if (trunk.box.row > last || trunk.lastRow < first) continue;
+      this.#trunk(plain, trunk, trunk.lastRow);
+      const reached = trunk.readers.filter((reader) => chosen.has(trunk.box) || chosen.has(reader));
+      if (reached.length) this.#trunk(lit, trunk, lowest(reached).row);
     }
     for (const box of near) {
       box.sources.forEach((source, k) =>
@@ -44,9 +43,9 @@ class Painter {
     path.bezierCurveTo(fromX, middle, toX, middle, toX, toY);
   }
 
-  #trunk(path, box, lastRow) {
-    this.#bend(path, box.x, box.y + BOX_HEIGHT, box.trunk, box.y + ROW_PITCH);
-    path.lineTo(box.trunk, (lastRow - 1) * ROW_PITCH + BOX_HEIGHT);
+  #trunk(path, { box, x }, lastRow) {
+    this.#bend(path, box.x, box.y + BOX_HEIGHT, x, box.y + ROW_PITCH);
+    path.lineTo(x, (lastRow - 1) * ROW_PITCH + BOX_HEIGHT);
   }
 
   /** The last stretch of the edge from a box's source number `k`, with its arrow. */
@@ -122,11 +121,10 @@ class Painter {
         left + used,
         box.y + 19,
       );
-    if (box.tensor === undefined) return;
-    const more = node?.outputs.length > 1 ? `  +${node.outputs.length - 1} more` : "";
+    const [formula, value] = linesOf(model, box);
     const font = `11px ${colours.mono}`;
-    this.#text(cutEnd(model.typeOf(box.tensor).text, room), font, colours.ink, left, box.y + 36);
-    this.#text(cutEnd(model.valueText(box.tensor) + more, room), font, colours.accent, left, box.y + 51);
+    this.#text(cutEnd(formula, room), font, colours.ink, left, box.y + 36);
+    this.#text(cutEnd(value, room), font, colours.accent, left, box.y + 51);
   }
 
   /** Returns its width, as does `#badge`. */
