@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.manual import PAGES, ROOT, prose, spans
+from support.manual import PAGES, ROOT, prose, read, rows, section, spans
 
 FOLDERS = "api|benchmarks|codegen|examples|lowering|notebooks|runtime|shapes|tests"
 
@@ -38,6 +38,22 @@ def test_the_files_that_a_page_names_exist(page):
     code = " ".join(spans(prose(page.read_text(encoding="utf-8"))))
     paths = re.findall(rf"(?<![\w/.])(?:{FOLDERS})/[\w/.*]*", code)
     assert not [path for path in paths if not any(ROOT.glob(path))]
+
+
+@pytest.mark.parametrize(
+    ("page", "heading", "folder"),
+    [
+        ("architecture.md", "Lowering", "lowering"),
+        ("architecture.md", "Schedules for a range of sizes", "codegen/ranges"),
+        ("memory.md", "The plan", "lowering"),
+    ],
+)
+def test_the_modules_of_a_table_of_steps_exist(page, heading, folder):
+    modules = {
+        name for row in rows(section(read(page), heading)) for name in spans(row[1]) if "/" not in name
+    }
+    assert modules
+    assert not modules - {path.stem for path in (ROOT / folder).iterdir()}
 
 
 def test_the_readme_links_to_every_page():

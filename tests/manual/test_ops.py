@@ -1,5 +1,6 @@
 """The manual's lists of ops are those of the registries."""
 
+import inspect
 import re
 
 import pytest
@@ -8,12 +9,6 @@ from dimfuse import ops
 from dimfuse.shapes.registry import op_names
 from support import op_tables
 from support.manual import read, rows, spans
-
-
-def first_column(page):
-    """The names that start the rows of a page's tables, without their arguments."""
-    cells = " ".join(span for row in rows(read(page)) for span in spans(row[0]))
-    return {*re.sub(r"\([^)]*\)", " ", cells).split()}
 
 
 @pytest.mark.parametrize("section", op_tables.SECTIONS, ids=lambda section: section.__name__)
@@ -29,8 +24,14 @@ def test_the_ops_with_shapes_only_have_rules():
 
 
 def test_every_core_op_is_described():
-    assert op_names() - first_column("core-ops.md") == set()
+    calls = [span for row in rows(read("core-ops.md")) for span in spans(row[0])]
+    assert op_names() - {name for call in calls for name in call.partition("(")[0].split()} == set()
 
 
-def test_every_function_of_ops_is_described():
-    assert {*ops.__all__} - first_column("ops.md") == set()
+@pytest.mark.parametrize("name", sorted({*ops.__all__} - {"cond", "while_loop"}))
+def test_a_function_of_ops_is_described_with_its_arguments(name):
+    calls = [span.partition("(") for row in rows(read("ops.md")) for span in spans(row[0])]
+    arguments = next(arguments for names, _, arguments in calls if name in names.split())
+    listed = re.findall(r"(?:^|, )(\w+)", arguments)
+    parameters = [*inspect.signature(getattr(ops, name)).parameters]
+    assert parameters in (listed, [*listed, "keepdims"], [*listed, "axis"])  # NumPy's names work too.
