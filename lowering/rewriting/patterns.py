@@ -66,6 +66,9 @@ class Sketch(Pattern):
         self.operands = operands
         self.numbers = {x: k for k, x in enumerate(operands) if isinstance(x, float)}
         super().__init__(function, operands, Facts())
+        results = self.graph.outputs  # A conversion computes nothing, but only at one type of stand-in.
+        if len(set(results).difference(self.variables)) < len(results):
+            raise TraceError("it must compute each of its results, and return each once")
 
     def add(self, node: Node) -> None:
         array = node.attributes["value"] if node.op == "constant" else np.empty(0)

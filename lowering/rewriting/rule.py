@@ -64,10 +64,6 @@ class Rule:
             raise InputError(
                 f"constants names {strangers[0]!r}, but its pattern takes {list(self.parameters)}"
             )
-        if len(set(graph.outputs)) < len(graph.outputs) or not self.sketch.variables.keys().isdisjoint(
-            graph.outputs
-        ):
-            raise TraceError("its pattern must compute each of its results, and return each once")
         if node := next((x for x in graph.nodes if len(x.outputs) > 1), None):
             raise TraceError(
                 f"its pattern cannot have {node.source}, which gives several results on the host"

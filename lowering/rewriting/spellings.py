@@ -27,6 +27,7 @@ WRAPPERS = frozenset({"reshape", "broadcast_to", "cast", "narrow"})
 _MIRRORED = {"gt": "lt", "ge": "le"}
 _NEUTRAL = {"add": 0, "mul": 1}
 _MOST_SPELLINGS = 24
+_OUT_OF_REACH = ", which this pass has replaced or which lies outside the branch or loop"
 
 
 class Spellings:
@@ -50,6 +51,12 @@ class Spellings:
 
     def maker(self, value: Value) -> Node | None:
         return self.values.makers.get(value) if value in self._open else None
+
+    def describe(self, value: Value) -> str:
+        is_hidden = value in self.values.makers and not (
+            value in self._open or value in self.values.constants
+        )
+        return self.values.describe(value) + _OUT_OF_REACH * is_hidden
 
     def unwrapped(self, value: Value) -> list[Value]:
         """`value`, and all that it is a reshape, a broadcast or a conversion of."""

@@ -59,7 +59,7 @@ class Walk(ABC):
             self._attempt.fail((self.stage, len(state.covered), telling), reason)
 
     def _fail_at(self, state: State, wanted: Callable[[], str], theirs: Value, *, telling: bool) -> None:
-        describe = self._program.values.describe
+        describe = self._program.describe
         self._fail(
             state,
             lambda: f"the pattern has {wanted()} where the program has {describe(theirs)}",

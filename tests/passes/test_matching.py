@@ -108,6 +108,7 @@ IDS = np.array([1, 0, 1])
         (rms_norm, lambda x, g: ops.rms_norm(x, 1) * g, [X, ROW], 0),
         (lambda x, e: ops.rms_norm(x, epsilon=e), lambda x, g: rms_norm(x, g, 0.25), [X, ROW], 1),
         (lambda x, y: x * y, lambda x: x / 2, [X], 0),
+        (lambda x: x.astype(np.float32), lambda ids: ids.astype(np.float32) + 1, [IDS], 1),
         (np.exp, ops.softmax, [X], 0),
         (lambda x: x * 1, lambda x: x * 1 + x * 2, [X], 1),
         (swish, lambda x: x * ops.sigmoid(x * 1 + 0), [X], 1),

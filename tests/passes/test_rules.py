@@ -156,6 +156,10 @@ def test_a_condition_of_several_values_is_not_taken_for_true():
         (lambda x: x * ops.sigmoid(x), "pass swish: 1 match"),
         (np.tanh, "the program has no multiply, with which the pattern ends"),
         (lambda x: x * np.tanh(x), "the pattern has sigmoid where the program has tanh"),
+        (
+            lambda x: (lambda s: cond(x.sum() > 0, lambda: x * s, lambda: x))(ops.sigmoid(x)),
+            "outside the branch",
+        ),
         (lambda x: x * ops.sigmoid(x + 1), "x would be both"),
         (lambda x: x / (2 + np.exp(-x)), "the pattern has the number 1 where the program has the number 2"),
     ],
