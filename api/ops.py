@@ -22,7 +22,7 @@ from dimfuse.shapes.from_numpy.promotion import as_tensor, builder_of, computabl
 from dimfuse.shapes.from_numpy.recording import attributed_to
 from dimfuse.shapes.from_numpy.scalars import is_size, plain_dims
 from dimfuse.shapes.from_numpy.tracing import active_builder
-from dimfuse.shapes.placements import Placed
+from dimfuse.shapes.placed import Placed
 from dimfuse.shapes.registry import op_named
 
 __all__ = [
@@ -382,9 +382,8 @@ def _core_op(op: str, x: Any, **attributes: Any) -> Any:
     dtype = dtype_of(x) if dtype_of(x) in INEXACT else np.dtype(np.float64)
     builder = builder_of([x])
     if isinstance(x, Placed):
-        return _layer(
-            _apply, {"x": x if x.dtype == dtype else np.astype(cast(Any, x), dtype)}, op=op, **attributes
-        )
+        floats = x if dtype_of(x) == dtype else np.astype(cast(Any, x), dtype)
+        return _layer(_apply, {"x": floats}, op=op, **attributes)
     if builder is None and dtype.kind == "c":  # Only a trace knows which ops accept it.
         return _layer(_apply, {"x": x}, op=op, **attributes)
     if builder is None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..shapes.dtypes import BFLOAT16, COMPUTABLE, FLOAT64, INT64, ORDERED, Array, DType
 from ..shapes.errors import InputError
-from ..shapes.placements import Placed
+from ..shapes.placed import Placed, part_of
 from ..shapes.signature import ALIGNMENT, Argument
 from .cuda import gpu_holding
 from .device_array import DeviceArray
@@ -210,11 +210,11 @@ class _Distributed(Kind):
     name = "distributed"
 
     def key(self, array: Any) -> Hashable:
-        stored = array.stored
-        return array.sharding, array.shape, array.is_whole, _KINDS[type(stored)].key(stored)
+        part = part_of(array)
+        return part.sharding, part.shape, part.is_whole, _KINDS[type(part.stored)].key(part.stored)
 
     def describe(self, array: Any) -> Argument:
-        return Argument.contiguous(array.dtype, array.shape)._replace(sharding=array.sharding)
+        return Argument.contiguous(array.dtype, array.shape)._replace(sharding=part_of(array).sharding)
 
     def to_host(self, array: Any) -> Array:
         return np.asarray(array)

@@ -1,14 +1,13 @@
 """How a tensor lies on a mesh: one placement for each dim of the mesh."""
 
 import operator
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from . import dims
 from .dims import Dim
-from .dtypes import INEXACT, ORDERED, SUMMABLE, Array, DType
+from .dtypes import INEXACT, ORDERED, SUMMABLE, DType
 from .errors import InputError
 from .mesh import ProcessMesh
 
@@ -132,18 +131,6 @@ class Sharding:
 
     def __str__(self) -> str:
         return str(list(self.placements))
-
-
-class Placed(ABC):
-    """An array that lies on a mesh."""
-
-    dtype: DType
-    shape: tuple[int, ...]
-    sharding: Sharding
-
-    @abstractmethod
-    def numpy(self) -> Array:
-        """The whole array."""
 
 
 def span(size: Size, mesh: ProcessMesh, splitters: Sequence[int], rank: int) -> tuple[Size, Size]:

@@ -1,5 +1,6 @@
 """An array on a mesh, outside a trace."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,14 +11,15 @@ from dimfuse._jit.nesting import flatten
 from dimfuse._mesh.eager import run
 from dimfuse._mesh.placing import reshard
 from dimfuse.runtime.arrays import describe, home_of, is_array, to_host
-from dimfuse.runtime.distributed.array import Part
 from dimfuse.runtime.distributed.program import cut
 from dimfuse.runtime.distributed.world import current_world
 from dimfuse.shapes.dtypes import Array, DType
 from dimfuse.shapes.errors import InputError, UnsupportedError
 from dimfuse.shapes.from_numpy import Tensor
+from dimfuse.shapes.from_numpy.promotion import computable
 from dimfuse.shapes.from_numpy.tracing import active_builder
 from dimfuse.shapes.mesh import ProcessMesh
+from dimfuse.shapes.placed import Part, Placed, stored
 from dimfuse.shapes.placements import Placement, Sharding
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
@@ -26,7 +28,7 @@ _OTHER_OPERATORS = ["neg", "pos", "abs", "invert", "eq", "ne", "lt", "le", "gt",
 _IN_PLACE = frozenset({"fill", "sort"})
 
 
-class DistributedArray(Part):
+class DistributedArray(Placed):
     """What `shard_tensor`, `reshard` and compiled functions of them return. It never changes.
 
     The constructor takes the part that each rank already has, and the shape of the whole.
@@ -35,23 +37,31 @@ class DistributedArray(Part):
     def __init__(
         self, local: Any, mesh: ProcessMesh, placements: Sequence[Placement], shape: Sequence[int]
     ) -> None:
-        if not is_array(local) or isinstance(local, Part):
+        if not is_array(local) or isinstance(local, Placed):
             raise InputError(f"the local part must be an ordinary array, got {type(local).__name__}")
-        layout, world = describe(local), current_world()
-        self.dtype, self.shape = layout.dtype, tuple(map(operator.index, shape))
-        self.sharding = Sharding.checked(mesh, placements, self.dtype, len(self.shape))
-        self.stored, self.is_whole = local, world is None
-        if world is None and (mesh.size > 1 and not all(x.is_replicated() for x in self.sharding.placements)):
-            raise InputError("a process on its own lacks the parts of the other ranks; use shard_tensor")
+        layout, whole, world = describe(local), _checked_shape(shape), current_world()
+        sharding = Sharding.checked(mesh, placements, computable(layout.dtype), len(whole))
         if world is not None:
             world.require(mesh)
-        if self._rank not in mesh:
-            self.stored = home_of(local).receive(np.empty(0, self.dtype))
-        elif layout.shape != (wanted := self.local_shape()):
+        elif mesh.size > 1 and sharding != Sharding.replicated(mesh):
+            raise InputError("a process on its own lacks the parts of the other ranks; use shard_tensor")
+        rank = mesh.process_ids[0] if world is None else world.rank
+        if rank not in mesh:
+            local = home_of(local).receive(np.empty(0, layout.dtype))
+        elif layout.shape != (wanted := sharding.local_shape(whole, rank)):
             raise InputError(
-                f"the part of {list(self.shape)} that rank {self._rank} has as {self.sharding} "
+                f"the part of {list(whole)} that rank {rank} has as {sharding} "
                 f"is {list(wanted)}, got {list(layout.shape)}"
             )
+        self._part = Part(layout.dtype, whole, sharding, local, is_whole=world is None)
+
+    @property
+    def dtype(self) -> DType:
+        return self._part.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._part.shape
 
     @property
     def ndim(self) -> int:
@@ -59,24 +69,25 @@ class DistributedArray(Part):
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape, dtype=object))
+        return math.prod(self.shape)
 
     @property
     def process_mesh(self) -> ProcessMesh:
-        return self.sharding.mesh
+        return self._part.sharding.mesh
 
     @property
     def placements(self) -> list[Placement]:
-        return list(self.sharding.placements)
+        return list(self._part.sharding.placements)
 
     @property
     def local(self) -> Any:
         """This rank's part, which is empty outside the mesh. A process on its own sees the first rank's."""
-        return cut(self.stored, self.sharding.key(self.shape, self._rank)) if self.is_whole else self.stored
+        part = self._part
+        return cut(part.stored, part.sharding.key(part.shape, self._rank)) if part.is_whole else part.stored
 
     def local_shape(self, rank: int | None = None) -> tuple[int, ...]:
         """That of the part of any rank of the mesh; by default, this one's."""
-        return self.sharding.local_shape(self.shape, self._rank if rank is None else rank)
+        return self._part.sharding.local_shape(self.shape, self._rank if rank is None else rank)
 
     def full(self) -> Any:
         """The whole, as an array of the same kind as the part. Every rank of the mesh must call it."""
@@ -84,7 +95,7 @@ class DistributedArray(Part):
             raise InputError(
                 f"rank {self._rank} is not in {self.process_mesh}; reshard to a mesh that has it"
             )
-        return (run(np.copy, self) if self.is_whole else reshard(self, self.process_mesh, [])).stored
+        return stored(run(np.copy, self) if self._part.is_whole else reshard(self, self.process_mesh, []))
 
     def numpy(self) -> Array:
         """`full`, on the host."""
@@ -131,7 +142,7 @@ class DistributedArray(Part):
             if active_builder() is not None:
                 raise
         found: list[Any] = []
-        call = flatten((args, kwargs), lambda x: isinstance(x, Part), found)
+        call = flatten((args, kwargs), lambda x: isinstance(x, Placed), found)
         wholes, options = call.fill(_read_only(x.numpy()) for x in found)
         return function(*wholes, **options)
 
@@ -143,11 +154,8 @@ class DistributedArray(Part):
 
     def __getattr__(self, name: str) -> Any:
         """The methods and properties of a traced array."""
-        if (
-            name.startswith("_")
-            or name in _IN_PLACE
-            or not ((name in vars(Tensor) and hasattr(np.ndarray, name)) or name == "mT")
-        ):
+        is_traceable = name == "mT" or (name in vars(Tensor) and hasattr(np.ndarray, name))
+        if not is_traceable or name.startswith("_") or name in _IN_PLACE:
             raise AttributeError(f"a DistributedArray has no attribute {name!r}")
         if name == "itemsize":
             return self.dtype.itemsize
@@ -157,11 +165,11 @@ class DistributedArray(Part):
 
     def __repr__(self) -> str:
         whole = f"{self.dtype.name}{list(self.shape)}"
-        return f"<dimfuse.DistributedArray {whole} as {self.sharding} on {self.process_mesh}>"
+        return f"<dimfuse.DistributedArray {whole} as {self._part.sharding} on {self.process_mesh}>"
 
     @property
     def _rank(self) -> int:
-        world = None if self.is_whole else current_world()
+        world = None if self._part.is_whole else current_world()
         return self.process_mesh.process_ids[0] if world is None else world.rank
 
 
@@ -171,6 +179,12 @@ class _Slice(NamedTuple):
     start: Any
     stop: Any
     step: Any
+
+
+def _checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
+    if not isinstance(shape, Sequence) or not all(isinstance(x, int | np.integer) and x >= 0 for x in shape):
+        raise InputError(f"the shape of the whole must be a list of sizes, got {shape!r:.80}")
+    return tuple(map(int, shape))
 
 
 def _read_only(whole: Array) -> Array:

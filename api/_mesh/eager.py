@@ -7,9 +7,9 @@ from typing import Any
 from dimfuse._jit.function import Function
 from dimfuse._jit.nesting import flatten
 from dimfuse.runtime.arrays import home_of, is_array
-from dimfuse.runtime.distributed.array import Part
 from dimfuse.shapes.from_numpy import Tensor
 from dimfuse.shapes.from_numpy.tracing import active_builder, adopt
+from dimfuse.shapes.placed import Placed, stored
 
 
 def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -18,10 +18,10 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     call = flatten((args, kwargs), is_array, arrays)
     if (builder := active_builder()) is not None:
         args, kwargs = call.fill(
-            Tensor(builder, adopt(builder, x)) if isinstance(x, Part) else x for x in arrays
+            Tensor(builder, adopt(builder, x)) if isinstance(x, Placed) else x for x in arrays
         )
         return function(*args, **kwargs)
-    on_host = all(home_of(x.stored if isinstance(x, Part) else x).is_host for x in arrays)
+    on_host = all(home_of(stored(x)).is_host for x in arrays)
     return _compiled(function, "cpu" if on_host else None)(*args, **kwargs)
 
 

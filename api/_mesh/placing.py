@@ -8,7 +8,6 @@ from numpy.typing import DTypeLike
 
 from dimfuse._mesh.eager import run
 from dimfuse.runtime.arrays import NUMPY, TORCH, describe, home_of, is_array
-from dimfuse.runtime.distributed.array import Part
 from dimfuse.runtime.distributed.world import current_world
 from dimfuse.shapes.errors import InputError
 from dimfuse.shapes.from_numpy import Tensor
@@ -17,6 +16,7 @@ from dimfuse.shapes.from_numpy.recording import user_location
 from dimfuse.shapes.from_numpy.tracing import active_builder, adopt
 from dimfuse.shapes.graph import Source
 from dimfuse.shapes.mesh import ProcessMesh
+from dimfuse.shapes.placed import Part, Placed, distributed_array, part_of, stored
 from dimfuse.shapes.placements import Placement, Sharding
 
 
@@ -51,7 +51,7 @@ def _placed(name: str, x: Any, mesh: ProcessMesh, placements: Sequence[Placement
     layout = describe(x)
     sharding = Sharding.checked(mesh, placements, computable(layout.dtype), len(layout.shape))
     if current_world() is None and (whole := _whole(x)) is not None:
-        return Part.of(whole, layout.dtype, layout.shape, sharding, is_whole=True)
+        return distributed_array(Part(layout.dtype, layout.shape, sharding, whole, is_whole=True))
     return run(_marked, x, sharding, Source(name))  # Its graph serves every line that makes such a call.
 
 
@@ -68,8 +68,8 @@ def _traced(x: Any) -> Tensor:
 
 def _whole(x: Any) -> Any:
     """What a lone process stores. A read-only array is not copied, so a broadcast can stand for any size."""
-    if isinstance(x, Part):
-        return x.stored if x.is_whole else None
+    if isinstance(x, Placed):
+        return stored(x) if part_of(x).is_whole else None
     kind = home_of(x).kind
     if kind is NUMPY:
         return np.array(x, copy=None if isinstance(x, np.ndarray) and not x.flags.writeable else True)

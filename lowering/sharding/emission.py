@@ -139,7 +139,7 @@ class _Emitter:
             given["size"] = shape[given["axis"]]
         elif node.op in ("max", "min"):
             given["allow_empty"] = True  # A shard may be, although the axis is not.
-        elif "shape" in given:
+        elif node.op in ("reshape", "broadcast_to", "reduce_as"):
             given["shape"] = shape
         return self._builder.add(node.op, *operands, **given)
 

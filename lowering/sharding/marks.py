@@ -8,7 +8,8 @@ from ...shapes.graph import Graph, Node
 from ...shapes.liveness import without_dead_nodes
 from ...shapes.mesh import ProcessMesh
 from ...shapes.ops.placing import PLACING
-from ...shapes.placements import Placed, Sharding
+from ...shapes.placed import Part, Placed, part_of
+from ...shapes.placements import Sharding
 
 
 def has_placements(graph: Graph) -> bool:
@@ -50,7 +51,7 @@ def sharding_of(node: Node) -> Sharding | None:
     return node.attributes["sharding"] if node.op == "reshard" else None
 
 
-def placed_in(node: Node) -> Placed | None:
+def closed_over(node: Node) -> Part | None:
     """The array on a mesh that a weight stands for, which a traced function has closed over."""
     owner = getattr(node.attributes["load"], "__self__", None) if node.op == "weight" else None
-    return owner if isinstance(owner, Placed) else None
+    return part_of(owner) if isinstance(owner, Placed) else None

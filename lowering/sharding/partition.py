@@ -14,14 +14,14 @@ from ...shapes.graph import Graph, Value
 from ...shapes.mesh import ProcessMesh
 from ...shapes.signature import Argument
 from .emission import Local, emit
-from .marks import placed_in
+from .marks import closed_over
 from .propagation import Plan, Propagator
 
 
 class Partitioner:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.closed_over = {x.output: array for x in graph.nodes if (array := placed_in(x)) is not None}
+        self.closed_over = {x.output: part for x in graph.nodes if (part := closed_over(x))}
         self._constants = {x.output: x for x in graph.nodes if x.op in ("constant", "weight")}
         self._propagator = Propagator(graph)
         self._locals: dict[Hashable, Local] = {}

@@ -18,7 +18,7 @@ from ...shapes.mesh import ProcessMesh
 from ...shapes.ops.placing import PLACING
 from ...shapes.placements import Partial, Sharding
 from ..decompose import decompose
-from .marks import meshes_in, placed_in, sharding_of, unplaced, without_placements
+from .marks import closed_over, meshes_in, sharding_of, unplaced, without_placements
 from .reshapes import through_reshape
 from .routes import Move, route
 from .rules import COMPOSITES, rule_for
@@ -83,9 +83,7 @@ class Propagator:
             match list(uses[x]):
                 case [Sharding() as only] if x.rank and not only.reduction:
                     found[x] = only
-        return found | {
-            node.output: array.sharding for node in stored if (array := placed_in(node)) is not None
-        }
+        return found | {node.output: part.sharding for node in stored if (part := closed_over(node))}
 
 
 class _Propagation:
@@ -124,7 +122,7 @@ class _Propagation:
 
     def _visit(self, node: Node, is_live: bool) -> None:
         """A dead node only tells where a gradient belongs."""
-        if node.op in COMPOSITES and self._reduces_across_ranks(node):
+        if node.op == "custom_gradient" or (node.op in COMPOSITES and self._reduces_across_ranks(node)):
             for part in self._shared.expansion(node):
                 self._visit(part, is_live)
             return

@@ -122,3 +122,27 @@ def _matmul(node: Node, sizes: Sizes) -> Rule:
     batch = sizes.shape(node.output)[:-2]
     left, right = (_aligned(sizes.shape(x)[:-2], batch) for x in node.inputs)
     return Rule([(*left, len(batch), -1), (*right, -1, len(batch) + 1)], linear=[(0,), (1,)])
+
+
+@_rule("attention")
+def _attention(node: Node, sizes: Sizes) -> Rule:
+    """Batches and heads stay sharded."""
+    leading = sizes.shape(node.output)[:-2]
+    return Rule([(*_aligned(sizes.shape(x)[:-2], leading), *[None] * min(x.rank, 2)) for x in node.inputs])
+
+
+@_rule("conv", "conv_transpose", "pool_max", "pool_sum")
+def _windows(node: Node, sizes: Sizes) -> Rule:
+    """The batch stays sharded."""
+    images, *weights = node.inputs
+    return Rule([_without(images, range(1, images.rank)), *(_without(x, range(x.rank)) for x in weights)])
+
+
+@_rule("gather")
+def _gather(node: Node, sizes: Sizes) -> Rule:
+    """As in an embedding: the indices stay sharded, and so do the axes that they do not address."""
+    table, *indices = node.inputs
+    first = node.output.rank - (table.rank - len(indices))
+    places = sizes.shape(node.output)[:first]
+    kept = (*[None] * len(indices), *range(first, node.output.rank))
+    return Rule([kept, *(_aligned(sizes.shape(x), places) for x in indices)])

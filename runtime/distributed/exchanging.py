@@ -1,4 +1,4 @@
-"""Carries out one collective of a local graph."""
+"""Carries out the collectives of a local graph."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -8,12 +8,21 @@ from sympy import Symbol
 from ...lowering.sharding.routes import Kind
 from ...lowering.sharding.transfers import Message, Transfer
 from ...shapes import dims
-from ...shapes.graph import Node
+from ...shapes.graph import Graph, Node
+from ...shapes.liveness import COLLECTIVE
 from ..arrays import Home
 from ..collectives import Reduction
 from ..device import Executor
 from .links import Link, link_for
-from .world import current_world
+from .world import World, current_world
+
+
+def connect(graph: Graph, world: World, device: Executor, home: Home) -> None:
+    """Before any work: a rank that fails can only tell those that it is connected to."""
+    with world.communicating("connecting"):
+        for node in graph.nodes:
+            if node.op == COLLECTIVE:
+                _link(node.attributes["transfer"], world, device, home)
 
 
 def exchange(
@@ -23,20 +32,24 @@ def exchange(
     transfer: Transfer = node.attributes["transfer"]
     kind, world = transfer.move.kind, current_world()
     assert world is not None, "a process on its own runs the whole graph"
-    ranks = transfer.group(world.rank)
     shape = tuple(dims.evaluate(dim, sizes) for dim in node.output.shape)
     with world.communicating(f"the {kind.value} of {node.source}"):
-        link = link_for(world, ranks, device, home, slices=kind is Kind.SEND_RECEIVE)
+        link = _link(transfer, world, device, home)
         adopted = [link.adopt(x) for x in operands]
         with link.active():
             result = link.empty(shape, node.output.dtype)
             target, sources = link.buffer(result), [link.buffer(x) for x in adopted]
             if kind is Kind.SEND_RECEIVE:
-                sent, received = transfer.messages(world.rank, sizes)
+                ranks, (sent, received) = transfer.group(world.rank), transfer.messages(world.rank, sizes)
                 _send_and_receive(link, transfer, ranks, [(x, sources[0]) for x in sent], received, target)
             elif 0 not in shape:  # Pieces are equal, so it is empty on all ranks or on none.
                 _collective(link, transfer, target, sources[0])
     return result
+
+
+def _link(transfer: Transfer, world: World, device: Executor, home: Home) -> Link:
+    ranks = transfer.group(world.rank)
+    return link_for(world, ranks, device, home, slices=transfer.move.kind is Kind.SEND_RECEIVE)
 
 
 def _collective(link: Link, transfer: Transfer, target: Any, source: Any) -> None:

@@ -1,6 +1,6 @@
 """A graph with placements, and the runners that its calls have on each rank."""
 
-import contextlib
+import functools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -12,12 +12,13 @@ from ...lowering.sharding.propagation import Form
 from ...shapes import dims
 from ...shapes.errors import InputError
 from ...shapes.graph import Graph
+from ...shapes.placed import Part, Placed, distributed_array, part_of, stored
 from ...shapes.signature import Argument
 from ..arrays import CUPY, NUMPY, TORCH, Home, common_home, home_of, to_host
 from ..device import Executor, Runner
 from ..selection import DeviceChoice
 from .agreement import Agreement
-from .array import Part
+from .exchanging import connect
 from .world import World, current_world
 
 Prepare: TypeAlias = Callable[[Graph, Sequence[Any], Home, Executor, frozenset[int]], Runner]
@@ -49,10 +50,10 @@ class Distributed:
     def _alone(self, partition: Partition, example: Sequence[Any], prepare: Prepare) -> Runner:
         """A process on its own stands for all ranks, and computes whole arrays."""
         self._require(example, is_whole=True)
-        wholes = list(map(_stored, example))
+        wholes = list(map(stored, example))
         device = self._choice.device_for(home := common_home(wholes), [*map(home_of, wholes)])
         inner = prepare(self._graph, wholes, home, device, self._kept)
-        return lambda arrays: _results(partition, inner(list(map(_stored, arrays))), is_whole=True)
+        return lambda arrays: _results(partition, inner(list(map(stored, arrays))), is_whole=True)
 
     def _as_rank(
         self, partition: Partition, example: Sequence[Any], prepare: Prepare, world: World
@@ -60,10 +61,9 @@ class Distributed:
         self._require(example, is_whole=False)
         plan, rank = partition.plan, world.rank
         world.require(plan.everyone)
-        closed = [x.stored for x in self.partitioner.closed_over.values() if isinstance(x, Part)]
-        stored = [*map(_stored, example), *closed]
-        home = common_home(stored)
-        device = self._choice.device_for(home, [*map(home_of, stored)], world.local_rank)
+        held = [*map(stored, example), *(x.stored for x in self.partitioner.closed_over.values())]
+        home = common_home(held)
+        device = self._choice.device_for(home, [*map(home_of, held)], world.local_rank)
         local, resident = partition.local(rank), device.resident(home)
         feeds = [self._feed(partition, form, rank, resident) for form in local.fed]
         sizes = local.sizes(partition.sizes, rank)
@@ -71,41 +71,35 @@ class Distributed:
         positions = [k for k, is_here in enumerate(local.has_output) if is_here]
         kept = frozenset(own for own, k in enumerate(positions) if k in self._kept)
         inner = prepare(local.graph, [*(feed(example) for feed in feeds), *numbers], home, device, kept)
-        place = (
-            "the CPU"
-            if resident.is_host
-            else resident.pool.label.partition(":")[0]
-            if resident.pool
-            else "cuda"
-        )
-        agreement = Agreement(self._graph, plan, partition.arguments, partition.sizes, place)
-        communicates, member = agreement.is_needed and rank in plan.everyone, weakref.proxy(world)
 
         def run(arrays: Sequence[Any]) -> list[Any]:
-            with member.lock if communicates else contextlib.nullcontext():
-                if communicates:
-                    agreement.check(member)
-                found = dict(
-                    zip(positions, inner([*(feed(arrays) for feed in feeds), *numbers]), strict=True)
-                )
-            parts = (
+            found = dict(zip(positions, inner([*(feed(arrays) for feed in feeds), *numbers]), strict=True))
+            parts = [
                 found[k] if k in found else home.receive(np.empty(0, x.dtype))
                 for k, x in enumerate(self._graph.outputs)
-            )
-            return _results(partition, list(parts), is_whole=False)
+            ]
+            return _results(partition, parts, is_whole=False)
 
-        return run
+        agreement, member = Agreement(partition, resident), weakref.proxy(world)
+        connected = functools.cache(lambda: connect(local.graph, member, device, resident))
+
+        def run_together(arrays: Sequence[Any]) -> list[Any]:
+            with agreement.reached(member):
+                connected()
+                return run(arrays)
+
+        return run_together if agreement.is_needed and rank in plan.everyone else run
 
     def _feed(
         self, partition: Partition, form: Form, rank: int, resident: Home
     ) -> Callable[[Sequence[Any]], Any]:
         """What gives an input of the local graph."""
         x, spread = form
-        if isinstance(array := self.partitioner.closed_over.get(x), Part):
-            return lambda arrays: array.stored
+        if closed := self.partitioner.closed_over.get(x):
+            return lambda arrays: closed.stored
         position = self._graph.inputs.index(x) if x in self._graph.inputs else None
         if position is not None and (spread is None or partition.arguments[position].sharding):
-            return lambda arrays: _stored(arrays[position])
+            return lambda arrays: stored(arrays[position])
         assert spread is not None
         key = spread.sharding.key([dims.evaluate(dim, partition.sizes) for dim in x.shape], rank)
         if position is not None:
@@ -117,10 +111,8 @@ class Distributed:
         return lambda arrays: constant
 
     def _require(self, arrays: Sequence[Any], *, is_whole: bool) -> None:
-        if any(
-            isinstance(x, Part) and x.is_whole != is_whole
-            for x in (*arrays, *self.partitioner.closed_over.values())
-        ):
+        parts = [part_of(x) for x in arrays if isinstance(x, Placed)]
+        if any(x.is_whole != is_whole for x in (*parts, *self.partitioner.closed_over.values())):
             raise InputError(
                 "an array on a mesh was made before its processes met, or is used after they parted"
             )
@@ -131,12 +123,8 @@ def cut(array: Any, key: tuple[Any, ...]) -> Any:
     return (array if home_of(array).kind in (NUMPY, TORCH, CUPY) else to_host(array))[key]
 
 
-def _stored(x: Any) -> Any:
-    return x.stored if isinstance(x, Part) else x
-
-
 def _results(partition: Partition, parts: Sequence[Any], *, is_whole: bool) -> list[Any]:
     return [
-        part if spread is None else Part.of(part, x.dtype, shape, spread.sharding, is_whole=is_whole)
+        part if spread is None else distributed_array(Part(x.dtype, shape, spread.sharding, part, is_whole))
         for part, (x, spread), shape in zip(parts, partition.plan.outputs, partition.shapes, strict=True)
     ]

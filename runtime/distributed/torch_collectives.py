@@ -6,6 +6,7 @@ all-to-all and a local reduction, which sends as many bytes as a ring does.
 
 import contextlib
 import functools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,12 +32,15 @@ def lost(ranks: Ranks) -> Iterator[None]:
     except DeviceError:
         raise
     except RuntimeError as error:
-        detail = str(error).partition("\n")[0]
+        detail = re.split(r"\n|\. ", re.sub(r"^\[.*?] ", "", str(error)))[
+            0
+        ]  # Without its source line and advice.
         if "timed out" in detail.lower() or "timeout" in detail.lower():
             cause = f"did not answer within {timeout():g} s ({TIMEOUT} sets that time)"
         else:
-            cause = "died, or lost its connection"
-        raise DeviceError(f"one of {ranks_text(ranks)} {cause}. torch says: {detail}") from None
+            cause = "died, failed in a call, or lost its connection"
+        who = "one of " * (len(ranks) > 1) + ranks_text(ranks)
+        raise DeviceError(f"{who} {cause}. torch says: {detail}") from None
 
 
 class TorchCollectives:

@@ -22,6 +22,7 @@ from .world import TIMEOUT, Ranks, World, ranks_text, timeout
 
 _WORLDS: dict[object, "TorchWorld"] = {}  # By torch's default group, which a program may replace.
 _STARTING = threading.Lock()
+_GREETING = 0x64696D66  # A tag that the program is unlikely to use for messages of its own.
 
 
 class TorchWorld(World):
@@ -33,7 +34,10 @@ class TorchWorld(World):
 
     def connect(self, ranks: Ranks) -> Collectives[Array]:
         store = self._store_for("gloo", ranks)
-        _roll_call(store, self.rank, ranks)
+        if "gloo" in dist.get_backend_config():
+            _greet([x for x in ranks if x != self.rank])
+        else:
+            _roll_call(store, self.rank, ranks)
         with lost(ranks):
             backend = dist.ProcessGroupGloo(store, ranks.index(self.rank), len(ranks), _patience())
         return TorchCollectives(backend, ranks, self.rank)
@@ -79,13 +83,22 @@ def _initialize() -> None:
         dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=_patience())
     except (RuntimeError, ValueError) as error:
         reason = str(error).partition("\n")[0]
-        hint = (
-            ""
-            if TIMEOUT in reason
-            else f" (a rank waits {timeout():g} s for the others; {TIMEOUT} sets that)"
-        )
-        raise DeviceError(f"the processes of the mesh could not meet: {reason}{hint}") from None
+        if TIMEOUT not in reason:
+            reason += f" (a rank waits {timeout():g} s for the others; {TIMEOUT} sets that)"
+        raise DeviceError(f"the processes of the mesh could not meet: {reason}") from None
     atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+
+
+def _greet(peers: list[int]) -> None:
+    """Wait for them over the default group, which tells at once if one has died. A store cannot tell."""
+    pending: list[tuple[int, Any]] = []
+    for peer in peers:
+        with lost((peer,)):
+            pending.append((peer, dist.irecv(torch.empty(1, device="cpu"), peer, tag=_GREETING)))
+            pending.append((peer, dist.isend(torch.zeros(1, device="cpu"), peer, tag=_GREETING)))
+    for peer, work in pending:
+        with lost((peer,)):
+            work.wait(_patience())
 
 
 def _roll_call(store: Any, rank: int, ranks: Ranks) -> None:

@@ -73,15 +73,18 @@ class World(ABC):
 
     @contextlib.contextmanager
     def communicating(self, what: object) -> Iterator[None]:
-        """After a failure all connections are closed, so that the ranks that wait for this one fail too."""
         try:
             yield
         except DeviceError as error:
             if self._failure:
                 raise
-            self._failure = f"{what} failed on rank {self.rank}: {error}"
-            self.close()
+            self.fail(f"{what} failed on rank {self.rank}: {error}")
             raise DeviceError(self._failure) from None
+
+    def fail(self, reason: str) -> None:
+        """Close all connections for good, so that the ranks that wait for this one fail too."""
+        self._failure = self._failure or reason
+        self.close()
 
     def close(self) -> None:
         while self._groups:

@@ -21,7 +21,7 @@ from ..dtypes import (
     complex_of,
 )
 from ..errors import TraceError, UnsupportedError
-from ..placements import Placed
+from ..placed import Placed, part_of
 from .recording import implements, user_location
 from .scalars import Scalar, Size, Traced, is_weak
 from .tensor import Tensor
@@ -52,8 +52,9 @@ def lift(builder: GraphBuilder, operand: Any, dtype: DType | None = None) -> Ten
     elif isinstance(operand, Scalar):
         tensor = Tensor(builder, operand.value)
     elif isinstance(operand, Placed):
-        weight = builder.add("weight", dtype=operand.dtype, shape=operand.shape, load=operand.numpy)
-        tensor = Tensor(builder, builder.add("reshard", weight, sharding=operand.sharding))
+        part = part_of(operand)
+        weight = builder.add("weight", dtype=part.dtype, shape=part.shape, load=operand.numpy)
+        tensor = Tensor(builder, builder.add("reshard", weight, sharding=part.sharding))
     elif builder_of([operand]) is not None:
         tensor = np.stack([lift(builder, element) for element in operand])  # type: ignore[assignment]
     else:
@@ -87,7 +88,9 @@ def computable(dtype: Any) -> DType:
 
 def dtype_of(operand: Any) -> DType:
     """The element type that `operand` has on its own."""
-    if isinstance(operand, Tensor | Scalar | Placed):
+    if isinstance(operand, Placed):
+        return part_of(operand).dtype
+    if isinstance(operand, Tensor | Scalar):
         return operand.dtype
     if isinstance(operand, np.dtype | type | str):
         return np.dtype(operand)

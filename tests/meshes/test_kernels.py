@@ -1,5 +1,9 @@
 """Local graphs as kernels, and NCCL. With one GPU, the ranks are threads, or NCCL has a group of one."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -62,35 +66,21 @@ def test_arrays_of_each_library_reach_the_collectives_on_the_gpu(kind, monkeypat
 
 
 @pytest.mark.gpu
-def test_nccl_runs_each_collective_on_our_arrays(tmp_path, monkeypatch):
-    torch = require_gpu("torch")
-    from dimfuse.runtime.cuda import open_gpu
-    from dimfuse.runtime.distributed.links import link_for
-    from dimfuse.runtime.distributed.torch_world import torch_world
+@pytest.mark.parametrize("ranks", [1, 4], ids=["one rank with NCCL", "four ranks share the GPU"])
+def test_processes_on_the_gpu(ranks):
+    require_gpu("torch")
+    from support.mesh_processes import ON_LOOPBACK
 
-    for name in "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME":
-        monkeypatch.setenv(name, "lo")
-    torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
-    world, gpu = torch_world(), open_gpu(0)
-    try:
-        for home in gpu.resident(Home(NUMPY, None)), Home(TORCH, 0):
-            link = link_for(world, (0,), gpu, home, slices=False)
-            assert isinstance(link.collectives._backend, torch.distributed.ProcessGroupNCCL)
-            for dtype in "float32", "bfloat16", "int16", "uint64":
-                x = np.arange(1, 1001).astype(dtype)
-                reductions = [
-                    (name, kind) for name in ("all_reduce", "reduce_scatter") for kind in ("sum", "max")
-                ]
-                for name, *kind in ("all_gather",), ("all_to_all",), *reductions:
-                    source = link.adopt(x)
-                    with link.active():
-                        target = link.empty(x.shape, x.dtype)
-                        getattr(link.collectives, name)(link.buffer(target), link.buffer(source), *kind)
-                    assert home_of(target) == home
-                    assert to_host(target).tobytes() == x.tobytes(), (home, dtype, name, kind)
-    finally:
-        world.close()
-        torch.distributed.destroy_process_group()
+    torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *ON_LOOPBACK]
+    done = subprocess.run(
+        [*torchrun, "-m", "support.mesh_on_gpu"],
+        cwd=Path(__file__).parents[1],
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("all is right") == ranks
 
 
 def require_gpu(library):

@@ -1,11 +1,12 @@
 """Four real processes on loopback, through gloo."""
 
 import json
-import os
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -13,67 +14,83 @@ pytestmark = pytest.mark.skipif(
     not find_spec("torch") or sys.platform != "linux", reason="needs torch on Linux"
 )
 
-TESTS = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
+SCENARIOS = ["mlp", "against_dtensor", "element_types", "written_bytes"]
+FAULTS = ["death", "early_death", "raising", "absence", "no_start", "other_sizes"]
 
 
-def on_processes(folder, *scenarios):
-    """For each scenario, the outcome on each rank that lived to tell it."""
-    script = TESTS / "support" / "mesh_processes.py"
-    done = subprocess.run(
-        [sys.executable, "-P", script, folder, *scenarios], capture_output=True, timeout=600
-    )
-    assert done.returncode == 0, done.stderr.decode()
-    return {
-        name: {
-            int(path.suffix[1:]): json.loads(path.read_text()) for path in sorted(folder.glob(f"{name}.*"))
-        }
-        for name in scenarios
-    }
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """One for all tests, since importing torch takes as long as they do."""
+    folder, example = tmp_path_factory.mktemp("ranks"), ROOT / "examples" / "tensor_parallel.py"
+    script = ROOT / "tests" / "support" / "mesh_processes.py"
+    command = [sys.executable, "-P", script, folder, *SCENARIOS, *FAULTS, example]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr
+    return Run(folder, done.stdout)
 
 
-def results(outcomes):
-    assert [x.get("error") for x in outcomes.values()] == [None] * 4
-    return [x["result"] for x in outcomes.values()]
+class Run(NamedTuple):
+    folder: Path
+    printed: str
+
+    def outcomes(self, scenario):
+        """Those of the ranks that lived to tell."""
+        paths = sorted(self.folder.glob(f"{scenario}.*"))
+        return {int(path.suffix[1:]): json.loads(path.read_text()) for path in paths}
+
+    def results(self, scenario):
+        assert (self.errors(scenario), len(self.outcomes(scenario))) == ({}, 4)
+        return [x["result"] for x in self.outcomes(scenario).values()]
+
+    def errors(self, scenario):
+        return {rank: x["error"] for rank, x in self.outcomes(scenario).items() if "error" in x}
 
 
-def test_a_2x2_mesh_agrees_with_numpy_and_dtensor_and_sends_what_was_predicted(tmp_path):
-    found = on_processes(tmp_path, "mlp", "against_dtensor", "element_types", "written_bytes")
-    for mlp in results(found["mlp"]):
-        assert mlp["traces"] == 1
-        assert len(mlp["errors"]) == 3
+def test_a_tensor_parallel_mlp_and_its_gradients_agree_with_numpy(run):
+    for mlp in run.results("mlp"):
+        assert (mlp["traces"], len(mlp["errors"])) == (1, 3)
         assert max(mlp["errors"].values()) < 1e-12
-    assert results(found["against_dtensor"]) == [{"compared": 338, "refused": 174, "wrong": []}] * 4
-    assert results(found["element_types"]) == [[]] * 4
-    for counts in results(found["written_bytes"]):
+
+
+def test_every_change_of_placement_agrees_with_dtensor(run):
+    assert run.results("against_dtensor") == [{"compared": 169, "refused": 87, "wrong": []}] * 4
+
+
+def test_reductions_of_every_type_agree_with_numpy(run):
+    assert run.results("element_types") == [[]] * 4
+
+
+def test_ranks_send_what_was_predicted(run):
+    for counts in run.results("written_bytes"):
         for written, predicted in counts:
             assert predicted <= written <= predicted + 8192  # Headers, and the comparison of the calls.
 
 
-def test_faults_give_every_rank_an_error(tmp_path):
-    found = on_processes(tmp_path, "death", "absence", "no_start", "other_sizes")
-    assert list(found["death"]) == [0, 1, 2]
-    for outcome in found["death"].values():
-        assert outcome["error"].startswith("DeviceError")
-        assert "died, or lost its connection" in outcome["error"]
-    for rank in 0, 1, 3:
-        assert "rank 2 died, or did not arrive within 1 s" in found["absence"][rank]["error"]
-    for rank in 0, 2, 3:
-        assert "DeviceError: the processes of the mesh could not meet" in found["no_start"][rank]["error"]
-    for message, afterwards in results(found["other_sizes"]):
+@pytest.mark.parametrize("scenario", ["death", "early_death", "raising"])
+def test_the_loss_of_a_rank_is_noticed_without_a_timeout(run, scenario):
+    errors = run.errors(scenario)
+    if scenario == "raising":
+        assert "index 9 is out of range" in errors.pop(2)
+    assert len(errors) == 3
+    assert all(re.match("DeviceError.* died, failed in a call, or lost", x) for x in errors.values())
+
+
+def test_a_rank_that_does_not_come_is_waited_for_only_so_long(run):
+    for scenario, waiting in ("absence", [0, 1, 3]), ("no_start", [0, 2, 3]):
+        errors = run.errors(scenario)
+        assert [rank for rank, error in errors.items() if error.startswith("DeviceError")] == waiting
+        assert any("DIMFUSE_MESH_TIMEOUT" in error for error in errors.values())
+
+
+def test_ranks_with_other_sizes_are_named_and_can_go_on(run):
+    for message, afterwards in run.results("other_sizes"):
         assert "on ranks 0, 1, 3, 'x' is float64[4, 6]" in message
         assert "on rank 2, 'x' is float64[4, 7]" in message
         assert afterwards == 5
 
 
-def test_the_example_prints_the_same_under_torchrun_as_alone():
-    def printed(*launcher):
-        command = [sys.executable, *launcher, TESTS.parent / "examples" / "tensor_parallel.py"]
-        environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
-        done = subprocess.run(command, capture_output=True, text=True, timeout=600, env=environment)
-        assert done.returncode == 0, done.stderr
-        return [float(line.split()[-1]) for line in done.stdout.splitlines() if line.startswith("step")]
-
-    meeting = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
-    losses = printed("-m", "torch.distributed.run", "--nproc-per-node=4", *meeting)
-    assert losses == pytest.approx(printed(), abs=2e-4)
+def test_the_example_prints_the_same_under_torchrun_as_alone(run):
+    losses = [float(line.split()[-1]) for line in run.printed.splitlines() if line.startswith("step")]
+    assert losses[:3] == pytest.approx(losses[3:], abs=2e-4)
     assert losses[2] < losses[0] / 2

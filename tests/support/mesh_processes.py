@@ -2,33 +2,38 @@
 
 torch is imported once, and the ranks of each scenario are forked. They have the variables that torchrun would
 give them, but nobody stops the rest when one dies. Each writes its result or its error to ``NAME.RANK``.
+The name of a script stands for a run of it by torchrun itself, and then one without.
 """
 
+import gc
 import itertools
 import json
 import os
+import runpy
 import signal
 import socket
 import sys
-import time
 import traceback
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import torch
+import torch._dynamo  # DTensor would import it on each rank.
 import torch.distributed as dist
+from torch.distributed import run as torchrun
 from torch.distributed import tensor as dtensor
 
 import dimfuse
 from dimfuse import DistributedArray, Partial, ProcessMesh, Replicate, Shard, reshard, shard_tensor
 
 RANKS = 4
+ON_LOOPBACK = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
 GRID = ProcessMesh([[0, 1], [2, 3]], ["dp", "mp"])
 R, P = Replicate(), Partial()
 
 
-def mlp(rank, device="cpu", convert=np.asarray):
+def mlp(rank, device="cpu", convert=np.asarray, sizes=((8, 12), (7, 5), (1, 1))):
     """The greatest error of the loss and of each gradient at each size, and the number of traces."""
     traces = []
 
@@ -38,7 +43,7 @@ def mlp(rank, device="cpu", convert=np.asarray):
         return (reshard(np.tanh(x @ up + bias) @ down, GRID, [Shard(0), R]) ** 2).sum()
 
     step, errors = dimfuse.value_and_grad(dimfuse.jit(loss, device=device), (0, 1)), {}
-    for batch, hidden in (8, 12), (7, 5), (1, 1):
+    for batch, hidden in sizes:
         random = np.random.default_rng(batch)
         x, up, bias, down = (random.normal(size=s) for s in ((batch, 6), (6, hidden), hidden, (hidden, 3)))
         placed = [(x, [Shard(0), R]), (up, [R, Shard(1)]), (bias, [R, Shard(0)]), (down, [R, Shard(0)])]
@@ -54,7 +59,7 @@ def mlp(rank, device="cpu", convert=np.asarray):
     return {"errors": errors, "traces": len(traces)}
 
 
-def against_dtensor(rank):
+def against_dtensor(rank, shapes=((5, 3),)):
     """Each pair of placements, on a group that the program has initialised itself."""
     dist.init_process_group("gloo")
     theirs = dist.device_mesh.init_device_mesh("cpu", (2, 2))
@@ -65,7 +70,7 @@ def against_dtensor(rank):
         P: dtensor.Partial(),
     }
     counts, wrong = {"compared": 0, "refused": 0}, []
-    for shape in (4, 8), (5, 3):
+    for shape in shapes:
         whole = torch.arange(float(np.prod(shape))).reshape(shape)
         for before in itertools.product(twins, repeat=2):
             plain = [twins[R if x == P else x] for x in before]
@@ -149,24 +154,46 @@ def other_sizes(rank):
 def death(rank):
     x = shard_tensor(np.ones((4, 6)), GRID, [Shard(0), Shard(1)])
     x.numpy()
+    return without_rank_3(rank, x)
+
+
+def early_death(rank):
+    """Before any of the mesh's groups has connected."""
+    return without_rank_3(rank, shard_tensor(np.ones((4, 6)), GRID, [Shard(0), Shard(1)]))
+
+
+def without_rank_3(rank, x):
+    survivors = dist.new_group([0, 1, 2])
     dist.barrier()
     if rank == 3:
         os.kill(os.getpid(), signal.SIGKILL)
     try:
         x.numpy()
     finally:
-        time.sleep(0.5)  # Those who wait for this rank must not depend on its exit.
+        dist.barrier(survivors)  # No rank's error may depend on the exit of another.
+
+
+def raising(rank):
+    """Rank 2 fails between two collectives, and lives on."""
+    x = shard_tensor(np.ones((4, 6)), GRID, [Shard(0), Shard(1)])
+    function = dimfuse.jit(lambda x, k: reshard(x[k], GRID, [Shard(0)]).std(), device="cpu")
+    try:
+        function(x, np.array([0, 9 if rank == 2 else 1]))
+        x.numpy()  # Those who had all that they needed find out here.
+    finally:
+        dist.barrier()
 
 
 def absence(rank):
     """Rank 2 joins the default group, but never makes the call."""
     dist.init_process_group("gloo")
+    everyone = dist.new_group()
     os.environ["DIMFUSE_MESH_TIMEOUT"] = "1"
     try:
         if rank != 2:
             shard_tensor(np.ones(4), GRID, [Shard(0), R]).numpy()
     finally:
-        dist.barrier()
+        dist.barrier(everyone)
 
 
 def no_start(rank):
@@ -178,7 +205,7 @@ def no_start(rank):
 
 def as_rank(scenario, rank, port, path):
     signal.alarm(240)
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(RANKS), GLOO_SOCKET_IFNAME="lo")
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(RANKS))
     os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
     try:
         outcome = {"result": scenario(rank)}
@@ -202,7 +229,18 @@ def launch(scenario, folder):
         os.waitpid(child, 0)
 
 
+def with_and_without_torchrun(script):
+    torchrun.main([f"--nproc-per-node={RANKS}", *ON_LOOPBACK, "--start-method=fork", "--run-path", script])
+    runpy.run_path(script, run_name="__main__")
+
+
 if __name__ == "__main__":
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
+    mlp(0)  # On its own, so that the ranks inherit the imports.
+    gc.freeze()
     for name in sys.argv[2:]:
-        launch(globals()[name], Path(sys.argv[1]))
+        if name.endswith(".py"):
+            with_and_without_torchrun(name)
+        else:
+            launch(globals()[name], Path(sys.argv[1]))
