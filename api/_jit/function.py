@@ -126,13 +126,14 @@ class Function:
     ) -> T:
         """Do `action` with the variant for a call, making static each float whose value is needed."""
         try:
-            static = self._static_floats.get(call, ())
+            static = tuple(k for k in self._static_floats.get(call, ()) if isinstance(leaves[k], float))
         except TypeError as error:
             raise TraceError(
                 f"an argument that holds no array or float is static, and must be hashable: {error}"
             ) from None
         while True:
-            key = call, *[(k, leaves[k].hex()) for k in static]  # As text, NaN equals NaN and 0 is not -0.
+            # As text, NaN equals NaN and 0 is not -0. A NumPy float64 promotes, and a float does not.
+            key = call, *[(k, type(leaves[k]), leaves[k].hex()) for k in static]
             variant = self._variants.get(key)
             if variant is None:
                 new = Variant(

@@ -86,6 +86,12 @@ def test_a_float_whose_value_is_needed_becomes_static():
     assert len(traces) == 3  # One to find that out, and one for each angle.
 
 
+def test_an_array_may_come_where_a_static_float_was():
+    compiled = dimfuse.jit(lambda x, k: x * (math.cos(k) if np.ndim(k) == 0 else k), device="cpu")
+    assert_same(compiled(X, 0.0), X)
+    assert_same(compiled(X, X), X * X)
+
+
 def test_a_branch_on_sizes_is_guarded():
     def function(x):
         return x.sum(0) if x.shape[0] > x.shape[1] else x.sum(1)
