@@ -45,6 +45,17 @@ def test_the_error_is_about_one_percent_even_with_a_huge_channel(outlier):
     assert np.linalg.norm(linear(weights, "cpu")(x) - x @ weights) < 0.012 * np.linalg.norm(x @ weights)
 
 
+def test_a_huge_channel_that_all_columns_weigh_alike_spoils_nothing(device):
+    """As in the head of a language model, where it shifts all logits together."""
+    x, weights = normal([50, 64]), normal([64, 40], seed=1)
+    x[:, 9], weights[9] = 300, 2
+    weights[:, 0], weights[:, 1] = 0, 1e-6 * normal([64]) * (np.arange(64) != 9)
+    y, exact = linear(weights, device)(x), x @ weights
+    assert not y[:, 0].any()
+    assert np.linalg.norm(y[:, 1] - exact[:, 1]) < 0.1 * np.linalg.norm(exact[:, 1])
+    assert np.linalg.norm(y - exact) < 0.1 * np.linalg.norm(exact[:, 2:] - 600)
+
+
 def test_odd_rows_stay_to_themselves(device):
     x, weights = normal([8, 40]), WEIGHTS.copy()
     x[0], x[1, 3], x[2, 4], x[3, 5], weights[:, 7] = 0, np.inf, -np.inf, np.nan, 0
@@ -65,6 +76,7 @@ def test_huge_weights_meet_tiny_rows():
 @pytest.mark.parametrize(("left", "right"), [([3], []), ([], []), ([], [2]), ([2, 1, 3], [4])])
 def test_the_gradient_goes_straight_through_the_rounding(left, right):
     x, weights = normal([*left, 40]), normal([*right, 40, 24], seed=1) / 9
+    weights[..., 0, :] += 0.5 * len(left)
 
     def gradient(layer):
         return dimfuse.jit(dimfuse.grad(lambda x: np.tanh(layer(x)).sum()), device="cpu")(x)
@@ -102,7 +114,7 @@ def test_a_condition_chooses_the_layers():
 def test_a_layer_is_two_kernels_and_its_weights_are_bytes(dtype):
     def layers(network, x):
         hidden = network.Relu(network.Gemm(x, network.weight(5008, 256), network.weight(5008), transB=1))
-        return network.Add(network.MatMul(hidden, network.weight(5008, 256)), x)
+        return network.Add(network.MatMul(hidden, network.weight(5008, 256) + 9), x)
 
     model = dimfuse.compile(built(layers, [(9, 256)], np.float32), "cpu", dtype=dtype, passes=[int8()])
     schedules = [kernel.schedule for kernel in model.explain(n0_9=300).kernels]
