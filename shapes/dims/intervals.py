@@ -82,12 +82,15 @@ class Bounds:
     def interval(self, p: Polynomial) -> Interval:
         low: End = 0
         high: End = 0
-        for monomial, coefficient in p.terms.items():
-            least, greatest = self.of_monomial(monomial)
-            if coefficient < 0:
-                least, greatest = greatest, least
-            low += coefficient * least
-            high += coefficient * greatest
+        try:
+            for monomial, coefficient in p.terms.items():
+                least, greatest = self.of_monomial(monomial)
+                if coefficient < 0:
+                    least, greatest = greatest, least
+                low += coefficient * least
+                high += coefficient * greatest
+        except OverflowError:  # A coefficient of over 1024 bits, as a long search can make, met an infinity.
+            return Interval()
         return Interval(low, high)
 
     def nonnegative(self, p: Polynomial) -> bool:

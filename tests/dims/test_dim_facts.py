@@ -108,3 +108,9 @@ def test_a_broadcast_of_a_hundred_sizes():
 @given(st.randoms(use_true_random=False))
 def test_the_prover_is_never_wrong(chance):
     random_questions(chance).check()
+
+
+def test_coefficients_beyond_the_range_of_floats_leave_a_question_open():
+    a, b = dims.symbol("a"), dims.symbol("b")
+    assert dims.Facts().proves(dims.ge(2**1100 * a + 1, 3 * b)) is None
+    assert dims.evaluate(dims.maximum(2**1100 * a, b), {a: 0, b: 5}) == 5
