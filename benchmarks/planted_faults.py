@@ -2,8 +2,9 @@
 
     python benchmarks/planted_faults.py [--seconds 60] [--seed 0] [--jobs 1] [--show] [FAULT...]
 
-A fault counts as caught if the saved script fails in the faulty copy, and passes in a sound one. Processor
-time is that of the fuzzer with its one worker and the compilers. It needs Linux, g++ and onnxruntime.
+A fault counts as caught if the saved script fails in the faulty copy, and passes in a sound one. Seconds
+are those of the processor, for the fuzzer with its one worker and the compilers, so a busy machine changes
+little. It needs Linux, g++ and onnxruntime.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
 from typing import NamedTuple
 
 LAYERS = ("shapes", "lowering", "codegen", "runtime")
@@ -84,19 +86,24 @@ def fails(script, folder):
 def hunt(fault, sound, options):
     """The cells of a row, and what the fuzzer printed."""
     plant(FAULTS[fault], faulty := shutil.copytree(sound, sound.with_name(fault)))
-    given = [f"--{name}={getattr(options, name)}" for name in ("seconds", "seed", "device")]
-    cells, lines, began = ["missed", "", "", "", ""], [], time.monotonic()
+    given = [f"--seed={options.seed}", f"--device={options.device}", "--seconds=1e6", "--shrink-seconds=1e6"]
+    cells, lines, spent = ["missed", "", "", ""], [], 0
     with start(faulty, "-m", "dimfuse", "fuzz", "--workers=1", *given) as process:
+
+        def end_when_late():
+            while process.poll() is None and processor_seconds(process.pid) < spent + options.seconds:
+                time.sleep(0.5)
+            process.terminate()
+
+        Thread(target=end_when_late).start()
         for line in process.stdout:
             lines.append(line)
             if found := re.match(r"Case \d+ of (\S+) fails", line):
                 spent = processor_seconds(process.pid)
-                cells[:3] = found[1], f"{time.monotonic() - began:.0f}", f"{spent:.0f}"
+                cells[:2] = found[1], f"{spent:.0f}"
             elif found := re.match(r"The smallest (failing)?.* of (\d+) tried", line):
-                cells[3:] = (
-                    f"{processor_seconds(process.pid) - spent:.0f}",
-                    found[2] + ("" if found[1] else ", unfinished"),
-                )
+                shrinking = f"{processor_seconds(process.pid) - spent:.0f}" if found[1] else "unfinished"
+                cells[2:] = shrinking, found[2]
     for script in faulty.glob("fuzz_*.py"):
         if not fails(script, faulty) or fails(script, sound):
             cells[0] += ", BUT NOT FOR THIS FAULT"
@@ -106,7 +113,7 @@ def hunt(fault, sound, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("faults", nargs="*", metavar="FAULT", help=f"among {', '.join(FAULTS)}")
-    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--seconds", type=float, default=60, help="to catch a fault, and again to shrink it")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1, help="how many faults to hunt at a time")
     parser.add_argument("--device", default="imitation")
@@ -114,8 +121,8 @@ def main():
     options, missed = parser.parse_args(), 0
     if unknown := set(options.faults) - FAULTS.keys():
         parser.error(f"no such fault: {', '.join(sorted(unknown))}")
-    print("| Place | Fault | Caught by | Seconds | CPU seconds | CPU seconds to shrink | Cases tried |")
-    print("| --- " * 7 + "|", flush=True)
+    print("| Place | Fault | Caught by | Seconds to catch | Seconds to shrink | Cases tried |")
+    print("| --- " * 6 + "|", flush=True)
     with TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
         copy_package(sound := Path(folder, "sound"))
         hunts = {pool.submit(hunt, name, sound, options): FAULTS[name] for name in options.faults or FAULTS}

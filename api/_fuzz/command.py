@@ -1,6 +1,7 @@
 """Finds out what can run here, runs a campaign, and prints what it finds."""
 
 import os
+import signal
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -71,9 +72,11 @@ def run_fuzz(terms: Terms, folder: Path, verbose: bool) -> None:
     campaign = Campaign(terms, announce, lambda failure: scripts.append(_published(failure, folder)))
     workers, device = counted(terms.workers, "worker"), terms.setting.machine.name
     print(f"Fuzzing for {terms.seconds:g} s with seed {terms.seed}: {workers}, device {device}.", flush=True)
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that `timeout` leaves no workers.
     try:
         campaign.run()
     finally:  # Also after an interrupt.
+        signal.signal(signal.SIGTERM, usual)
         print("", *_table(campaign.tallies, verbose), sep="\n")
     if scripts:
         raise DimfuseError(f"{counted(len(scripts), 'failure')}: see {', '.join(map(str, scripts))}")

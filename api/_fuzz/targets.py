@@ -26,7 +26,7 @@ class Target(NamedTuple):
 
 TARGETS = {
     "prover": Target("prover", 1),
-    "shapes": Target("onnx_models.shapes", 2, needs_onnxruntime=True),
+    "shapes": Target("onnx_models.shapes", 3, needs_onnxruntime=True),
     "tracing": Target("programs.tracing", 1),
     "fusion": Target("programs.fusion", 3, needs_kernels=True),
     "kernels": Target("programs.kernels", 2),

@@ -128,10 +128,10 @@ def layered_case(chance: Random, machine: Machine) -> ValueCase:
 
 def _geometric_case(chance: Random, machine: Machine) -> ValueCase:
     """Its slices, pads and windows are computed from sizes. A wrong offset shows in values alone."""
-    while True:
-        model = random_geometry(chance)
-        with suppress(ShapeError):  # Whether rightly so is for the target "shapes" to say.
-            accepted = filter(partial(is_filled, infer(model)), random_trials(chance))
-            if sizes := tuple(islice(accepted, 3)):
-                break
+    sizes: tuple[Trial, ...] = ()
+    with suppress(Exception):  # The check meets the same error, and then has a case to shrink.
+        while not sizes:
+            model = random_geometry(chance)
+            with suppress(ShapeError):  # Whether rightly so is for the target "shapes" to say.
+                sizes = tuple(islice(filter(partial(is_filled, infer(model)), random_trials(chance)), 3))
     return ValueCase(printer.to_text(model), sizes, machine.varied(chance), has_views=chance.random() < 0.3)
