@@ -1,6 +1,6 @@
 """The one meaning of "agrees"."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -20,18 +20,25 @@ def assert_agrees(got: Any, want: Any, /, *references: Any, name: str = "the res
     `got`. Each is an array, or tuples, lists and dicts of them. Integers and shapes must be equal.
     """
     __tracebackhide__ = True
+    for label, (found, wanted, *others) in paired(name, got, want, *references):
+        _assert_array_agrees(found, wanted, others, label)
+
+
+def paired(name: str, got: Any, want: Any, *references: Any) -> Iterator[tuple[str, list[Array]]]:
+    """For each array of `want`: its name, and what each argument has there. `got` must be nested alike."""
+    __tracebackhide__ = True
     if isinstance(want, Mapping):
         if not isinstance(got, Mapping) or got.keys() != want.keys():
             raise AssertionError(f"{name} must be a dict of {list(want)}, got {_outline(got)}")
         for key in want:
-            assert_agrees(got[key], want[key], *(x[key] for x in references), name=f"{name}[{key!r}]")
+            yield from paired(f"{name}[{key!r}]", *(x[key] for x in (got, want, *references)))
     elif isinstance(want, tuple | list):
         if not hasattr(got, "__len__") or isinstance(got, Mapping) or len(got) != len(want):
             raise AssertionError(f"{name} must have {len(want)} parts, got {_outline(got)}")
         for k, parts in enumerate(zip(got, want, *references, strict=True)):
-            assert_agrees(*parts, name=f"{name}[{k}]")
+            yield from paired(f"{name}[{k}]", *parts)
     else:
-        _assert_array_agrees(on_host(got), on_host(want), list(map(on_host, references)), name)
+        yield name, list(map(on_host, (got, want, *references)))
 
 
 def on_host(x: Any) -> Array:
@@ -80,15 +87,21 @@ def _close(got: Array, want: Array, references: Sequence[Array]) -> tuple[Array,
     floor = relative * (sizes.mean() if sizes.size else 0) + float(limits.smallest_subnormal)
     allowed = floor + (relative + float(limits.eps) / 2) * np.abs(np.where(np.isfinite(want), want, 0))
     for reference in references:
-        own = error_of(reference, want)
-        if reference.dtype in HALVES:
-            own = min(own, _HALF_ROUNDINGS * float(limits.eps) * sizes.max(initial=0))
+        own = min(error_of(reference, want), believed_error(reference.dtype, want))
         allowed = np.maximum(allowed, 2 * own)
     right = np.abs(found - want) <= allowed
     for other in (want, want.astype(got.dtype) if wide == wide_type(got.dtype) else want, *references):
         other = other.astype(wide)  # Where it overflows or is NaN, so may `got`.
         right |= ~np.isfinite(other) & ((found == other) | (np.isnan(found) & np.isnan(other)))
     return np.asarray(right), np.asarray(allowed)
+
+
+def believed_error(dtype: DType, want: Array) -> float:
+    """The greatest error that a reference of this type can excuse."""
+    if dtype not in HALVES:
+        return np.inf
+    largest = np.abs(want[np.isfinite(want)]).max(initial=0)
+    return _HALF_ROUNDINGS * float(ml_dtypes.finfo(dtype).eps) * float(largest)
 
 
 def error_of(found: Array, want: Array) -> float:

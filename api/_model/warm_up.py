@@ -66,7 +66,7 @@ class Needs:
     """The cases and the kernels of all calls in `ranges` whose arrays are row-major and aligned."""
 
     def __init__(self, dispatcher: Dispatcher, graph: Graph, ranges: Ranges, limits: DeviceLimits) -> None:
-        require_runnable(graph, as_kernels=lambda: True)
+        require_runnable(graph)
         self.cases: list[Covered] = []
         self.kernels: dict[KernelSource, None] = {}
         self._limits = limits

@@ -21,9 +21,11 @@ from dimfuse.shapes.from_numpy.promotion import builder_of
 from dimfuse.shapes.from_numpy.tracing import adopt
 from dimfuse.shapes.graph import Graph
 
+from ._devices import compiled_on, device_of
 from ._functions import FunctionSubject, traced
 from ._holding import CheckOptions, NoVerdictError, hold
-from ._references import assert_matches, with_arrays
+from ._references import assert_matches
+from ._rounding import with_arrays
 from ._signatures import Signature
 
 
@@ -54,17 +56,6 @@ def check_function(
         ),
         options,
     )
-
-
-def compiled_on(device: DeviceLike, function: Callable[..., Any]) -> Function:
-    """A jitted function keeps its passes, and without a `device` its own."""
-    if not callable(function):
-        raise InputError(
-            f"this check takes a function, got {type(function).__name__}; did you mean check_model?"
-        )
-    if not isinstance(function, Function):
-        return Function(function, device)
-    return function if device is None else Function(function._function, device, function._passes)
 
 
 def check_shape_rule(
@@ -159,13 +150,16 @@ def check_rewrite(
             f'describe an argument for each of {list(rewrite.parameters)}, such as "float32[m, n]"'
         )
     fixed = {k for k, name in enumerate(rewrite.parameters) if name in rewrite.constants}
+    place = device_of(device)
 
     def matched(*given: Any) -> Any:
         try:
             applies = rewrite.when is None or rewrite.when(*given)
         except (TraceError, AttributeError):  # It reads a constant, so only each example can tell.
             applies = True
-        return rewrite.pattern(*given) if isinstance(applies, Tensor) or applies else NotImplemented
+        if not isinstance(applies, Tensor) and not applies:
+            raise InputError(f"the condition of {rewrite.name!r} is false for the arguments as described")
+        return rewrite.pattern(*given)
 
     def replaced(given: Sequence[Any]) -> Function:
         """Of the operands that are not constant. The others are part of the program."""
@@ -174,9 +168,9 @@ def check_rewrite(
             rest = iter(free)
             return rewrite.replacement(*(x if k in fixed else next(rest) for k, x in enumerate(given)))
 
-        return Function(function, device)
+        return Function(function, place)
 
-    general = None if fixed else Function(rewrite.replacement, device)
+    general = None if fixed else Function(rewrite.replacement, place)
 
     def verify(given: Sequence[Any]) -> None:
         given = [_as_constant(x) if k in fixed else x for k, x in enumerate(given)]

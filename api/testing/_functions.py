@@ -14,7 +14,7 @@ from dimfuse.runtime.arrays import is_array
 from dimfuse.runtime.selection import DeviceChoice
 from dimfuse.shapes import dims
 from dimfuse.shapes.dims import Condition, Dim
-from dimfuse.shapes.errors import InputError, ShapeError
+from dimfuse.shapes.errors import InputError
 from dimfuse.shapes.from_numpy import Traced, trace
 from dimfuse.shapes.graph import Graph
 from dimfuse.shapes.search import find_sizes
@@ -24,37 +24,43 @@ from ._signatures import Signature
 from ._subjects import Make, Sizes, conditions_of, counts_of, shape_at
 
 _MOST_PATHS = 12
+_MOST_TRACES = 200
+_REFUSALS = AssertionError, ArithmeticError, LookupError, ValueError
+"""What a function raises, or NumPy for it, at sizes that it does not accept."""
 
 
 class _Path(NamedTuple):
-    """A graph, and what it says in terms of the signature's dims."""
+    """A graph, and what it says in terms of the signature's dims. With an `error`, it ends there."""
 
     graph: Graph
     guards: list[Condition]
     needs: list[Condition]
     counts: set[Dim]
+    error: Exception | None
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Other sizes would take it further."""
+        return self.error is not None and dims.FALSE not in self.needs
 
 
 class FunctionSubject:
-    """Sizes at which `function` returns `NotImplemented` are not drawn."""
-
     def __init__(self, function: Callable[..., Any], signature: Signature) -> None:
         self._function, self._signature = function, signature
         self.symbols, self.names = signature.symbols, [x.name for x in signature.inputs]
         self.limits = DeviceChoice(function._device).limits() if isinstance(function, Function) else H100
         self._traced, self._domains = lru_cache(64)(self._trace), lru_cache(64)(Domains)
         self._shaped = [dims.ge(dim, 0) for x in signature.inputs for dim in x.shape]
-        self._paths = self._explore()
+        self._paths, is_complete = self._explore()
         ways = [dims.all_of(*path.guards, *path.needs) for path in self._paths]
-        others = dims.all_of(*(dims.negate(dims.all_of(*path.guards)) for path in self._paths))
-        self.conditions = [*self._shaped, dims.any_of(*ways, *[others] * (not self._is_explored))]
+        if not is_complete:
+            ways.append(dims.all_of(*(dims.negate(dims.all_of(*path.guards)) for path in self._paths)))
+        self.conditions = [*self._shaped, dims.any_of(*ways)]
         self.counts = {count for path in self._paths for count in path.counts}
 
-    def accepts(self, sizes: Sizes) -> bool:
-        try:
-            return _all_hold(self._path(sizes).needs, sizes)
-        except ShapeError:
-            return False
+    def further_conditions(self, sizes: Sizes) -> list[Condition]:
+        path = self._path(sizes)
+        return [] if _all_hold(path.needs, sizes) else [*path.guards, *path.needs]
 
     def call(self, sizes: Sizes) -> tuple[Graph, list[Argument]]:
         return self._path(sizes).graph, list(self._arguments(sizes))
@@ -70,25 +76,24 @@ class FunctionSubject:
             make(x.name, x.dtype, shape_at(x, sizes)) for x in self._signature.inputs
         )
 
-    def _explore(self) -> list[_Path]:
-        """Each guard of a path is turned around in turn. `int(size)` has endless paths, so some are left."""
-        paths, errors, pending = list[_Path](), list[ShapeError](), [list[Condition]()]
-        self._is_explored = True
-        while pending and len(paths) + len(errors) < _MOST_PATHS:
+    def _explore(self) -> tuple[list[_Path], bool]:
+        """Turns each guard around in turn. Also says if that found all paths: `int(size)` has endless ones."""
+        traces, paths, pending = list[_Path](), list[_Path](), [list[Condition]()]
+        while pending and len(paths) < _MOST_PATHS and len(traces) < _MOST_TRACES:
             wanted = pending.pop(0)
             if (sizes := find_sizes([*wanted, *self._shaped], {}, self._signature.example)) is None:
                 continue
-            try:
-                paths.append(path := self._traced(self._arguments(sizes)))
-            except ShapeError as error:
-                errors.append(error)
-                continue
+            traces.append(path := self._traced(self._arguments(sizes)))
             asked = [guard for guard in path.guards if guard not in wanted]
             pending += [[*wanted, *asked[:k], dims.negate(guard)] for k, guard in enumerate(asked)]
-        if not paths:
-            raise errors[0] if errors else InputError("no sizes give the arguments such shapes")
-        self._is_explored = not pending and not errors
-        return paths
+            if path.is_unfinished:
+                pending.insert(0, list(dict.fromkeys([*wanted, *asked, *path.needs])))
+            else:
+                paths.append(path)
+        if all(path.error for path in paths):
+            errors = (path.error for path in (*paths, *traces) if path.error)
+            raise next(errors, InputError("no sizes give the arguments such shapes"))
+        return paths, not pending
 
     def _path(self, sizes: Sizes) -> _Path:
         known = (path for path in self._paths if _all_hold(path.guards, sizes))
@@ -98,21 +103,27 @@ class FunctionSubject:
         return tuple(Argument.contiguous(x.dtype, shape_at(x, sizes)) for x in self._signature.inputs)
 
     def _trace(self, arguments: tuple[Argument, ...]) -> _Path:
-        results: list[Any] = []
+        errors: list[Exception] = []
 
         def function(*inputs: Any) -> Any:
-            results.append(self._function(*self._signature.filled(inputs)))
-            return results[0]
+            try:
+                return self._function(*self._signature.filled(inputs))
+            except _REFUSALS as error:
+                errors.append(error)
+                return ()
 
         graph = _graph_of(function, arguments, self.names)
         pairs = zip(graph.inputs, self._signature.inputs, strict=True)
         spelt = {own: dim for x, given in pairs for own, dim in zip(x.shape, given.shape, strict=True)}
-        is_wanted = results[0] is not NotImplemented
+        unmet = [
+            x._unmet if isinstance(x, InputError) and x._unmet is not None else dims.FALSE for x in errors
+        ]
         return _Path(
             graph,
             guards=[dims.substitute(x.condition, spelt) for x in graph.guards],
-            needs=[dims.substitute(x, spelt) for x in conditions_of(graph)] if is_wanted else [dims.FALSE],
+            needs=[dims.substitute(x, spelt) for x in (*conditions_of(graph), *unmet)],
             counts={dims.substitute(count, spelt) for count in counts_of(graph)},
+            error=next(iter(errors), None),
         )
 
 

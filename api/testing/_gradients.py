@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from dimfuse import ops
-from dimfuse._agreement import assert_agrees, in_float64, on_host
+from dimfuse._agreement import in_float64, on_host
 from dimfuse._jit.function import Function
 from dimfuse._jit.gradients import grad
 from dimfuse._jit.nesting import flatten, leaves_in
@@ -17,10 +17,10 @@ from dimfuse.runtime.device import DeviceLike
 from dimfuse.shapes.dtypes import COMPLEX, INEXACT, Array
 from dimfuse.shapes.errors import InputError, ShapeError
 
-from ._function_checks import compiled_on
+from ._devices import compiled_on
 from ._functions import FunctionSubject
 from ._holding import CheckOptions, NoVerdictError, hold
-from ._references import with_arrays
+from ._rounding import assert_agrees_nearby, with_arrays
 from ._signatures import Signature
 
 _LARGEST_DOUBT = 0.01  # Of a slope. Differences that are less sure than this have met a kink or a pole.
@@ -98,7 +98,8 @@ class GradientCheck:
             for k, gradient in enumerate(exact)
             for place, direction in _directions(variables[k])
         ]
-        assert_agrees(self._on_device(*arguments), exact, own, name="the gradient")
+        got = self._on_device(*arguments)
+        assert_agrees_nearby(got, exact, own, lambda given: self._in_numpy(*given), arguments, "the gradient")
         if verdicts and not any(verdicts):
             raise NoVerdictError("the function is not smooth at these inputs")
 

@@ -26,7 +26,7 @@ from dimfuse.shapes.dtypes import INEXACT, Array
 from dimfuse.shapes.errors import DimfuseError, InputError
 
 from ._holding import CheckOptions, NoVerdictError, hold
-from ._references import with_arrays
+from ._rounding import with_arrays
 from ._subjects import CompiledSubject, ReportedSubject
 from ._widening import widened
 

@@ -33,7 +33,8 @@ class Picker:
             ways, wanted = [], {x: call[x] for x in order}
         wanted = {x: min(size, (space.bounds[x][0] or 0) + ceilings[x]) for x, size in wanted.items()}
         wanted |= {x: space.least[x] for x in tied if x not in wanted}
-        return space.near(wanted, ways) or space.near(wanted) or space.least
+        tied_last = {x: wanted[x] for x in sorted(wanted, key=lambda x: (x in tied, wanted[x]))}
+        return space.near(wanted, ways) or space.near(tied_last, ways) or space.near(tied_last) or space.least
 
     def _ways(self, c: Choices) -> list[Condition]:
         """How to meet some conditions that can be met in several ways, such as a broadcast."""
@@ -54,15 +55,17 @@ class Picker:
         crossings = [call[x] for x, call in self._boundaries if x == symbol and call[x] <= cap]
         octave = 2 ** c.below(max(cap, 1).bit_length())
         any_size = octave + c.below(octave)
+        grain = space.grain(symbol)
+        prime = prevprime(max(min(any_size, cap) // grain, 2) + 1)
         kinds = [
-            [1, 1, 2, 3, 0],
+            [grain * n for n in (1, 1, 2, 3, 0)],
             [any_size],
-            [2, 3, 4, 5, 6, 7, 8],
-            [prevprime(min(any_size, cap) + 1) if min(any_size, cap) > 2 else 2],
-            [octave - 1, octave, octave + 1],
+            [grain * n for n in range(2, 9)],
+            [grain * prime],
+            [octave - grain, octave, octave + grain],
             bounds,
             crossings or [any_size],
             [*earlier.values()] or [any_size],  # Equal sizes hide a mix-up of dims, and cause others.
         ]
-        size = int(c.among(*c.among(*kinds)))
+        size = max(int(c.among(*c.among(*kinds))), 0)
         return min(size if size >= low else low + size, cap)

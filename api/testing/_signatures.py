@@ -3,7 +3,6 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from dimfuse.shapes.tensor import TensorType
 
 _TYPE = re.compile(r"\s*(\w*)\s*(\[.*)", re.DOTALL)
 _DTYPES = {"": np.dtype(np.float32)} | {dtype.name: dtype for dtype in COMPUTABLE}
-_FIRST_SIZES = 12, 24, 36, 48  # They split in many ways, should a function read them as plain numbers.
+_FIRST_SIZE = 24  # It splits in many ways, should a function read it as a plain number.
 
 
 class Signature:
@@ -35,7 +34,7 @@ class Signature:
         self.inputs = [Value(_type_of(x, name), name) for x, name in zip(leaves, names, strict=True)]
         used = (dim for x in self.inputs for dim in x.shape)
         self.symbols = {x.name: x for dim in used for x in sorted(dims.symbols_of(dim), key=dims.to_text)}
-        self.example = dict(zip(self.symbols.values(), cycle(_FIRST_SIZES)))
+        self.example = dict.fromkeys(self.symbols.values(), _FIRST_SIZE)
         """Sizes at which to trace first."""
         for x, value in zip(leaves, self.inputs, strict=True):
             self.example.update(

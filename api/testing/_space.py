@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from sympy import Symbol
 
@@ -19,6 +19,9 @@ _USUAL_BUDGET = 2**18
 _BUDGET_FOR_BOUNDS = 2**24  # The default budget grows this far, to let a dim reach the model's bound.
 _LEAST_GROWTH = 8  # And far enough for tensors to be this many times as large as in the smallest call.
 _MOST_FORKS = 12
+_PATIENCE_OF_A_DRAW = (
+    16  # If it runs out, another order of the dims is likelier to help than a longer search.
+)
 
 
 class Space:
@@ -35,7 +38,7 @@ class Space:
         stated = [*(within(*x) for x in given.items()), *at_least_one * positive, *subject.conditions]
         self._conditions = [x for x in dict.fromkeys(_conjuncts(stated)) if dims.symbols_of(x) <= known]
         self._counts = _largest_counts(x for x in subject.counts if dims.symbols_of(x) <= known)
-        self._solved = lru_cache(1024)(self._solve)
+        self._solved = lru_cache(1024)(partial(self._solve, patience=_PATIENCE_OF_A_DRAW))
         facts, ones = _facts(self.symbols, self._conditions), dict.fromkeys(self.symbols, 1)
         least = self._solve(ones.items(), at_least_one) or self._solve(ones.items(), ())
         if facts is None or least is None:
@@ -77,13 +80,21 @@ class Space:
         )
         return sizes[max(first_over - 1, 0)]
 
+    def grain(self, symbol: Symbol) -> int:
+        """The distance between its two least sizes: 32 if it must be a multiple of that."""
+        above = dims.gt(symbol, least := self.least[symbol])
+        found = self._solved(tuple(({symbol: least} | dict(self.least)).items()), (above,))
+        return 1 if found is None else found[symbol] - least
+
     def elements(self, sizes: Sizes) -> int:
         """Those of the largest tensor that is not of a fixed size. An empty dim counts as 1."""
         filled = {symbol: max(size, 1) for symbol, size in sizes.items()}
         return max((abs(dims.evaluate(count, filled)) for count in self._counts), default=0)
 
-    def _solve(self, wanted: Iterable[tuple[Symbol, int]], also: Sequence[Condition]) -> Sizes | None:
-        return find_sizes([*also, *self._conditions], {}, dict(wanted))
+    def _solve(
+        self, wanted: Iterable[tuple[Symbol, int]], also: Sequence[Condition], **effort: int
+    ) -> Sizes | None:
+        return find_sizes([*also, *self._conditions], {}, dict(wanted), **effort)
 
     def _default_budget(self, given: Mapping[Symbol, range]) -> int:
         needs = [_USUAL_BUDGET, _LEAST_GROWTH * self.elements(self.least)]

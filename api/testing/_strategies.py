@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, TypedDict, Unpack, cast
 
 import numpy as np
+from hypothesis import reject
 from hypothesis import strategies as st
 
 from dimfuse._check.domains import Between, Domain, Mask
@@ -107,13 +108,18 @@ class Drawer:
 
     def sizes(self) -> st.SearchStrategy[Sizes]:
         """The search for boundaries waits until a test runs, and does not count as the time of a draw."""
-        return st.deferred(lambda: drawn(self._picker.sizes)).filter(self._subject.accepts)
+        return st.deferred(lambda: drawn(self._picker.sizes)).map(self._accepted)
 
     def examples(self) -> st.SearchStrategy[Example]:
         return self.sizes().flatmap(lambda found: drawn(partial(self._example, found)))
 
     def named(self, found: Sizes) -> dict[str, int]:
         return {name: found[symbol] for name, symbol in self._subject.symbols.items()}
+
+    def _accepted(self, sizes: Sizes) -> Sizes:
+        while further := self._subject.further_conditions(sizes):
+            sizes = self._space.near(sizes, further) or reject()
+        return sizes
 
     def _example(self, found: Sizes, c: Choices) -> Example:
         domains, own_sizes = self._subject.domains(found)

@@ -40,8 +40,8 @@ class Subject(Protocol):
     @property
     def limits(self) -> DeviceLimits: ...
 
-    def accepts(self, sizes: Sizes) -> bool:
-        """For sizes that meet `conditions`, which a function that looks at its sizes can only approach."""
+    def further_conditions(self, sizes: Sizes) -> list[Condition]:
+        """Empty if it accepts `sizes`, which meet `conditions`. Only tracing a function there may tell."""
 
     def call(self, sizes: Sizes) -> tuple[Graph, list[Argument]]:
         """What lowering would be given. Raises a `DimfuseError` if it cannot be compiled."""
@@ -60,8 +60,8 @@ class CompiledSubject:
         self.symbols = {dim.name: dim for x in self._inputs for dim in x.shape if dim.is_Symbol}
         self.conditions, self.counts = conditions_of(self._graph), counts_of(self._graph)
 
-    def accepts(self, sizes: Sizes) -> bool:
-        return True
+    def further_conditions(self, sizes: Sizes) -> list[Condition]:
+        return []
 
     def call(self, sizes: Sizes) -> tuple[Graph, list[Argument]]:
         return self._graph, [Argument.contiguous(x.dtype, shape_at(x, sizes)) for x in self._graph.inputs]
@@ -81,8 +81,8 @@ class ReportedSubject:
         self.conditions = conditions_of(translation_of(report).graph)
         self.counts = {dims.mul(*x.shape) for x in set(report.values()) if x.shape is not None}
 
-    def accepts(self, sizes: Sizes) -> bool:
-        return True
+    def further_conditions(self, sizes: Sizes) -> list[Condition]:
+        return []
 
     def call(self, sizes: Sizes) -> tuple[Graph, list[Argument]]:
         return self._compiled.call(sizes)
