@@ -77,7 +77,7 @@ class FunctionSubject:
         )
 
     def _explore(self) -> tuple[list[_Path], bool]:
-        """Turns each guard around in turn. Also says if that found all paths: `int(size)` has endless ones."""
+        """Turns each guard around in turn, and says if that found all paths: `int(size)` has too many."""
         traces, paths, pending = list[_Path](), list[_Path](), [list[Condition]()]
         while pending and len(paths) < _MOST_PATHS and len(traces) < _MOST_TRACES:
             wanted = pending.pop(0)

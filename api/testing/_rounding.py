@@ -1,7 +1,8 @@
 """Tells rounding from a fault.
 
 A result may err twice as much as its reference does. On a few elements, or next to a tie, the error of one
-run of the reference is a matter of luck. So a difference counts only if no run on nearby inputs has one like it.
+run of the reference is a matter of luck. So a difference counts only if no run on nearby inputs has one
+like it.
 """
 
 from collections.abc import Callable, Iterator

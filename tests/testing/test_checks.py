@@ -18,7 +18,7 @@ WEIGHT = testing.sample((4, 3), low=-1, high=1)
 
 
 def failure(check, *arguments, folder=None, **options):
-    """The counterexample, once its script has failed with the same message: with `folder`, in a new process."""
+    """The counterexample, once its script has failed alike: with `folder`, in a new process."""
     with pytest.raises(testing.Counterexample) as caught:
         check(*arguments, **QUICK | {"examples": 200} | options)
     found = caught.value

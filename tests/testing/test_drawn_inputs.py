@@ -1,4 +1,4 @@
-"""Drawn arrays have the layouts that they claim, and drawn inputs are valid for what the graph does with them."""
+"""Drawn arrays have the layouts that they claim, and drawn inputs suit what the graph does with them."""
 
 import subprocess
 import sys
