@@ -109,7 +109,7 @@ class _Walk:
         if node.op == "cast" and node.output.dtype == BOOL:
             return node.inputs
         if node.op == "mul" and node.output.dtype in FLOATS and not any(map(self._bounds, node.inputs)):
-            alike = node.output.rank > 2 and len({x.shape[:-1] for x in node.inputs}) == 1
+            alike = node.output.rank > 2 and len(set(map(_unit_axes, node.inputs))) == 1
             return [x for x in node.inputs if alike and x.shape[-1] == 1]
         is_one = node.op == "sub" and self._bounds(node.inputs[0]) == (dims.ONE, dims.ONE)
         return node.inputs[1:] if is_one else ()
@@ -206,3 +206,8 @@ class _Walk:
     def _sources(self, values: Iterable[Value]) -> set[Value]:
         found = (self._derived[x].union(copy.input for copy in self._copies[x]) for x in values)
         return {source for sources in found for source in sources if source.dtype not in FLOATS}
+
+
+def _unit_axes(x: Value) -> tuple[bool, ...]:
+    """Which of its leading axes are 1. The others may have different names for the same size."""
+    return tuple(dim == 1 for dim in x.shape[:-1])

@@ -48,6 +48,12 @@ def test_a_right_function_passes(dtype):
     )
 
 
+def test_bfloat16_is_allowed_its_roundings_and_no_more():
+    arguments, options = ["bfloat16[m, k]", "bfloat16[k, n]"], {"device": "cpu", "max_elements": 30}
+    testing.check_function(lambda x, w: softmax(x @ w), *arguments, **options, examples=100, seed=0)
+    failure(testing.check_function, lambda x, w: x @ w * 1.1, *arguments, reference=np.matmul, **options)
+
+
 def test_kernels_pass(kernel_device):
     testing.check_function(softmax, "[m, n]", device=kernel_device, **QUICK | {"examples": 4})
 
@@ -136,7 +142,7 @@ def test_a_right_rule_passes():
 
 
 def test_a_rule_that_rounds_down(tmp_path):
-    op = pairs_op('it\'s \n"down"', lambda ctx, x, *, step=2: x.with_shape((x.shape[0] // step,)))
+    op = pairs_op('it\'s "down" \\', lambda ctx, x, *, step=2: x.with_shape((x.shape[0] // step,)))
     found = failure(testing.check_shape_rule, op, "[n]", ranges={"n": (4, 99)}, folder=tmp_path)
     assert found.sizes == {"n": 5} and "here float32[2], but the reference gives float32[3]" in str(found)
 

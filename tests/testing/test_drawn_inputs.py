@@ -108,12 +108,17 @@ def test_divisors_and_logarithms_are_positive():
         "(float[m, n] x, int64[k, 2] at) => (float[] y) { y = GatherND(x, at) }",
         """(float[s, b, 1] x, float[1, 1, 1] w, int32[b] lengths) => (float[] y) {
             y = RNN<hidden_size = 1>(x, w, w, "", lengths) }""",
-        "(seq(float[n]) items) => (float[] y) { y = ConcatFromSequence<axis = 0>(items) }",
     ],
 )
 def test_onnxruntime_takes_the_values(text):
     model, calls = session(parse(text)), drawn(parse(text))
     assert len({np.size(model.run(None, inputs)[0]) for inputs in calls}) > 3
+
+
+def test_a_sequence_is_a_list_of_arrays():
+    model = parse("(seq(float[n, 2]) items) => (float[] y) { y = ConcatFromSequence<axis = 0>(items) }")
+    for inputs in drawn(model):
+        np.testing.assert_array_equal(session(model).run(None, inputs)[0], np.concatenate(inputs["items"]))
 
 
 def test_values_overrule_the_graph():
@@ -134,7 +139,7 @@ def test_inputs_of_one_shape_differ(pair):
 
 
 def test_without_hypothesis_the_error_names_the_extra():
-    code = "import sys; sys.modules['hypothesis'] = None; import dimfuse; dimfuse.testing"
+    code = "import sys; sys.modules['hypothesis'] = None; import dimfuse; dimfuse.testing.sizes"
     assert (
         "pip install 'dimfuse[testing]'"
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
