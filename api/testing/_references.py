@@ -3,25 +3,28 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from dimfuse._agreement import in_float64, paired
 from dimfuse._jit.nesting import leaves_in
 from dimfuse.shapes.dtypes import BFLOAT16, INEXACT
 
+from ._bfloat16 import copy_keeping_type
 from ._rounding import assert_agrees_nearby, with_arrays
 
 
 def assert_matches(got: Any, reference: Callable[..., Any], arguments: Sequence[Any]) -> None:
     """`got` has the types of ``reference(*arguments)``, and agrees with it."""
     __tracebackhide__ = True
-    own = reference(*with_arrays(np.array, arguments))  # Copies, since a reference may write to them.
+
+    def run(given: Sequence[Any]) -> Any:
+        return reference(*with_arrays(copy_keeping_type, given))  # A reference may write to its arguments.
+
+    own = run(arguments)
     try:
         wide = reference(*with_arrays(in_float64, arguments))
     except Exception:  # A custom op, or a library, may take only some types.
         wide = own
-    assert_agrees_nearby(got, wide, own, lambda given: reference(*given), arguments)
-    # NumPy has no rules of promotion for bfloat16, and many of its functions answer it in float32.
+    assert_agrees_nearby(got, wide, own, run, arguments)
+    # A reference that leaves NumPy's arrays may still answer bfloat16 in float32.
     is_loose = any(getattr(x, "dtype", None) == BFLOAT16 for x in leaves_in(arguments))
     for name, (found, wanted) in paired("the result", got, own):
         if found.dtype != wanted.dtype and not (is_loose and {found.dtype, wanted.dtype} <= INEXACT):

@@ -16,9 +16,7 @@ import numpy as np
 
 from dimfuse._agreement import assert_agrees, believed_error, in_float64, paired
 from dimfuse._jit.nesting import flatten, leaves_in
-from dimfuse.shapes.dtypes import BFLOAT16, INEXACT, Array
-
-from ._bfloat16 import StaysBfloat16
+from dimfuse.shapes.dtypes import INEXACT, Array
 
 _NEARBY_RUNS = 24
 
@@ -51,20 +49,19 @@ def assert_agrees_nearby(
 def _nearby(run: Callable[[Any], Any], inputs: Any) -> Iterator[Any]:
     if any(isinstance(x, np.ndarray) and x.dtype in INEXACT for x in leaves_in(inputs)):
         random = np.random.default_rng(0)
-        for reach in 0, *[1] * _NEARBY_RUNS:  # Even unmoved, bfloat16 is rounded more often here.
+        for _ in range(_NEARBY_RUNS):
             try:
-                result = run(with_arrays(partial(_nudged, random, reach), inputs))
+                result = run(with_arrays(partial(_nudged, random), inputs))
             except Exception:  # A float may stand for a size, or for an index.
                 return
             yield result
 
 
-def _nudged(random: np.random.Generator, reach: int, x: Array) -> Array:
+def _nudged(random: np.random.Generator, x: Array) -> Array:
     if x.dtype not in INEXACT:
         return np.array(x)
-    change = float(ml_dtypes.finfo(x.dtype).eps) * random.uniform(-reach, reach, x.shape)
-    nudged = np.array(in_float64(x) * (1 + change), x.dtype)
-    return nudged.view(StaysBfloat16) if x.dtype == BFLOAT16 else nudged
+    change = float(ml_dtypes.finfo(x.dtype).eps) * random.uniform(-1, 1, x.shape)
+    return np.array(in_float64(x) * (1 + change), x.dtype)
 
 
 def _excused(got: Array, want: Array, other: Array) -> Array:
