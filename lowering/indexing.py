@@ -9,8 +9,9 @@ from .case import Case
 from .ir import ORIGIN, Axis, Branch, Expr, Index, Lookup, Quotient, Reduction, Term, Variable, walk
 
 
-def axes_of(shape: Iterable[Dim], first: int = 0) -> tuple[Axis, ...]:
-    return tuple(Axis(number, size) for number, size in enumerate(shape, start=first))
+def axes_of(shape: Iterable[Dim | int], first: int = 0) -> tuple[Axis, ...]:
+    """Axes are interned, and 3 equals the dim 3. So a plain integer would reach other programs."""
+    return tuple(Axis(number, dims.as_dim(size)) for number, size in enumerate(shape, start=first))
 
 
 def coordinates(axes: Iterable[Axis]) -> list[Index]:

@@ -79,10 +79,11 @@ def _run(
 
 
 def _reads_empty_tensor(report: Report, node: Source, shapes: Mapping[str, Any]) -> bool:
+    """For a node in a branch or a loop, whose own tensors are not seen: whether any body takes one in."""
     steps = program_of(report).block.steps
-    return any(
-        0 in (shapes.get(name) or ()) for step in steps if step.source() == node for name in step.reads
-    )
+    own = [step for step in steps if step.source() == node]
+    around = [step for step in steps if len(step.reads) > len(step.inputs)]
+    return any(0 in (shapes.get(name) or ()) for step in own or around for name in step.reads)
 
 
 def _first_broken(conditions: Sequence[Constraint], sizes: Mapping[Symbol, int]) -> Constraint | None:

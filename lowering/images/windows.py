@@ -16,7 +16,7 @@ from ..op_formulas import formula_of
 
 def windows(space: Workspace, x: Formula, kernel: Shape, placement: Mapping[str, Any], fill: Expr) -> Formula:
     """``[B, C, *image] -> [B, C, *shape, *kernel]``. `placement` has the attributes of a sliding op."""
-    shape = (*x.shape[:2], *placement["shape"], *kernel)
+    shape = (*x.shape[:2], *placement["shape"], *map(dims.as_dim, kernel))
     if dims.ZERO in x.shape:
         return Formula(shape, fill)
     batch, channel, *rest = coordinates(axes_of(shape))

@@ -139,6 +139,18 @@ def test_a_model_that_cannot_be_compared_gets_one_line(dimfuse, nodes, message):
     assert (status, out, err.count("\n"), message in err) == (1, "", 1, True)
 
 
+def test_a_branch_that_joins_an_empty_tensor_is_no_difference(capsys):
+    """onnxruntime does not compare the other dims of an empty operand."""
+    model = parse("""(float[n, 1] x) => (float[] y) <int64[1] zero = {0}, int64[1] four = {4}> {
+        none = Slice(x, zero, zero) rows = Shape<end = 1>(x) many = Greater(rows, four)
+        y = If(many) <
+            then_branch = a () => (float[] joined) { joined = Concat<axis = 1>(none, x) },
+            else_branch = b () => (float[] same) { same = Identity(x) }>
+    }""")
+    run_check(infer(model), {}, {})
+    assert "accepts an empty tensor that breaks n <= 4" in capsys.readouterr().out
+
+
 def test_the_death_of_onnxruntime_costs_one_run(tmp_path):
     runner = Runner(probed(load(encoder()), ["hidden"], [], tmp_path))
     runner._process.kill()

@@ -139,3 +139,8 @@ def test_division_constants(data, bits):
     multiple = most // divisor * divisor
     for n in 0, divisor - 1, divisor, multiple - 1, multiple, most, data.draw(st.integers(0, most)):
         assert ((n * multiplier >> bits) + n) % 2**bits >> shift == n // divisor
+
+
+def test_an_axis_made_from_an_integer_does_not_pass_it_on():
+    (window,), (other,) = axes_of([7919]), axes_of([dims.as_dim(7919)])
+    assert window is other and other.size.is_Integer

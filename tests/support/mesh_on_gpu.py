@@ -45,7 +45,7 @@ def check_order(link):
     """Nothing waits on the host between a kernel, a collective and the next kernel."""
     step, x = dimfuse.jit(lambda x: x + 1), link.adopt(np.zeros(1 << 24, np.float32))
     for _ in range(20):
-        source = step(x)
+        source = link.adopt(step(x))  # Only the arrays of torch and CuPy stay on the GPU.
         with link.active():
             x = link.empty((1 << 24,), np.dtype("float32"))
             link.collectives.all_reduce(link.buffer(x), link.buffer(source), "sum")

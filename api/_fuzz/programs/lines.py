@@ -13,6 +13,7 @@ from dimfuse.testing._programs.chooser import Chooser, Operand
 from dimfuse.testing._programs.growing import USUAL_TYPES, Grower
 
 MORE = lines.Kinds()
+_WIDEST_HEAD = 600  # Beyond 512, work grows with its square, and the imitation would seem to hang.
 
 
 def _integer(x: Operand) -> bool:
@@ -158,6 +159,8 @@ def _attention(c: Chooser) -> str:
     q = c.operand(lambda x: x.is_float and x.rank > 1)
     k, v = (c.operand(lambda y: y.is_float and y.shapes == q.shapes) for _ in range(2))
     if max(q.extents) * max(shape[-2] for shape in q.shapes) > 8 * c.most_elements:
+        raise NoChoiceError
+    if max(shape[-1] for shape in q.shapes) > _WIDEST_HEAD:
         raise NoChoiceError
     scores = f"np.tanh({q}) @ np.tanh({k}).mT * 0.25"
     causal = f"np.where(ops.arange({q}.shape[-2])[:, None] >= ops.arange({q}.shape[-2]), {scores}, -np.inf)"
