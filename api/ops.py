@@ -350,6 +350,7 @@ def _layer(formula: Callable[..., Any], arrays: dict[str, Any], **options: Any) 
     given = {name: x for name, x in arrays.items() if x is not None}
     if (first := next(iter(arrays))) not in given:
         raise TypeError(f"{first} must be an array, got None")
+    options = {name: _plain(x) for name, x in options.items()}
     builder = builder_of([*given.values(), *options.values()])
     if builder is None and builtins.any(isinstance(x, Placed) for x in given.values()):
         if (builder := active_builder()) is None:
@@ -358,6 +359,13 @@ def _layer(formula: Callable[..., Any], arrays: dict[str, Any], **options: Any) 
         return _on_cpu(formula)(**{name: np.asarray(x) for name, x in given.items()}, **options)
     with attributed_to(builder, options.get("op", formula.__name__)):
         return formula(**{name: lift(builder, x) for name, x in given.items()}, **options)
+
+
+def _plain(option: Any) -> Any:
+    """NumPy's scalars as Python's. A compiled function would take them for arrays."""
+    if type(option) in (tuple, list):
+        return type(option)(map(_plain, option))
+    return option.item() if isinstance(option, np.generic) else option
 
 
 @cache

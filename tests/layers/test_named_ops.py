@@ -304,3 +304,21 @@ def test_softmax_and_logsumexp_take_a_0d_array(device):
 def test_what_is_no_array_is_refused(call):
     with pytest.raises(TypeError, match="an array"):
         call()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, number: ops.sort(x, number(0), number(True)),
+        lambda x, number: ops.sum(x, number(1), keepdim=number(True)),
+        lambda x, number: ops.dropout(x, number(0.25), seed=1),
+        lambda x, number: x + ops.random_uniform((number(2), 3), seed=1),
+    ],
+)
+def test_an_option_may_be_a_numpy_scalar(call):
+    def of_numpy(x):
+        return call(x, lambda number: np.float32(number) if type(number) is float else np.array(number)[()])
+
+    x = np.arange(6.0).reshape(2, 3)
+    for function in of_numpy, jit(of_numpy, device="cpu"):
+        same(function(x), call(x, lambda number: number))
