@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dimfuse.lowering.rewriting import Rewrite
-from dimfuse.quantize._int4_matrix import Int4Matrix, check_group
+from dimfuse.quantize._int4_matrix import Int4Matrix, checked_group
 from dimfuse.quantize._products import product_pass
 from dimfuse.shapes.dtypes import Array
 from dimfuse.shapes.ops.int4 import BLOCK, TILE
@@ -18,7 +18,7 @@ def int4(
     ``when(x, w)`` chooses among the products, as for `rewrite`. A matrix that is smaller than 32 x 32, or has
     an infinity or a NaN, stays as it is.
     """
-    check_group(group_size)
+    group_size = checked_group(group_size)
 
     def quantized(x: Any, w: Any) -> Any:
         return x @ Int4Matrix.quantize(w, group_size, symmetric=symmetric)

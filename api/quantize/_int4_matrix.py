@@ -38,14 +38,14 @@ class Int4Matrix(_Fields):
     def quantize(weights: Any, group_size: int = 128, *, symmetric: bool = False) -> "Int4Matrix":
         """Round ``[k, n]`` floats to 16 levels, which `group_size` weights of a column share."""
         k, n = _checked_shape(weights, "the weights")
-        check_group(group_size)
+        group_size = checked_group(group_size)
         tiles = _call(_quantized, weights, k=k, n=n, group=group_size, symmetric=symmetric)
         return Int4Matrix(tiles, (k, n), group_size)
 
     @staticmethod
     def from_packed(packed: Any, scales: Any, zeros: Any = None, *, group_size: int) -> "Int4Matrix":
         """Repack ``uint8[n, k / 2]``, low nibble first. `scales` and uint8 `zeros` are ``[n, groups]``."""
-        check_group(group_size)
+        group_size = checked_group(group_size)
         n, width = _checked_shape(packed, "the packed weights")
         groups = -(-2 * width // group_size)
         for name, table in ("the scales", scales), ("the zeros", scales if zeros is None else zeros):
@@ -62,13 +62,22 @@ class Int4Matrix(_Fields):
     def __rmatmul__(self, x: Any) -> Any:
         return _call(_product, x, *self.tiles, **self._sizes())
 
+    def _refuse(self, other: object) -> Any:
+        raise TypeError("the only arithmetic of an Int4Matrix is x @ matrix; dequantize() gives an array")
+
+    __add__ = __radd__ = __mul__ = __rmul__ = __matmul__ = _refuse  # A tuple would join or repeat its fields.
+
+    def __repr__(self) -> str:
+        return f"Int4Matrix(shape={self.shape}, group_size={self.group_size})"
+
     def _sizes(self) -> dict[str, int]:
         return {"k": self.shape[0], "n": self.shape[1], "group": self.group_size}
 
 
-def check_group(size: object) -> None:
-    if type(size) is not int or size < 1 or size % BLOCK:
+def checked_group(size: object) -> int:
+    if not isinstance(size, int | np.integer) or size < 1 or size % BLOCK:
         raise InputError(f"group_size must be a positive multiple of {BLOCK}, got {size!r}")
+    return int(size)
 
 
 def _checked_shape(x: Any, name: str) -> tuple[int, int]:
@@ -104,8 +113,9 @@ def _weights(scales: Tensor, *codes: Tensor, **sizes: int) -> Any:
 def _quantized(weights: Any, *, k: int, n: int, group: int, symmetric: bool) -> tuple[Tensor, ...]:
     """Zero is always a level, so padding with it changes nothing."""
     _require_type(weights, "the weights")
-    rows = np.pad(weights.reshape(k, n).T.astype(np.float32), [(0, 0), (0, -k % group)])
-    groups = rows.reshape(n, -(-k // group), group)
+    span = min(group, k + k % 2)  # A lone group needs only whole bytes.
+    rows = np.pad(weights.reshape(k, n).T.astype(np.float32), [(0, 0), (0, -k % span)])
+    groups = rows.reshape(n, -(-k // group), span)
     low, high = np.minimum(groups.min(-1), 0), np.maximum(groups.max(-1), 0)
     # Without zeros, the weight of the greatest magnitude gets the level 0, which is 8 steps from the middle.
     exact = np.where(high > -low, high, low) / -MIDDLE if symmetric else high / _HIGHEST - low / _HIGHEST

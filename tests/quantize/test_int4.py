@@ -117,6 +117,12 @@ def test_each_weight_gets_the_nearest_level(k, n, group, symmetric, magnitude):
         assert all(len(set(column)) <= 16 for column in found.T)
 
 
+def test_a_group_may_be_far_deeper_than_the_matrix():
+    weights = sample((33, 2))
+    huge, snug = (Int4Matrix.quantize(weights, group).dequantize() for group in (np.int64(2**40), 64))
+    np.testing.assert_array_equal(huge, snug)
+
+
 def test_the_gradient_of_the_rows(device):
     (matrix, weights), x = matrix_of(70, 9), sample((2, 3, 70))
     slope = grad(jit(lambda x, w: ((x @ w) ** 2).sum() / 2, device=device))
@@ -146,6 +152,7 @@ def test_the_weights_have_no_gradient():
             InputError,
             "uint8",
         ),
+        (lambda: 2 * matrix_of(32, 2)[0], TypeError, "only arithmetic"),
         (lambda: sample((1, 30)) @ matrix_of(32, 2)[0], InputError, "depth of the weights"),
         (lambda: sample((1, 32), np.float16) @ matrix_of(32, 2)[0], ShapeError, "float16"),
     ],
