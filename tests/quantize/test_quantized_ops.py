@@ -120,6 +120,7 @@ def cases(dtype):
     scales, zeros = fixed(np.abs(normal([24])) / 100), fixed(np.arange(24) % 5, np.int8)
     unit = linear(dtype, 1 / 256, np.iinfo(dtype).min)
     pool = {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1], "strides": [2, 1]}
+    overhang = {"ceil_mode": 1, "count_include_pad": 1}
     turned = Fixed(weights.array.T)
     bias, offsets = fixed(normal([24])), fixed(levels([24], np.int16), np.int32)
     return {
@@ -132,12 +133,14 @@ def cases(dtype):
         "QLinearWhere": ([x > 9, x, *source, other, *coarse, *target], {}, 0),
         "QLinearConcat": ([*target, x, *source, x[:, :3], *target], {"axis": 1}, 0),
         "QLinearAveragePool": ([image, *source, *target], pool, 1),
+        "QLinearAveragePool past the padding": ([image, *source, *target], pool | overhang, 1),
         "QLinearGlobalAveragePool": ([image, *source, *coarse], {"channels_last": 1}, 1),
         "NhwcMaxPool": ([image], pool, 0),
         "QuantizeLinear": ([normal([4, 24]), scales, fixed(zeros.array, dtype)], {}, 0),
         "DequantizeLinear": ([x, *source], {}, 0),
         "QGemm": ([x, *source, weights, scales, zeros, offsets, *target], {"alpha": 0.5}, 0),
         "QGemm to floats": ([x.T, *source, turned, scales, zeros], {"transA": 1, "transB": 1}, 0),
+        "QGemm to scaled floats": ([x, *source, weights, scales, zeros, None, target[0]], {}, 0),
         "MatMulIntegerToFloat": ([x, weights, source[0], scales, source[1], zeros, bias], {}, 0),
         "DynamicQuantizeMatMul": ([normal([2, 3, 40]), weights, scales, zeros, bias], {}, 0),
     }  # fmt: skip
@@ -148,6 +151,17 @@ def cases(dtype):
 def test_onnxruntimes_own_ops(name, dtype):
     operands, attributes, step = cases(dtype)[name]
     assert_like_onnxruntime(*microsoft(name.split()[0], *operands, **attributes), "cpu", step)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "columns"), [([5], [2, 5, 3], [2, 1, 3]), ([2, 5], [5], [1]), ([5], [5], [1])]
+)
+def test_scales_of_a_product_with_a_vector(left, right, columns):
+    a, b = levels(left, np.uint8), levels(right, np.uint8, 1)
+    scales, zeros = np.abs(normal(columns)) / 9, levels(columns, np.uint8, 2)
+    operands = a, *linear(np.uint8), b, scales, zeros, *linear(np.uint8, 0.9, 128)
+    assert_like_onnxruntime(*one_node("QLinearMatMul", operands, {}, 21, 1), "cpu")
+    assert_like_onnxruntime(*microsoft("DynamicQuantizeMatMul", normal(left), b, scales, zeros), "cpu")
 
 
 def test_attention(device):

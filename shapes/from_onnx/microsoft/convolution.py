@@ -1,11 +1,13 @@
 """Convolution and pooling: fused with an activation, quantized, or with the channels stored otherwise."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from ... import dims
 from ...graph import Value
 from ..call import Call
+from ..ops.pooling import Pooling
 from .contrib import Optional, channels_back, channels_first, contrib, standard
 from .quantized import dequantized, quantized
 
@@ -75,9 +77,13 @@ def quantized_pool(
     channels_last: int = 0,
     **window: Any,
 ) -> Value:
-    image = dequantized(node, x, x_scale, x_zero)
-    pooled = _pooled(node, node.op.removeprefix("QLinear"), image, channels_last, window)
-    return quantized(node, pooled, scale, zero, x.dtype)
+    """With `count_include_pad`, all taps count: unlike in AveragePool, those beyond the padding too."""
+    image = channels_first(node, dequantized(node, x, x_scale, x_zero), channels_last)
+    pooled = standard(node, node.op.removeprefix("QLinear"), image, **window)
+    if window.get("ceil_mode") and window.pop("count_include_pad", 0):
+        total = Pooling(node, image, **window).reduce("pool_sum", image)
+        pooled = node.emit("div", total, math.prod(window["kernel_shape"]))
+    return quantized(node, channels_back(node, pooled, channels_last), scale, zero, x.dtype)
 
 
 @contrib("NhwcMaxPool")

@@ -7,7 +7,7 @@ from ...dtypes import FLOAT32, INT32, UINT8
 from ...graph import Value
 from ..call import Call
 from ..ops.quantization import by_blocks, quantize_dynamically, scaled
-from ..ops.quantized_products import integer_matmul, per_column, per_row, requantized, step_of
+from ..ops.quantized_products import integer_matmul, like_product, per_row, requantized, step_of
 from ..ops.small_types import bit_fields
 from .contrib import Optional, as_float, contrib, standard
 
@@ -32,7 +32,7 @@ def matmul_to_float(
     bias: Optional = None,
 ) -> Value:
     """The optimiser may swap the scales, so a vector of either lies along the columns."""
-    step = step_of(node, per_column(node, a_scale), per_column(node, b_scale))
+    step = like_product(node, step_of(node, a_scale, b_scale), a, b)
     y = scaled(node, integer_matmul(node, a, b, a_zero, b_zero), step)
     return node.narrow(y if bias is None else node.onto("add", y, node.cast(bias, FLOAT32)), a_scale.dtype)
 
@@ -62,7 +62,7 @@ def gemm(
     trans_a: int = 0,
     trans_b: int = 0,
 ) -> Value:
-    """`c` is added to the integer sums. Without a scale for it, the result is float32."""
+    """`c` is added to the integer sums. Without a zero point for it, the result is float32."""
     for x in (a, b):
         node.require_rank(x, "an operand", 2)
     a, b = (
@@ -71,10 +71,12 @@ def gemm(
     total = integer_matmul(node, a, b, a_zero, b_zero)
     if c is not None:
         total = node.onto("add", total, node.cast(c, total.dtype))
-    a_scale = node.emit("mul", per_row(node, a_scale, a), alpha)
-    if scale is None or zero is None:
-        return scaled(node, total, step_of(node, a_scale, b_scale))
-    return requantized(node, total, a_scale, b_scale, scale, zero)
+    step = step_of(node, node.emit("mul", per_row(node, a_scale, a), alpha), b_scale)
+    if scale is None:
+        return scaled(node, total, step)
+    if zero is None:
+        return scaled(node, total, node.emit("div", step, node.scalar(scale, "the result's scale")))
+    return requantized(node, total, step, scale, zero)
 
 
 @contrib("MatMulInteger16")

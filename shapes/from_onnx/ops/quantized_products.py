@@ -17,7 +17,7 @@ def integer_matmul(
     node: Call, a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
 ) -> Value:
     a = centred(node, a, a_zero and per_row(node, a_zero, a))
-    b = centred(node, b, b_zero and per_column(node, b_zero))
+    b = centred(node, b, b_zero)
     if a.dtype != b.dtype:  # An 8-bit float may meet an integer.
         a, b = node.cast(a, FLOAT32), node.cast(b, FLOAT32)
     return idioms.matmul(node.builder, a, b)
@@ -36,7 +36,8 @@ def quantized_matmul(
     zero: Value,
 ) -> Value:
     total = integer_matmul(node, a, b, a_zero, b_zero)
-    return requantized(node, total, per_row(node, a_scale, a), per_column(node, b_scale), scale, zero)
+    step = step_of(node, per_row(node, a_scale, a), b_scale)
+    return requantized(node, total, like_product(node, step, a, b), scale, zero)
 
 
 @translates("ConvInteger")
@@ -70,7 +71,7 @@ def quantized_conv(
 ) -> Value:
     total = integer_conv(node, x, weight, x_zero, weight_zero, bias, **attributes)
     factors = node.scalar(x_scale, "the input's scale"), along(node, weight_scale, total, 1)
-    return requantized(node, total, *factors, scale, zero)
+    return requantized(node, total, step_of(node, *factors), scale, zero)
 
 
 def per_row(node: Call, parameter: Value, a: Value) -> Value:
@@ -82,9 +83,10 @@ def per_row(node: Call, parameter: Value, a: Value) -> Value:
     return node.scalar(parameter, "a scale or zero point")
 
 
-def per_column(node: Call, parameter: Value) -> Value:
-    """One beside the right operand lies along the columns already, unless the result has none."""
-    return node.scalar(parameter, "a scale or zero point") if parameter.shape == (1,) else parameter
+def like_product(node: Call, step: Value, a: Value, b: Value) -> Value:
+    """`step` without the axis of rows or of columns that ``a @ b`` lacks, where an operand is a vector."""
+    missing = [axis for axis, x in ((-2, a), (-1, b)) if x.rank == 1 and step.rank >= -axis]
+    return idioms.squeeze(node.builder, step, missing) if missing else step
 
 
 def step_of(node: Call, a_scale: Value, b_scale: Value) -> Value:
@@ -92,8 +94,8 @@ def step_of(node: Call, a_scale: Value, b_scale: Value) -> Value:
     return node.emit("mul", *(node.cast(carrier_of(node, x), FLOAT32) for x in (a_scale, b_scale)))
 
 
-def requantized(node: Call, total: Value, a_scale: Value, b_scale: Value, scale: Value, zero: Value) -> Value:
+def requantized(node: Call, total: Value, step: Value, scale: Value, zero: Value) -> Value:
     """The scales are combined first, as onnxruntime does, so that the same ties arise."""
     unit = node.cast(carrier_of(node, node.scalar(scale, "the result's scale")), FLOAT32)
-    steps = scaled(node, total, node.emit("div", step_of(node, a_scale, b_scale), unit))
+    steps = scaled(node, total, node.emit("div", step, unit))
     return nearest_levels(node, steps, node.scalar(zero, "the result's zero point"), zero.dtype)
