@@ -44,4 +44,16 @@ def decompositions(training: bool) -> dict[Any, Callable[..., Any]]:
     names += [name + suffix for name in _GRADIENTS.split() for suffix in ("_backward", "_backward_data")]
     aten = torch.ops.aten
     theirs = get_decompositions([getattr(aten, name) for name in names if hasattr(aten, name)])
+    theirs |= {op: _of_floats(theirs[op]) for op in theirs if op.overloadpacket is aten.linspace}
     return {**theirs, **LOSSES, **(DISTRIBUTIONS if fuses_random_ops() else {})}
+
+
+def _of_floats(linspace: Callable[..., Any]) -> Callable[..., Any]:
+    """In integers, the formula rounds some points otherwise than the op does."""
+
+    def decomposition(*args: Any, **options: Any) -> Any:
+        dtype = options.get("dtype")
+        is_inexact = dtype is None or dtype.is_floating_point or dtype.is_complex
+        return linspace(*args, **options) if is_inexact else NotImplemented
+
+    return decomposition

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ..dtypes import BOOL, FLOATS, DType
-from ..from_numpy import Tensor
+from ..from_numpy import Tensor, Traced
 from ..from_numpy.promotion import dtype_of
 from .call import Call, is_literal, translates
 from .metadata import TORCH_DTYPES, dtype_from_torch
@@ -19,8 +19,8 @@ def _core(op: str, call: Call, *operands: Any) -> Tensor:
     return first.apply(op, *rest)
 
 
-def _selecting(op: str, call: Call, *operands: Any) -> Tensor:
-    """For ops whose result is one of the operands, so that it does no harm to round those first."""
+def _in_result_type(op: str, call: Call, *operands: Any) -> Tensor:
+    """For ops that round a scalar first, as remainders do, or whose result is one of the operands."""
     first, *rest = map(call.cast, operands)
     return first.apply(op, *rest)
 
@@ -65,14 +65,14 @@ def _binary(name: str) -> str:
 
 _register(_core, _same_names("neg exp expm1 log log1p log2 log10 sqrt rsqrt erf sigmoid"))
 _register(_core, _same_names("sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh"))
-_register(_core, {"mod": _binary("remainder"), "fmod": _binary("fmod"), "not": "bitwise_not"})
-_register(_core, {"floordiv": "floor_divide floor_divide.Scalar"})
-_register(_core, {"pow": "pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar"})
+_register(_core, {"not": "bitwise_not", "floordiv": "floor_divide floor_divide.Scalar"})
+_register(_core, {"pow": "pow.Tensor_Tensor pow.Scalar"})
 _register(_core, {op: f"{_binary(f'bitwise_{op}')} {_binary(f'__{op}__')}" for op in ("and", "or", "xor")})
 _register(_core, {"shift_left": f"{_binary('bitwise_left_shift')} {_binary('__lshift__')}"})
 _register(_core, {"shift_right": f"{_binary('bitwise_right_shift')} {_binary('__rshift__')}"})
-_register(_selecting, {"maximum": "maximum clamp_min clamp_min.Tensor"})
-_register(_selecting, {"minimum": "minimum clamp_max clamp_max.Tensor"})
+_register(_in_result_type, {"mod": _binary("remainder"), "fmod": _binary("fmod")})
+_register(_in_result_type, {"maximum": "maximum clamp_min clamp_min.Tensor"})
+_register(_in_result_type, {"minimum": "minimum clamp_max clamp_max.Tensor"})
 _register(_rounding, _same_names("floor ceil trunc round"))
 _register(_logical, {op: f"logical_{op}" for op in ("not", "and", "or", "xor")})
 _register(_comparison, {op: _binary(op) for op in ("eq", "ne", "lt", "le", "gt", "ge")})
@@ -129,6 +129,15 @@ def div(call: Call, x: Any, other: Any, *, rounding_mode: str | None = None) -> 
     return _core({None: "div", "floor": "floordiv", "trunc": "truncdiv"}[rounding_mode], call, x, other)
 
 
+@translates("pow.Tensor_Scalar")
+def power(call: Call, x: Tensor, exponent: Any) -> Tensor:
+    if call.dtype.kind in "iu" and not isinstance(exponent, Traced) and exponent < 0:
+        raise call.builder.context.unsupported("torch's own op says what is wrong")
+    if is_literal(exponent, -0.5):  # It differs from the power at -0 and at minus infinity.
+        return _core("rsqrt", call, x)
+    return _core("pow", call, x, exponent)
+
+
 @translates("round.decimals")
 def round_to(call: Call, x: Tensor, *, decimals: int) -> Any:
     return np.round(call.wide(x), decimals)
@@ -142,5 +151,5 @@ def sign(call: Call, x: Tensor) -> Tensor:
 
 @translates("clamp clamp.Tensor")
 def clamp(call: Call, x: Tensor, min: Any = None, max: Any = None) -> Tensor:
-    x = x if min is None else _selecting("maximum", call, x, min)
-    return x if max is None else _selecting("minimum", call, x, max)
+    x = x if min is None else _in_result_type("maximum", call, x, min)
+    return x if max is None else _in_result_type("minimum", call, x, max)

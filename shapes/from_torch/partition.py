@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import torch
+from numpy.exceptions import AxisError
 from torch import fx
 
 from ..errors import DimfuseError
@@ -65,7 +66,7 @@ class Partition:
             return False
         try:
             Segment(_device(node), self._sources, inlined=lambda _: False).add(node)
-        except DimfuseError:
+        except (DimfuseError, AxisError):  # torch lets some ops on empty tensors take any dim.
             return False
         return True
 

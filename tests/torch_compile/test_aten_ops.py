@@ -219,6 +219,20 @@ def test_op(name, stitched):
     assert not stitched.left
 
 
+def test_corner_cases():
+    def corners(half, x, empty):
+        points = torch.linspace(4.3, -3, 50, dtype=torch.int32)
+        return half % 0.1, half.fmod(0.1), x**-0.5, points, torch.cat([empty, empty], 1)
+
+    tensors = torch.tensor([300, -400, 0.1]).half(), torch.tensor([-0.0, -torch.inf, 4]), torch.ones(0)
+    assert_same_tensors(compile_afresh(corners)(*tensors), corners(*tensors))
+
+
+def test_integers_have_no_negative_powers():
+    with pytest.raises(RuntimeError, match="negative integer powers"):
+        compile_afresh(lambda x: x**-1)(torch.tensor([1, 2]))
+
+
 @pytest.mark.parametrize("name", ON_KERNELS)
 def test_op_as_kernels(name, kernel_device):
     check_program(PROGRAMS[name], 1, kernel_device)
