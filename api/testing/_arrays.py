@@ -10,11 +10,12 @@ from dimfuse.shapes.dtypes import Array
 
 from ._choices import SEEDS, Choices, layout
 from ._drawing import drawn
+from ._requests import as_dtype, as_shape
 from ._samples import Layout, Sampled, made, require_bounds
 
 
 def arrays(
-    shape: Sequence[int] | st.SearchStrategy[tuple[int, ...]],
+    shape: int | Sequence[int] | st.SearchStrategy[tuple[int, ...]],
     dtype: DTypeLike = np.float32,
     *,
     low: float | None = None,
@@ -22,13 +23,14 @@ def arrays(
     views: bool = True,
 ) -> st.SearchStrategy[Array]:
     """Arrays with the values of `sample`. With `views`, many are strided, broadcast or misaligned."""
-    require_bounds(low, high)
+    element = as_dtype(dtype)
+    require_bounds(low, high, element)
 
     def array(c: Choices, sizes: tuple[int, ...]) -> Array:
         way = layout(c, len(sizes), broadcasts=True) if views else Layout()
-        return made(Sampled(sizes, np.dtype(dtype), c.below(SEEDS), low, high, way))
+        return made(Sampled(sizes, element, c.below(SEEDS), low, high, way))
 
-    shapes = shape if isinstance(shape, st.SearchStrategy) else st.just(tuple(shape))
+    shapes = shape.map(as_shape) if isinstance(shape, st.SearchStrategy) else st.just(as_shape(shape))
     return shapes.flatmap(lambda sizes: drawn(lambda c: array(c, sizes)))
 
 

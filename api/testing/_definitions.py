@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import inspect
 import io
 import keyword
 import marshal
@@ -9,6 +10,8 @@ import pickle
 import re
 import sys
 import sysconfig
+from collections.abc import Mapping, Set
+from enum import Enum
 from functools import partial
 from importlib import import_module
 from itertools import chain, count
@@ -16,17 +19,16 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from dimfuse._custom import CustomOp
+from dimfuse._jit import gradients
 from dimfuse._jit.function import Function
 from dimfuse.lowering.rewriting import Rewrite
 
 from ._scripts import Script
-from ._sources import definition_of, outer_values, read_names, rename
+from ._sources import attribute_paths, definition_of, names_in, outer_values, read_names, rename
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-_OUR_MODULES = {"np": "numpy", "testing": "dimfuse.testing"}
-_OUR_MODULES |= {
-    x: x for x in ("base64", "dimfuse", "functools", "io", "marshal", "onnx", "pickle", "types", "zlib")
-}
+_NAMED_AS_THEY_ARE = "base64 collections dataclasses dimfuse functools io marshal onnx pickle types zlib"
+_OUR_MODULES = {"np": "numpy", "testing": "dimfuse.testing"} | {x: x for x in _NAMED_AS_THEY_ARE.split()}
 
 
 class DefiningScript(Script):
@@ -48,6 +50,10 @@ class DefiningScript(Script):
             return self._module(x.__name__)
         if path := self._in_library(x):
             return path
+        if isinstance(x, Enum):
+            return self.call(self.expression(type(x)), x.value)
+        if isinstance(x, tuple) and hasattr(x, "_fields"):
+            return self.call(self.expression(type(x)), *x)
         if isinstance(x, partial):
             return self.call(f"{self._module('functools')}.partial", x.func, *x.args, **x.keywords)
         name = self._claim(
@@ -59,7 +65,12 @@ class DefiningScript(Script):
     def _definition(self, name: str, x: Any) -> str:
         if isinstance(x, FunctionType | type):
             return self._code(name, x)
-        if isinstance(x, Function):
+        if isinstance(x, Function) and (given := _grad_arguments(x)):
+            argnums = given["numbers"][0] if given["is_single"] else given["numbers"]
+            made = self.call(
+                self._ours(given["name"]), given["function"], argnums, has_aux=given["has_aux"] or None
+            )
+        elif isinstance(x, Function):
             made = self.call(self._ours("jit"), x._function, device=x._device, passes=list(x._passes) or None)
         elif isinstance(x, Rewrite):
             pattern, replacement, when = x.given
@@ -88,7 +99,13 @@ class DefiningScript(Script):
         if (node := definition_of(x)) is None:
             return self._without_source(name, x)
         outer = outer_values(x, ast.unparse(node))
-        rename(node, {old: self._name_for(old, value) for old, value in outer.items()})
+        local = names_in(node) - outer.keys()
+        names = {old: self._name_for(old, value, local) for old, value in outer.items()}
+        for path in attribute_paths(node):  # `import scipy` alone need not load `scipy.special`.
+            root = path.partition(".")[0]
+            if path in sys.modules and names.get(root) == root and outer[root] is sys.modules.get(root):
+                self.imports.add(f"import {path}")
+        rename(node, names)
         if isinstance(x, FunctionType) and not isinstance(node, ast.ClassDef):
             named = {k: self._tree(value) for k, value in (x.__kwdefaults__ or {}).items()}
             node.args.defaults = list(map(self._tree, x.__defaults__ or ()))
@@ -101,8 +118,7 @@ class DefiningScript(Script):
     def _without_source(self, name: str, x: FunctionType | type) -> str:
         """As when it was typed at a prompt. Its byte code serves this version of Python."""
         if isinstance(x, type):
-            members = {k: member for k, member in vars(x).items() if isinstance(member, FunctionType)}
-            return f"{name} = {self.call('type', x.__name__, x.__bases__, members)}"
+            return f"{name} = {self._class(x)}"
         types = self._module("types")
         code = self.call(f"{self._module('marshal')}.loads", marshal.dumps(x.__code__))
         scope = self.expression({k: x.__globals__[k] for k in read_names(x.__code__) if k in x.__globals__})
@@ -111,6 +127,33 @@ class DefiningScript(Script):
         made = f"{name} = {types}.FunctionType{self.listed('()', parts)}"
         return made + f"\n{name}.__kwdefaults__ = {self.expression(x.__kwdefaults__)}" * bool(
             x.__kwdefaults__
+        )
+
+    def _class(self, x: Any) -> str:
+        """Only a method leads to the source of a class, so records and enums often come here."""
+        own = vars(x)
+        if issubclass(x, Enum):
+            return self.call(
+                self.expression(x.__base__), x.__name__, {k: v.value for k, v in x.__members__.items()}
+            )
+        if "_field_defaults" in own:
+            make, defaults = f"{self._module('collections')}.namedtuple", [*own["_field_defaults"].values()]
+            return self.call(make, x.__name__, own["_fields"], defaults=defaults or None)
+        members = {
+            k: member
+            for k, member in own.items()
+            if isinstance(member, FunctionType) or not (k.startswith("_") or hasattr(member, "__get__"))
+        }
+        if (options := own.get("__dataclass_params__")) is None:
+            return self.call("type", x.__name__, x.__bases__, members)
+        return self.call(
+            f"{self._module('dataclasses')}.make_dataclass",
+            x.__name__,
+            list(x.__dataclass_fields__),
+            namespace={k: member for k, member in members.items() if not k.startswith("__")} or None,
+            eq=options.eq,
+            frozen=options.frozen,
+            slots="__slots__" in own or None,
         )
 
     def _pickled(self, name: str, x: object) -> str:
@@ -128,8 +171,8 @@ class DefiningScript(Script):
             f"{name} = {loader}({file}).load()"
         )
 
-    def _name_for(self, wanted: str, x: object) -> str:
-        """A name that the script binds to `x`: `wanted` if it is free."""
+    def _name_for(self, wanted: str, x: object, local: Set[str]) -> str:
+        """A name that the script binds to `x`: `wanted` if it is free, and none that `local` would hide."""
         if wanted in self._bound and self._bound[wanted] is x:
             return wanted
         if isinstance(x, ModuleType) and (_OUR_MODULES.get(wanted) == x.__name__ or self._is_free(wanted)):
@@ -137,16 +180,17 @@ class DefiningScript(Script):
             self._import(x.__name__, wanted)
             return wanted
         text = self.expression(x)
-        if text.isidentifier() and not keyword.iskeyword(text):
+        if text.isidentifier() and not keyword.iskeyword(text) and text not in local:
             return text
-        self.definitions.append(f"{(name := self._claim(wanted, x))} = {text}")
+        self.definitions.append(f"{(name := self._claim(wanted, x, local))} = {text}")
         return name
 
-    def _claim(self, wanted: object, x: object) -> str:
+    def _claim(self, wanted: object, x: object, taken: Set[str] = frozenset()) -> str:
         """The name of an op or of a rewrite is any text."""
         stem = re.sub(r"^[\d_]+|_+$", "", re.sub(r"\W+", "_", str(wanted), flags=re.ASCII))
-        stem = "function" if stem in ("", "lambda") else stem
-        name = next(filter(self._is_free, chain([stem], (f"{stem}_{k}" for k in count(2)))))
+        stem = "function" if stem in ("", "lambda") else f"_{stem}" if wanted == f"_{stem}" else stem
+        names = chain([stem], (f"{stem}_{k}" for k in count(2)))
+        name = next(name for name in names if self._is_free(name) and name not in taken)
         self._bound[name], self._names[id(x)] = x, name
         return name
 
@@ -176,6 +220,13 @@ class DefiningScript(Script):
 
     def _tree(self, x: object) -> ast.expr:
         return ast.parse(self.expression(x), mode="eval").body
+
+
+def _grad_arguments(x: Function) -> Mapping[str, Any] | None:
+    """If `grad` or `value_and_grad` made it. A script then calls that, and holds none of our own code."""
+    is_ours = getattr(x._function, "__globals__", None) is vars(gradients)
+    given = inspect.getclosurevars(x._function).nonlocals if is_ours else {}
+    return given if "numbers" in given else None
 
 
 def _pickle(x: object) -> tuple[bytes, list[object]]:

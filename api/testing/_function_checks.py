@@ -21,10 +21,14 @@ from dimfuse.shapes.from_numpy.promotion import builder_of
 from dimfuse.shapes.from_numpy.tracing import adopt
 from dimfuse.shapes.graph import Graph
 
-from ._devices import compiled_on, device_of
+from ._bfloat16 import copy_keeping_type
+from ._candidates import compiled_on, reference_of
+from ._devices import device_of
 from ._functions import FunctionSubject, traced
 from ._holding import CheckOptions, NoVerdictError, hold
+from ._modules import on_arrays
 from ._references import assert_matches
+from ._requests import count_of, require_call, require_mapping
 from ._rounding import with_arrays
 from ._signatures import Signature
 
@@ -44,9 +48,10 @@ def check_function(
     """
     __tracebackhide__ = True
     compiled = compiled_on(device, function)
+    plain = reference_of(function, reference, count_of(arguments, options.get("at")))
 
     def verify(given: Sequence[Any]) -> None:
-        assert_matches(compiled(*given), reference or compiled._function, given)
+        assert_matches(compiled(*given), plain, given)
 
     hold(
         lambda: FunctionSubject(compiled, Signature(function, arguments)),
@@ -74,10 +79,18 @@ def check_shape_rule(
     if not isinstance(op, CustomOp):
         raise InputError(f"check_shape_rule takes what `custom_op` returns, got {op!r}")
     definition = op._definition
-    if (run := reference or definition.reference) is None:
+    if (run := definition.reference if reference is None else on_arrays(reference)) is None:
         raise InputError(
             f"{definition.name!r} has neither an evaluation nor a decomposition, so give a reference"
         )
+    require_call("the reference", run)
+    require_mapping("attributes", attributes)
+    try:
+        definition.bind(range(count_of(arguments, options.get("at"))), attributes or {})
+    except TypeError as error:
+        raise InputError(f"the arguments and attributes do not fit {definition.name!r}: {error}") from None
+    # An evaluation gets plain arrays when the op runs, so it must make its bfloat16 itself.
+    copy = np.array if run is definition.evaluation else copy_keeping_type
 
     def by_rule(*given: Any) -> list[Tensor]:
         builder = builder_of(leaves_in(given))
@@ -92,12 +105,10 @@ def check_shape_rule(
 
     def verify(given: Sequence[Any]) -> None:
         graph, described = traced(by_rule, Signature(op, given))
-        sizes, (inputs, named) = (
-            bind(graph, described),
-            definition.bind(with_arrays(np.array, given), attributes or {}),
-        )
+        sizes = bind(graph, described)
+        inputs, named = definition.bind(with_arrays(copy, given), attributes or {})
         try:
-            results = call(run, inputs[: len(given)] if reference else inputs, named)
+            results = call(run, inputs if reference is None else inputs[: len(given)], named)
         except Exception as error:
             raise AssertionError(
                 f"the rule accepts these inputs, but the reference raises {error!r}"
@@ -145,7 +156,7 @@ def check_rewrite(
     __tracebackhide__ = True
     if not isinstance(rewrite, Rewrite):
         raise InputError(f"check_rewrite takes what `rewrite` returns, got {rewrite!r}")
-    if options.get("at") is None and len(arguments) != len(rewrite.parameters):
+    if count_of(arguments, options.get("at")) != len(rewrite.parameters):
         raise InputError(
             f'describe an argument for each of {list(rewrite.parameters)}, such as "float32[m, n]"'
         )

@@ -13,13 +13,15 @@ from dimfuse._agreement import in_float64, on_host
 from dimfuse._jit.function import Function
 from dimfuse._jit.gradients import grad
 from dimfuse._jit.nesting import flatten, leaves_in
+from dimfuse.runtime.arrays import is_array
 from dimfuse.runtime.device import DeviceLike
 from dimfuse.shapes.dtypes import COMPLEX, INEXACT, Array
-from dimfuse.shapes.errors import InputError, ShapeError
+from dimfuse.shapes.errors import InputError
 
-from ._devices import compiled_on
+from ._candidates import compiled_on, reference_of
 from ._functions import FunctionSubject
 from ._holding import CheckOptions, NoVerdictError, hold
+from ._requests import count_of
 from ._rounding import assert_agrees_nearby, with_arrays
 from ._signatures import Signature
 
@@ -40,9 +42,10 @@ def check_gradient(
     """
     __tracebackhide__ = True
     compiled = compiled_on(device, function)
+    plain = reference_of(function, reference, count_of(arguments, options.get("at")))
     hold(
-        lambda: FunctionSubject(gradient_of(compiled._function), Signature(function, arguments)),
-        GradientCheck(compiled, reference),
+        lambda: FunctionSubject(_gradient_of(compiled._function), Signature(function, arguments)),
+        _GradientCheck(compiled, plain),
         lambda script, at: script.call(
             "testing.check_gradient", function, reference=reference, device=device, at=at
         ),
@@ -50,7 +53,7 @@ def check_gradient(
     )
 
 
-def weighed(results: Any, arange: Callable[[Any], Any] = ops.arange) -> Any:
+def _weighed(results: Any, arange: Callable[[Any], Any] = ops.arange) -> Any:
     """A real scalar that weighs each float of `results` in its own way."""
     total = 0.0
     for k, x in enumerate(filter(_is_inexact, leaves_in(results))):
@@ -60,23 +63,27 @@ def weighed(results: Any, arange: Callable[[Any], Any] = ops.arange) -> Any:
     return total
 
 
-def gradient_of(function: Callable[..., Any]) -> Callable[..., list[Any]]:
-    """Of its `weighed` results, by each array of floats among its arguments."""
+def _gradient_of(function: Callable[..., Any]) -> Callable[..., list[Any]]:
+    """Of its `_weighed` results, by each array of floats among its arguments."""
 
     def gradient(*arguments: Any) -> list[Any]:
         variables, at = _variables(function, arguments)
-        return list(
-            grad(lambda *xs: weighed(at(xs)) + 0 * xs[0].real.sum(), range(len(variables)))(*variables)
-        )
+
+        def total(*xs: Any) -> Any:
+            if not any(map(_is_inexact, leaves_in(results := at(xs)))):
+                raise InputError("no result is an array of floats, so there is no gradient to check")
+            return _weighed(results) + 0 * xs[0].real.sum()
+
+        return list(grad(total, range(len(variables)))(*variables))
 
     return gradient
 
 
-class GradientCheck:
+class _GradientCheck:
     """Call it with the arguments of `compiled`. It raises `NoVerdictError` if all directions have a kink."""
 
-    def __init__(self, compiled: Function, reference: Callable[..., Any] | None = None) -> None:
-        self._reference, gradient = reference or compiled._function, gradient_of(compiled._function)
+    def __init__(self, compiled: Function, reference: Callable[..., Any]) -> None:
+        self._reference, gradient = reference, _gradient_of(compiled._function)
         self._on_device, self._in_numpy = (
             Function(gradient, compiled._device, compiled._passes),
             Function(gradient, "cpu"),
@@ -88,7 +95,8 @@ class GradientCheck:
         try:
             precise = with_arrays(in_float64, arguments)
             exact = self._in_numpy(*precise)
-        except ShapeError:  # A custom op may take only some types.
+            self._reference(*with_arrays(np.array, precise))
+        except Exception:  # A custom op, or a library, may take only some types.
             precise, exact = arguments, own
         variables, at = _variables(self._reference, precise)
         verdicts = [
@@ -136,7 +144,7 @@ def _moved(
     at: Callable[[Sequence[Any]], Any], variables: Sequence[Array], k: int, direction: Array, step: float
 ) -> Any:
     moved = [np.array(x + step * direction if j == k else x, x.dtype) for j, x in enumerate(variables)]
-    return [on_host(x) for x in leaves_in(at(moved)) if _is_inexact(x)]
+    return list(filter(_is_inexact, map(on_host, filter(is_array, leaves_in(at(moved))))))
 
 
 def _assert_slope(
@@ -152,7 +160,7 @@ def _assert_slope(
         k: [in_float64(a) - b for a, b in zip(results_at(k * step), middle, strict=True)]
         for k in (-2, -1, 1, 2)
     }
-    slopes = {k: weighed(change, np.arange) / (k * step) for k, change in changes.items()}
+    slopes = {k: _weighed(change, np.arange) / (k * step) for k, change in changes.items()}
     # From each side, to second order. They differ by rounding where it is smooth, and by a jump at a kink.
     left, right = (2 * slopes[k] - slopes[2 * k] for k in (-1, 1))
     moved = sum(

@@ -8,12 +8,13 @@ from hypothesis import assume
 from hypothesis.errors import Unsatisfiable
 
 from dimfuse._text import printable
-from dimfuse.shapes.errors import DimfuseError, InputError
+from dimfuse.shapes.errors import DimfuseError
 
 from ._definitions import DefiningScript
 from ._functions import quietly
+from ._requests import as_integer, require_options
 from ._search import falsify
-from ._strategies import Drawer, Example, InputOptions, require_options
+from ._strategies import Drawer, Example, InputOptions
 from ._subjects import Subject
 
 _EXAMPLES = 50
@@ -49,13 +50,13 @@ def hold(
     """`verify` raises if some inputs fail. ``repeat(script, at=inputs)`` spells the call of the check."""
     __tracebackhide__ = True
     require_options(options, CheckOptions)
-    if not isinstance(examples := options.get("examples", _EXAMPLES), int) or examples < 1:
-        raise InputError(f"examples must be a positive integer, got {examples!r}")
+    examples, seed = as_integer("examples", options.get("examples", _EXAMPLES), 1), options.get("seed")
+    seed = None if seed is None else as_integer("seed", seed, 0)
     if (at := options.get("at")) is not None:
         failure = _at(Example({}, at), verify)
     else:
         drawer = Drawer(subject(), options, schedules=schedules)
-        failure = _among(drawer, verify, examples, options.get("seed"))
+        failure = _among(drawer, verify, examples, seed)
     if failure is not None:
         raise _counterexample(*failure, repeat) from failure[1]
 

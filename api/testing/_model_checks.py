@@ -1,9 +1,7 @@
 """The checks of a model in a file: of its shapes, and of its results."""
 
-import inspect
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Unpack
@@ -19,13 +17,16 @@ from dimfuse._loading import ModelLike
 from dimfuse._model.model import Model
 from dimfuse._passes import Passes
 from dimfuse._report.report import Report, infer, program_of
-from dimfuse.runtime.arrays import TORCH, is_array
+from dimfuse.runtime.arrays import is_array
 from dimfuse.runtime.device import DeviceLike
 from dimfuse.runtime.dispatch import Dispatcher
 from dimfuse.shapes.dtypes import INEXACT, Array
 from dimfuse.shapes.errors import DimfuseError, InputError
 
+from ._devices import device_of
 from ._holding import CheckOptions, NoVerdictError, hold
+from ._modules import on_arrays
+from ._requests import misfit, parameters_of, require_call, require_mapping
 from ._rounding import with_arrays
 from ._subjects import CompiledSubject, ReportedSubject
 from ._widening import widened
@@ -41,7 +42,7 @@ def check_shapes(model: ModelLike, /, **options: Unpack[CheckOptions]) -> None:
     Weights that are absent get random values.
     """
     __tracebackhide__ = True
-    report = _report_of(model)
+    report = _report_of(model, options.get("at"))
     with running(report, every_tensor=True) as runner:
 
         def verify(inputs: Arrays) -> None:
@@ -77,8 +78,8 @@ def check_model(
     parameters, and otherwise in order.
     """
     __tracebackhide__ = True
-    report = _report_of(model)
-    compiled, judge = Model(program_of(report), device, passes=passes), _Judge(report)
+    report = _report_of(model, options.get("at"))
+    compiled, judge = Model(program_of(report), device_of(device), passes=passes), _Judge(report)
     compiled._require_weights()
     with _oracle(report, reference) as oracle:
         hold(
@@ -91,10 +92,14 @@ def check_model(
         )
 
 
-def _report_of(model: Any) -> Report:
+def _report_of(model: Any, at: Any) -> Report:
     if isinstance(model, Model | Report):
         raise InputError(f"this check takes a path or an onnx.ModelProto, not a {type(model).__name__}")
-    return infer(model)
+    report = infer(model)
+    require_mapping("at", at)
+    if at is not None and at.keys() != report.inputs.keys():
+        raise InputError(f"at names {list(at)}, but the model's inputs are {list(report.inputs)}")
+    return report
 
 
 def _file(model: ModelLike) -> object:
@@ -121,7 +126,9 @@ def _oracle(report: Report, reference: Callable[..., Any] | None) -> Iterator[Ca
             ) from error
 
     if reference is not None:
-        yield partial(answer, partial(_called, reference, list(report.outputs)))
+        yield partial(
+            answer, partial(_called, _by_name(reference, list(report.inputs)), list(report.outputs))
+        )
         return
     with running(report, every_tensor=False) as runner:
         yield partial(answer, partial(runner.values, names=list(report.outputs)))
@@ -131,19 +138,21 @@ class _MisfitError(AssertionError):
     pass
 
 
+def _by_name(reference: Any, names: Sequence[str]) -> Callable[..., Any]:
+    """`reference`, as a function that takes the model's inputs as keywords."""
+    require_call("the reference", reference)
+    function = on_arrays(reference)
+    declared = parameters_of(function)
+    is_named = {x.name for x in declared if x.kind in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY)} >= set(names)
+    takes_any = any(x.kind is x.VAR_KEYWORD for x in declared)
+    if is_named or isinstance(reference, Model) or (takes_any and misfit(function, len(names))):
+        return function
+    require_call(f"the reference of a model with the inputs {list(names)}", function, len(names))
+    return lambda **inputs: function(*(inputs[name] for name in names))
+
+
 def _called(reference: Callable[..., Any], outputs: Sequence[str], inputs: Arrays) -> Arrays:
-    torch = sys.modules.get("torch")
-    module = reference if torch is not None and isinstance(reference, torch.nn.Module) else None
-    names = _parameters(reference if module is None else module.forward)
-    given: dict[str, Any] = dict(inputs)
-    if module is not None:
-        place = next(module.parameters(), None)
-        given = {
-            name: TORCH.from_host(x, None).to(None if place is None else place.device)
-            for name, x in inputs.items()
-        }
-    with nullcontext() if torch is None else torch.no_grad():
-        results = reference(**given) if names.issuperset(given) else reference(*given.values())
+    results = reference(**inputs)
     if isinstance(results, Mapping) and results.keys() >= set(outputs):
         return {name: on_host(results[name]) for name in outputs}
     arrays = [on_host(x) for x in leaves_in(results) if is_array(x)]
@@ -152,14 +161,6 @@ def _called(reference: Callable[..., Any], outputs: Sequence[str], inputs: Array
             f"the reference returns {len(arrays)} arrays, but the model's outputs are {outputs}"
         )
     return dict(zip(outputs, arrays, strict=False))
-
-
-def _parameters(function: Callable[..., Any]) -> set[str]:
-    try:
-        declared = inspect.signature(function).parameters.values()
-    except ValueError:  # Not every built-in has a signature.
-        return set()
-    return {x.name for x in declared if x.kind in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY)}
 
 
 class _Judge:

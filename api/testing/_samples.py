@@ -1,14 +1,20 @@
 """Seeded arrays in any layout. A few numbers describe each, so they shrink well and are short to print."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
 
+import ml_dtypes
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from dimfuse.shapes.dtypes import BOOL, COMPLEX, INEXACT, Array, DType
 from dimfuse.shapes.errors import InputError
 from dimfuse.shapes.signature import ALIGNMENT
+
+from ._requests import as_dtype, as_integer, as_shape
 
 _USUAL_INTEGERS = {"b": (0, 1), "u": (0, 99), "i": (-50, 49)}
 
@@ -27,8 +33,12 @@ def sample(
 
     Without bounds, floats are eighths from -4 to 4: every float type holds them, and their sums are exact.
     """
-    random, dtype = np.random.default_rng(seed), np.dtype(dtype)
-    require_bounds(low, high)
+    random, shape, dtype = (
+        np.random.default_rng(as_integer("seed", seed, 0)),
+        as_shape(shape),
+        as_dtype(dtype),
+    )
+    require_bounds(low, high, dtype)
 
     def reals() -> Array:
         if low is None or high is None:
@@ -39,29 +49,41 @@ def sample(
         values = reals() + 1j * reals() if dtype in COMPLEX else reals()
     else:
         least, most = _USUAL_INTEGERS.get(dtype.kind, (0, 3)) if low is None or high is None else (low, high)
-        if dtype.kind in "iub" and not _holds(dtype, least, most):
-            raise InputError(f"{dtype.name} does not hold the whole numbers from {low} to {high}")
         values = random.integers(int(least), int(most) + 1, shape, np.uint64 if most >= 2**63 else np.int64)
     if dtype.kind == "O":
         return np.asarray(values).astype(str).astype(object)
     return placed(np.asarray(values).astype(dtype), skip, strides)
 
 
-def require_bounds(low: float | None, high: float | None) -> None:
-    if (low is None) != (high is None) or (low is not None and high is not None and not low <= high):
-        raise InputError(f"give both bounds of the values, the lower one first; got {low} and {high}")
+def require_bounds(low: Any, high: Any, dtype: DType | None = None) -> None:
+    if low is None and high is None:
+        return
+    if not (isinstance(low, Real) and isinstance(high, Real) and 0 <= float(high) - float(low) < math.inf):
+        raise InputError(
+            f"the bounds of values are two finite numbers, lower first; got {low!r} and {high!r}"
+        )
+    if dtype is not None and not _holds(dtype, low, high):
+        numbers = "numbers" if dtype in INEXACT else "whole numbers"
+        raise InputError(f"{dtype.name} does not hold the {numbers} from {low} to {high}")
 
 
-def _holds(dtype: DType, low: float, high: float) -> bool:
+def _holds(dtype: DType, low: Any, high: Any) -> bool:
+    if dtype in INEXACT:
+        return bool(max(-low, high) <= float(ml_dtypes.finfo(dtype).max))
+    if dtype.kind not in "iub":
+        return True
     least, most = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return least <= low and high <= most and low == int(low) and high == int(high)
+    return bool(least <= low and high <= most and low == int(low) and high == int(high))
 
 
-def placed(array: Array, skip: int = 0, strides: Sequence[int] | None = None) -> Array:
+def placed(array: ArrayLike, skip: int = 0, strides: Sequence[int] | None = None) -> Array:
     """A copy whose first element lies `skip` elements past an aligned address.
 
     `strides` are in elements, and row-major by default. Along a stride of 0 the first element repeats.
     """
+    array, skip = np.asarray(array), as_integer("skip", skip, 0)
+    if array.dtype.hasobject:
+        raise InputError("an array of objects cannot be placed")
     strides = Layout().strides(array.shape) if strides is None else strides
     if len(strides) != array.ndim:
         raise InputError(f"an array of shape {array.shape} cannot have the strides {tuple(strides)}")

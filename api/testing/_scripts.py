@@ -5,6 +5,7 @@ import math
 import textwrap
 import zlib
 from collections.abc import Mapping
+from enum import Enum
 from os import PathLike
 from pathlib import Path
 
@@ -42,6 +43,8 @@ class Script:
                 return f"{self._array(np.asarray(x))}[()]"
             case np.dtype():
                 return f"{self._numpy()}.dtype({self._dtype(x)})"
+            case Enum():
+                pass  # It may be a number or a text too.
             case float() if not math.isfinite(x):
                 return f"float({str(x)!r})"
             case None | bool() | int() | float() | str() | range():
@@ -57,7 +60,7 @@ class Script:
                 return self.listed(
                     "{}", [f"{self.expression(k)}: {self.expression(v)}" for k, v in x.items()]
                 )
-            case list():
+            case list() if type(x) is list:
                 return self.listed("[]", list(map(self.expression, x)))
             case tuple() if type(x) is tuple:
                 return self.listed("()", list(map(self.expression, x)))

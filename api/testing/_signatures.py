@@ -1,6 +1,5 @@
 """The arguments of a function, as a user describes them: ``"float32[batch, 2*n]"``, or by an example."""
 
-import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -16,6 +15,8 @@ from dimfuse.shapes.errors import InputError
 from dimfuse.shapes.graph import Value
 from dimfuse.shapes.tensor import TensorType
 
+from ._requests import UNDESCRIBED, parameters_of
+
 _TYPE = re.compile(r"\s*(\w*)\s*(\[.*)", re.DOTALL)
 _DTYPES = {"": np.dtype(np.float32)} | {dtype.name: dtype for dtype in COMPUTABLE}
 _FIRST_SIZE = 24  # It splits in many ways, should a function read it as a plain number.
@@ -28,7 +29,7 @@ class Signature:
         leaves: list[Any] = []
         self._skeleton = flatten(tuple(arguments), _is_described, leaves)
         if not leaves:
-            raise InputError('describe the arguments of the function after it, such as "float32[batch, n]"')
+            raise InputError(UNDESCRIBED)
         parts = zip(_parameters(function, len(arguments)), self._skeleton.children or (), strict=True)
         names = [path for name, part in parts for path in part.paths(name)]
         self.inputs = [Value(_type_of(x, name), name) for x, name in zip(leaves, names, strict=True)]
@@ -63,9 +64,5 @@ def _type_of(x: Any, name: str) -> TensorType:
 
 
 def _parameters(function: Callable[..., Any], count: int) -> list[str]:
-    try:
-        declared = list(inspect.signature(function).parameters.values())
-    except ValueError:  # Not every built-in has a signature.
-        declared = []
-    names = [x.name for x in declared if x.kind <= x.POSITIONAL_OR_KEYWORD]
+    names = [x.name for x in parameters_of(function) if x.kind <= x.POSITIONAL_OR_KEYWORD]
     return [names[k] if k < len(names) else f"args[{k - len(names)}]" for k in range(count)]

@@ -59,6 +59,16 @@ def read_names(code: CodeType) -> Iterator[str]:
             yield from read_names(inner)
 
 
+def names_in(node: ast.AST) -> set[str]:
+    """Those of all variables, parameters, inner definitions and imports."""
+    parts = (vars(part) for part in ast.walk(node) if not isinstance(part, ast.keyword))
+    return {name for part in parts for field in ("id", "arg", "name", "asname") if (name := part.get(field))}
+
+
+def attribute_paths(node: ast.AST) -> Iterator[str]:
+    return (ast.unparse(part) for part in ast.walk(node) if isinstance(part, ast.Attribute))
+
+
 def rename(node: ast.AST, names: dict[str, str]) -> None:
     for part in ast.walk(node):
         if isinstance(part, ast.Name):
@@ -70,7 +80,8 @@ def rename(node: ast.AST, names: dict[str, str]) -> None:
 def _functions_of(x: FunctionType | type) -> list[FunctionType]:
     if isinstance(x, FunctionType):
         return [x]
-    members = (inspect.unwrap(getattr(member, "__func__", member)) for member in vars(x).values())
+    inner = (m.fget if isinstance(m, property) else getattr(m, "__func__", m) for m in vars(x).values())
+    members = (inspect.unwrap(member) for member in inner if member is not None)
     return [
         f
         for f in members

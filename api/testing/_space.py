@@ -13,6 +13,7 @@ from dimfuse.shapes.dims import Condition, Dim
 from dimfuse.shapes.errors import InputError
 from dimfuse.shapes.search import find_sizes
 
+from ._requests import as_integer
 from ._subjects import Sizes, Subject
 
 _USUAL_BUDGET = 2**18
@@ -30,8 +31,7 @@ class Space:
     def __init__(
         self, subject: Subject, ranges: Mapping[str, object], positive: bool, budget: int | None
     ) -> None:
-        if budget is not None and (not isinstance(budget, int) or budget < 1):
-            raise InputError(f"max_elements must be a positive integer, got {budget!r}")
+        budget = None if budget is None else as_integer("max_elements", budget, 1)
         self.symbols, given = list(subject.symbols.values()), ranges_of(subject.symbols, ranges)
         known = set(self.symbols)
         at_least_one = [dims.ge(x, 1) for x in self.symbols]

@@ -17,10 +17,12 @@ from dimfuse.shapes.dtypes import Array, DType
 from dimfuse.shapes.errors import InputError
 
 from ._boundaries import boundaries
+from ._candidates import require_traceable
 from ._choices import SEEDS, Choices, layout
 from ._drawing import drawn
 from ._functions import FunctionSubject
 from ._picking import Picker
+from ._requests import count_of, require_call, require_options
 from ._samples import Layout, Recipe, Sampled, made, require_bounds
 from ._signatures import Signature
 from ._space import Space
@@ -66,6 +68,7 @@ def inputs(model: Any, /, *arguments: Any, **options: Unpack[InputOptions]) -> s
 
 def subject_of(model: Any, arguments: Sequence[Any]) -> Subject:
     if callable(model) and not isinstance(model, Model):
+        require_traceable(model, count_of(arguments, None))
         return FunctionSubject(model, Signature(model, arguments))
     if arguments:
         raise InputError(
@@ -74,13 +77,6 @@ def subject_of(model: Any, arguments: Sequence[Any]) -> Subject:
     if isinstance(model, Model):
         return CompiledSubject(model)
     return ReportedSubject(model if isinstance(model, Report) else infer(model))
-
-
-def require_options(options: Mapping[str, object], known: Any) -> None:
-    for name in options:
-        if name not in known.__optional_keys__:
-            hint = f"a dim goes in ranges={{{name!r}: ...}}"
-            raise TypeError(f"there is no option {name!r}, only {sorted(known.__optional_keys__)}; {hint}")
 
 
 class Example(NamedTuple):
@@ -103,8 +99,7 @@ class Drawer:
         for name, given in self._values.items():
             if name not in subject.names:
                 raise InputError(f"values names {name!r}, but the inputs are {list(subject.names)}")
-            if isinstance(given, tuple):
-                require_bounds(*given if len(given) == 2 else (given, None))
+            _require_values(name, given)
 
     def sizes(self) -> st.SearchStrategy[Sizes]:
         """The search for boundaries waits until a test runs, and does not count as the time of a draw."""
@@ -152,16 +147,25 @@ class Drawer:
         return way.copy_of(domain)
 
 
+def _require_values(name: str, given: Any) -> None:
+    if callable(given):
+        require_call(f"values[{name!r}], which gets a shape,", given, 1)
+    elif isinstance(given, tuple) and len(given) == 2:
+        require_bounds(*given)
+    elif not isinstance(given, np.ndarray) and not np.isscalar(given):
+        raise InputError(f"values[{name!r}] must be (low, high), a number or a function, got {given!r}")
+
+
 def _given(given: Any, name: str, dtype: DType, shape: tuple[int, ...]) -> Domain:
     if isinstance(given, tuple):
         return Between(*given)
     array = np.asarray(given(shape) if callable(given) else given)
     try:
+        if dtype.kind in "iub" and array.size:
+            require_bounds(np.min(array).item(), np.max(array).item(), dtype)
         return np.broadcast_to(array, shape).astype(dtype)
     except (ValueError, TypeError) as error:
-        raise InputError(
-            f"the values for {name!r} do not make a {dtype.name}{list(shape)}: {error}"
-        ) from None
+        raise InputError(f"the values for {name!r} do not fit {dtype.name}{list(shape)}: {error}") from None
 
 
 def _mask(c: Choices, random: np.random.Generator, shape: tuple[int, ...]) -> Array:

@@ -3,7 +3,11 @@
 import re
 import subprocess
 import sys
+import xml.dom.minidom
+from dataclasses import dataclass
+from enum import IntEnum
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -11,6 +15,7 @@ from onnx import helper
 
 import dimfuse
 from dimfuse import DimfuseError, InputError, ops, testing
+from dimfuse.runtime.imitation import missing_tools
 from support.onnx_models import parse
 
 QUICK = {"examples": 15, "seed": 0, "max_elements": 3000}
@@ -115,6 +120,66 @@ def test_names_that_collide_are_kept_apart():
     assert found.sizes == {"n": 1}
 
 
+def test_a_local_name_hides_nothing_in_a_script():
+    def scale():
+        return 3
+
+    alias, _shift = scale, 1
+
+    def scaled(x):
+        scale = alias() + len(xml.dom.minidom.EMPTY_NAMESPACE or "")
+        return x * scale + (lambda _shift: _shift)(_shift=_shift)
+
+    found = failure(testing.check_function, scaled, at=[WEIGHT], reference=np.positive, device="cpu")
+    assert "import xml.dom.minidom\n" in found.script
+
+
+def test_classes_without_methods_are_reproduced():
+    class Power(IntEnum):
+        SQUARE = 2
+
+    class Pair(NamedTuple):
+        x: object
+        shift: int = 1
+
+    class Settings:
+        scale = 3
+
+    class Computed:
+        @property
+        def scale(self):
+            return Settings().scale
+
+    @dataclass(frozen=True)
+    class Record:
+        shift: int = 1
+
+    def function(pair, power, record):
+        return pair.x ** int(power) * Computed().scale + Pair(None).shift + record.shift
+
+    at = Pair(WEIGHT), Power.SQUARE, Record(2)
+    failure(testing.check_function, function, at=at, reference=lambda pair, *_: pair.x, device="cpu")
+
+
+def test_what_grad_returns_is_checked_like_any_function():
+    slope, options = dimfuse.grad(lambda x: (x**3).sum()), {"at": [WEIGHT], "device": "cpu"}
+    testing.check_function(slope, **options)
+    testing.check_gradient(slope, **options)
+    found = failure(testing.check_function, slope, reference=lambda x: 2 * x**2, **options)
+    assert "dimfuse.grad(" in found.script
+
+
+def test_a_torch_module_is_a_reference_of_functions():
+    torch = pytest.importorskip("torch")
+    module, options = torch.nn.Linear(3, 4, bias=False), {"at": [WEIGHT], "device": "cpu"}
+    module.weight.data = torch.tensor(WEIGHT)
+    for check in (testing.check_function, testing.check_gradient):
+        check(lambda x: x @ WEIGHT.T, reference=module, **options)
+        failure(check, lambda x: x @ WEIGHT.T * 1.05, reference=module, **options)
+    with pytest.raises(InputError, match="can only be the reference"):
+        testing.check_function(module, "[n, 3]")
+
+
 def test_a_long_script_goes_to_a_file(monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     table = testing.sample(20_000, low=0, high=1)
@@ -151,6 +216,12 @@ def test_a_rule_that_lacks_a_requirement():
     op = pairs_op("lax", lambda ctx, x, *, step=1: x)
     found = failure(testing.check_shape_rule, op, "[n]")
     assert found.sizes == {"n": 0} and "the reference raises IndexError" in str(found)
+
+
+def test_a_decomposition_stays_in_bfloat16():
+    op = dimfuse.custom_op("squared", replace=True)(lambda ctx, x: x)
+    op.decomposition(lambda x: x @ x)
+    testing.check_shape_rule(op, at=[testing.sample((2, 2), "bfloat16")])
 
 
 def test_the_bounds_of_a_data_size():
@@ -254,6 +325,18 @@ def test_a_model_agrees_with_onnxruntime_and_with_a_function():
     testing.check_shapes(encoder(ODD), **QUICK)
 
 
+def test_a_reference_that_takes_only_keywords():
+    for reference in (dimfuse.compile(encoder(), "cpu"), lambda **inputs: softmax(inputs["x"] @ WEIGHT, 0)):
+        testing.check_model(encoder(), reference, at={"x": WEIGHT.T}, device="cpu")
+
+
+@pytest.mark.skipif(bool(missing_tools()), reason="the imitation needs g++")
+def test_models_and_programs_run_on_the_imitation():
+    model = parse("(float[n] x) => (float[] y) { y = Neg(x) }")
+    testing.check_model(model, np.negative, at={"x": WEIGHT[0]}, device="imitation")
+    testing.Program("def program(v0):\n    v1 = -v0\n    return [v1]", [[WEIGHT[0]]]).check("imitation")
+
+
 def test_rounding_is_told_from_a_fault():
     """The sum cancels, so that no two orders of it are within 1e-5 of each other."""
     model = parse("""(float[n, 64] x) => (float[] y) <float big = {3000.0}, int64[1] axis = {1}> {
@@ -315,9 +398,41 @@ def test_an_export_against_its_torch_module(tmp_path):
         (testing.check_model, [dimfuse.infer(encoder())], "takes a path"),
         (testing.check_shape_rule, [softmax, "[n]"], "what `custom_op` returns"),
         (testing.check_rewrite, [softmax, "[n]"], "what `rewrite` returns"),
-        (testing.check_gradient, [np.negative, "int32[n]"], "no gradient to check"),
+        (testing.check_gradient, [np.negative, "int32[n]"], "no argument is an array of floats"),
+        (testing.check_gradient, [np.argmax, "[n]"], "no result is an array of floats"),
+        (testing.check_function, [lambda x: x, "[n]", "[n]"], "the function cannot be called with 2"),
+        (testing.check_model, [encoder(), lambda a, b: a], r"inputs \['x'\] cannot be called with 1"),
+        (testing.check_model, [encoder(), "[n]"], "the reference must be a function"),
+        (testing.check_shape_rule, [cube(lambda g, _, x, y: g), "[n]"], "do not fit 'cube'"),
+        (testing.sample, [(2, -1)], "each size of a shape"),
+        (testing.arrays, [3, "flaot"], "not an element type"),
+        (testing.placed, [WEIGHT, -1], "skip must be"),
     ],
 )
 def test_bad_requests(check, arguments, message):
     with pytest.raises(InputError, match=message):
         check(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"reference": lambda x, y: x}, "the reference cannot be called with 1 argument"),
+        ({"at": WEIGHT[:1]}, "at must be a tuple"),
+        ({"seed": [1]}, "seed must be"),
+        ({"ranges": [1, 2]}, "ranges must be a dict"),
+        ({"values": {"x": [0, 1]}}, r"must be \(low, high\)"),
+        ({"values": {"x": (0, np.inf)}}, "two finite numbers"),
+        ({"values": {"x": 1000}}, "int8 does not hold"),
+        ({"values": {"x": lambda: 1}}, "gets a shape"),
+    ],
+)
+def test_a_bad_option_is_no_counterexample(options, message):
+    with pytest.raises(InputError, match=message):
+        testing.check_function(lambda x: x, "int8[n]", device="cpu", **options)
+
+
+def test_at_names_the_inputs_of_a_model():
+    for check in (testing.check_model, testing.check_shapes):
+        with pytest.raises(InputError, match=r"at names \['z'\], but the model's inputs are \['x'\]"):
+            check(encoder(), at={"z": WEIGHT})

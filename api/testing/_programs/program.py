@@ -11,6 +11,7 @@ from dimfuse._jit.function import jit
 from dimfuse.shapes.dtypes import FLOATS, Array
 from dimfuse.shapes.errors import InputError
 
+from .._devices import device_of
 from .._samples import Recipe, made
 from .._scripts import Script
 from .listing import Listing
@@ -65,7 +66,9 @@ class Program:
     ) -> None:
         """Run each call through ``compile(function)``, by default `jit` on `device`, and `assert_agrees`."""
         __tracebackhide__ = True
-        compiled = jit(self.function(), device=device) if compile is None else compile(self.function())
+        compiled = (
+            jit(self.function(), device=device_of(device)) if compile is None else compile(self.function())
+        )
         for call, arrays in enumerate(self.calls):
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "the size .* is used as a plain int")

@@ -10,6 +10,7 @@ from dimfuse.shapes.dtypes import ORDERED
 from dimfuse.shapes.errors import InputError
 
 from .._drawing import drawn
+from .._requests import as_dtype, as_integer
 from .growing import USUAL_TYPES, Grower
 from .program import Program
 
@@ -26,10 +27,11 @@ def programs(
     Each has `calls` calls of different sizes and layouts, with inputs of the types in `dtypes`. No tensor has
     more than `max_elements`.
     """
-    types = USUAL_TYPES if dtypes is None else tuple(np.dtype(dtype) for dtype in dtypes)
+    if dtypes is not None and (isinstance(dtypes, str) or not np.iterable(dtypes)):
+        raise InputError(f"dtypes must be a list of types, got {dtypes!r}")
+    types = USUAL_TYPES if dtypes is None else tuple(map(as_dtype, dtypes))
     if not types or not ORDERED.issuperset(types):
         raise InputError(f"the inputs of programs are floats, integers or bools, got {list(map(str, types))}")
-    for name, number in (("calls", calls), ("max_lines", max_lines), ("max_elements", max_elements)):
-        if not isinstance(number, int) or number < 1:
-            raise InputError(f"{name} must be a positive integer, got {number!r}")
+    counts = {"calls": calls, "max_lines": max_lines, "max_elements": max_elements}
+    calls, max_lines, max_elements = (as_integer(name, count, 1) for name, count in counts.items())
     return drawn(Grower(calls, max_lines, max_elements, types).program)
