@@ -15,7 +15,7 @@ from typing import Any
 
 from dimfuse._files import write_bytes
 from dimfuse._loading import ModelLike
-from dimfuse._model.model import compile
+from dimfuse._model.model import Model, compile
 from dimfuse._model.precision import half_type
 from dimfuse._passes import Passes, checked
 from dimfuse._report.report import Report, infer
@@ -58,9 +58,13 @@ def view(
 
     It opens at `sizes`, which are completed as by `Model.sizes`. `dtype` and `passes` are as for `compile`.
     """
-    if callable(model):
+    if callable(model) and not isinstance(model, Model):
         raise InputError(
             "view takes a path or an onnx.ModelProto; for a jitted function, call its own view(*arguments)"
+        )
+    if sizes is not None and not isinstance(sizes, Mapping):
+        raise InputError(
+            f"sizes must be a dict by name, got {sizes!r}; to write a file, call save on the page"
         )
     # Checked here, since a bad argument is an error, and not a page without kernels.
     half, in_order = half_type(dtype), checked(passes)

@@ -92,6 +92,11 @@ def test_view_points_a_function_to_its_own_method():
         dimfuse.view(dimfuse.jit(np.exp))
 
 
+def test_view_takes_no_file_for_its_sizes():
+    with pytest.raises(dimfuse.InputError, match="call save on the page"):
+        dimfuse.view(encoder(), "model.html")
+
+
 def test_the_report_of_a_large_model_is_compact():
     steps = " ".join(f"x{k + 1} = Relu(x{k})" for k in range(3000))
     html = dimfuse.infer(parse(f"(float[n] x0) => (x3000) {{ {steps} }}"))._repr_html_()
