@@ -16,6 +16,8 @@ from dimfuse.shapes.graph import Source
 from dimfuse.shapes.ops.int4 import BLOCK, MIDDLE, TYPES
 
 _HIGHEST = 15
+_DEEPEST_GROUP = 2**30
+"""The kernels hold it in 32 bits."""
 
 
 class _Fields(NamedTuple):
@@ -75,8 +77,8 @@ class Int4Matrix(_Fields):
 
 
 def checked_group(size: object) -> int:
-    if not isinstance(size, int | np.integer) or size < 1 or size % BLOCK:
-        raise InputError(f"group_size must be a positive multiple of {BLOCK}, got {size!r}")
+    if not isinstance(size, int | np.integer) or not 0 < size <= _DEEPEST_GROUP or size % BLOCK:
+        raise InputError(f"group_size must be a positive multiple of {BLOCK} up to 2**30, got {size!r}")
     return int(size)
 
 

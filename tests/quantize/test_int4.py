@@ -119,7 +119,7 @@ def test_each_weight_gets_the_nearest_level(k, n, group, symmetric, magnitude):
 
 def test_a_group_may_be_far_deeper_than_the_matrix():
     weights = sample((33, 2))
-    huge, snug = (Int4Matrix.quantize(weights, group).dequantize() for group in (np.int64(2**40), 64))
+    huge, snug = (Int4Matrix.quantize(weights, group).dequantize() for group in (np.int64(2**30), 64))
     np.testing.assert_array_equal(huge, snug)
 
 
@@ -140,6 +140,7 @@ def test_the_weights_have_no_gradient():
     ("make", "error", "words"),
     [
         (lambda: Int4Matrix.quantize(sample((4, 4)), 48), InputError, "multiple of 32"),
+        (lambda: Int4Matrix.quantize(sample((4, 4)), 2**31), InputError, "up to 2"),
         (lambda: Int4Matrix.quantize(sample(4)), InputError, "must be a matrix"),
         (lambda: Int4Matrix.quantize(sample((4, 4), np.float64)), InputError, "got float64"),
         (
