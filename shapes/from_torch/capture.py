@@ -43,6 +43,7 @@ def _through_aot_autograd(
             seed_random_ops(aten)
         stitched, context = compile_graph(aten), TracingContext.try_get()
         if effects := context and context.fw_metadata:
+            effects.bw_donated_idxs = []  # We never write over a saved tensor, so `retain_graph` may be used.
             mutates = mutates or effects.num_mutated_inp_runtime_indices > 0
             # Ops left to torch rely on the wrapper to turn off autocast and autograd.
             all_ours = inference and not stitched.left_to_torch

@@ -121,3 +121,11 @@ def test_a_step_of_a_model(kind, left, place, stitched):
         got, want = ((y, torch.autograd.grad(y, [*model.parameters()])) for y in (loss, exact))
         torch.testing.assert_close(got, want)
     assert [op for op in stitched.left if not re.search(left, op)] == []
+
+
+def test_a_graph_may_be_retained():
+    x = torch.randn(3, 4, requires_grad=True)
+    y = compile_afresh(lambda x: (x @ x.T).sin().sum())(x)
+    (want,) = torch.autograd.grad((x @ x.T).sin().sum(), x)
+    for retain in True, False:
+        torch.testing.assert_close(*torch.autograd.grad(y, x, retain_graph=retain), want)
