@@ -45,6 +45,12 @@ def normal(builder: GraphBuilder, shape: Sequence[DimLike], dtype: DType, source
     return idioms.cast(builder, builder.add("mul", radius, builder.add("cos", angle)), dtype)
 
 
+def exponential(builder: GraphBuilder, shape: Sequence[DimLike], dtype: DType, source: Source) -> Value:
+    """With mean 1, in float32 or float64. Never 0 or infinite, so that a weight of 0 loses every race."""
+    unit = _with(builder, "maximum", uniform(builder, shape, dtype, source), 2.0**-60)
+    return builder.add("neg", builder.add("log", unit))
+
+
 def integers(
     builder: GraphBuilder, shape: Sequence[DimLike], low: Value, high: Value, source: Source
 ) -> Value:

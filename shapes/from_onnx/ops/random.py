@@ -42,8 +42,8 @@ def multinomial(
     node.require_filled(batch, classes, sample_size, what="the input and the sample")
     if node.shapes_only or x.dtype not in FLOATS:
         return node.opaque(node.dtype(dtype), [batch, sample_size])
-    drawn = randoms.uniform(node.builder, [batch, sample_size, classes], widened(x.dtype), _bits(seed))
-    noise = node.emit("log", node.emit("neg", node.emit("log", node.emit("maximum", drawn, 2.0**-60))))
+    drawn = randoms.exponential(node.builder, [batch, sample_size, classes], widened(x.dtype), _bits(seed))
+    noise = node.emit("log", drawn)
     scores = node.emit("sub", idioms.unsqueeze(node.builder, node.widen(x), [1]), noise)
     return node.cast(node.emit("argmax", scores, axis=2), node.dtype(dtype))
 

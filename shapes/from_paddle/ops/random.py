@@ -4,7 +4,7 @@ import numpy as np
 
 from ... import dims, idioms, randoms
 from ...dims import Dim
-from ...dtypes import FLOAT32, FLOAT64, INT64, DType, widened
+from ...dtypes import FLOAT32, INT64, DType, widened
 from ...graph import Value
 from ..call import Call
 from ..registry import translates
@@ -24,8 +24,10 @@ def gaussian(node: Call, shape: list[Dim], *, mean: float, std: float, dtype: DT
 
 @translates("randint")
 def randint(node: Call, shape: list[Dim], *, low: int, high: int, dtype: DType) -> Value:
-    unit = node.tensor(randoms.uniform(node.builder, shape, FLOAT64, None))
-    return node.cast(((unit * (high - low)).astype(INT64) + low).value, dtype)
+    if low >= high:
+        raise node.ctx.error(f"low must be less than high, got {low} and {high}")
+    first, end = (node.builder.constant(bound, INT64) for bound in (low, high))
+    return node.cast(randoms.integers(node.builder, shape, first, end, None), dtype)
 
 
 @translates("dropout")
@@ -64,10 +66,8 @@ def multinomial(node: Call, weights: Value, count: Dim, *, replacement: bool = F
     *batch, classes = node.require_rank(weights, "the weights", 1, 2)
     node.ctx.require(dims.ge(count, 1), "the number of samples must be positive")
     rates = node.widen(idioms.unsqueeze(node.builder, weights, [-2]) if replacement else weights)
-    unit = randoms.uniform(
-        node.builder, [*batch, count, classes] if replacement else rates.shape, rates.dtype, None
-    )
-    waits = node.emit("div", node.emit("neg", node.emit("log", unit)), rates)
+    shape = [*batch, count, classes] if replacement else rates.shape
+    waits = node.emit("div", randoms.exponential(node.builder, shape, rates.dtype, None), rates)
     if replacement:
         return node.emit("argmin", waits, axis=-1)
     return node.onnx("TopK", waits, node.vector([count]), largest=False)[1]
