@@ -111,6 +111,8 @@ _SUBMODULES = ("devices", "ops", "quantize", "testing")
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("dimfuse")
     if name in _SUBMODULES:
         return import_module(f"dimfuse.{name}")
     if name not in _MODULES:

@@ -55,6 +55,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise DimfuseError(f"cannot write {path}: {error.strerror}") from None
 
 
+def require_other_file(output: Path, *sources: Path) -> None:
+    """A result of another kind must not take the place of what it is made from."""
+    for source in sources:
+        with suppress(OSError):
+            if output.is_file() and output.samefile(source):
+                raise DimfuseError(f"cannot write {output}: that would overwrite the input {source}")
+
+
 def write_bytes(path: Path, data: bytes) -> None:
     with replacing(path) as file:
         file.write(data)

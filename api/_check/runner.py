@@ -30,7 +30,7 @@ class Runner:
     def __init__(self, model: Subject) -> None:
         self._model, oracle = model, model.oracle
         if find_spec(oracle.module) is None:
-            raise DimfuseError(f"`check` needs {oracle.name}: pip install '{oracle.requirement}'")
+            raise DimfuseError(f"the check needs {oracle.name}: pip install '{oracle.requirement}'")
         self.name, self.random_weights = oracle.name, model.random_weights
         self._process: subprocess.Popen[bytes] | None = None
         self.types: dict[str, str] = {}

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..blame import blaming
 from ..dims import TRUE, DimLike
-from ..dtypes import Array, DType
+from ..dtypes import BFLOAT16, FLOAT32, Array, DType
 from ..errors import InputError, ShapeError
 from .definition import call
 from .use import Use, fits
@@ -24,7 +24,8 @@ def evaluate(use: Use, operands: Sequence[Array]) -> tuple[Array, ...]:
     if len(parts) != len(use.types) or not all(isinstance(x, np.ndarray | np.generic) for x in parts):
         count = "an array" if use.is_single else f"{len(use.types)} arrays"
         raise ShapeError(f"{definition.title(part, function)} must return {count}, got {returned!r:.80}")
-    results, decided = tuple(map(np.asarray, parts)), dict[str, DimLike]()
+    results = tuple(_as_result(x, dtype) for x, (dtype, _) in zip(parts, use.types, strict=True))
+    decided = dict[str, DimLike]()
     for got, (dtype, shape) in zip(results, use.types, strict=True):
         if (got.dtype, got.ndim) != (dtype, len(shape)) or not all(
             fits(size, dim, decided) == TRUE for size, dim in zip(got.shape, shape, strict=True)
@@ -34,6 +35,11 @@ def evaluate(use: Use, operands: Sequence[Array]) -> tuple[Array, ...]:
                 f"but the shape rule gives {_text(dtype, shape)}"
             )
     return results
+
+
+def _as_result(x: Any, dtype: DType) -> Array:
+    """NumPy answers a product of bfloat16 in float32, which is no fault of the op's."""
+    return np.asarray(x, dtype if (x.dtype, dtype) == (FLOAT32, BFLOAT16) else None)
 
 
 def _read_only(x: Array) -> Array:

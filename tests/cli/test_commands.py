@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import pytest
 
+from dimfuse import __version__
 from dimfuse._cli.encoder import encoder, encoder_inputs
 from dimfuse._files import replacing
 from dimfuse.shapes.dtypes import BFLOAT16
@@ -33,6 +34,7 @@ def test_the_module_runs_as_a_program(tmp_path):
         [sys.executable, "-m", "dimfuse", "--version"], capture_output=True, text=True, cwd=tmp_path
     )
     assert (done.returncode, done.stdout) == (0, f"dimfuse {version('dimfuse')}\n")
+    assert __version__ == version("dimfuse")
 
 
 def test_infer_shows_a_short_table_or_every_tensor(dimfuse):

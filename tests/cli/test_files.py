@@ -223,3 +223,17 @@ def test_a_model_of_8_gb_is_inferred_and_written_without_reading_its_weights(dim
     status, _, err = dimfuse("infer data")
     assert (status, "larger than 2 GB" in err) == (1, True)
     Path("data").unlink()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "view model.onnx -o model.onnx",
+        "run model.onnx --inputs in.npz -o ./model.onnx",
+        "run model.onnx --inputs in.npz -o in.npz",
+    ],
+)
+def test_a_result_does_not_overwrite_its_input(dimfuse, line):
+    before = (target := Path(line.split()[-1])).read_bytes()
+    status, _, err = dimfuse(line)
+    assert (status, "would overwrite the input" in err, target.read_bytes()) == (1, True, before)

@@ -276,3 +276,11 @@ def test_bad_definitions_and_calls_are_refused():
         op(X, gamma=1)
     with pytest.raises(TraceError, match="the attribute 'beta' must be a constant"):
         op(X, beta={})
+
+
+def test_a_product_of_bfloat16_keeps_its_type_on_plain_arrays():
+    gram = custom_op("gram", replace=True)(lambda ctx, x: x.with_dim(1, x.shape[0]))
+    gram.decomposition(lambda x: x @ x.T)
+    np.testing.assert_array_equal(
+        gram(np.ones((2, 3), "bfloat16")), np.full((2, 2), 3, "bfloat16"), strict=True
+    )

@@ -24,8 +24,9 @@ def run(
     device: DeviceName = None,
 ) -> None:
     """Run a model."""
-    from dimfuse._files import read_arrays, write_arrays
+    from dimfuse._files import read_arrays, require_other_file, write_arrays
 
+    require_other_file(output, model.path, inputs)
     results = model.compile(device)(**read_arrays(inputs))
     write_arrays(output, results)
     print("\n".join(columns([(name, f"{x.dtype.name}{list(x.shape)}") for name, x in results.items()])))

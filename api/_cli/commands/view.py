@@ -15,7 +15,9 @@ def view(
     dim: Dims = None,
 ) -> None:
     """Write a page that shows a model's graph, shapes, kernels and memory. It needs no GPU."""
+    from dimfuse._files import require_other_file
     from dimfuse._view.page import view
 
+    require_other_file(output, model.path)
     view(model.path, parsed_dims(dim or []), dtype=model.dtype, passes=model.passes()).save(output)
     print(printable(f"Wrote {output}; open it in a browser"))

@@ -62,7 +62,7 @@ class Program:
             assert_agrees(wide, want, *(x[name] for x in references), name=label)
 
     def check(
-        self, device: Any = None, compile: Callable[[Callable[..., Any]], Callable[..., Any]] | None = None
+        self, device: Any = None, *, compile: Callable[[Callable[..., Any]], Callable[..., Any]] | None = None
     ) -> None:
         """Run each call through ``compile(function)``, by default `jit` on `device`, and `assert_agrees`."""
         __tracebackhide__ = True
