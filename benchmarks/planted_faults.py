@@ -1,10 +1,11 @@
-"""Plants faults, one at a time, in a copy of the package, and times how soon `dimfuse fuzz` finds each.
+"""Plants faults, one at a time, in a copy of the package, and times how soon each is found.
 
     python benchmarks/planted_faults.py [--seconds 60] [--seed 0] [--jobs 1] [--show] [FAULT...]
 
-A fault counts as caught if the saved script fails in the faulty copy, and passes in a sound one. Seconds
-are those of the processor, for the fuzzer with its one worker and the compilers, so a busy machine changes
-little. It needs Linux, g++ and onnxruntime.
+`dimfuse fuzz` hunts first. If it misses, the tests of the fault's place get the same time. A fault counts as
+caught if the saved script, or the test, fails in the faulty copy and passes in a sound one. Seconds are those
+of the processor, with workers and compilers, so a busy machine changes little. It needs Linux, g++ and
+dimfuse[test].
 """
 
 import argparse
@@ -24,6 +25,15 @@ from threading import Thread
 from typing import NamedTuple
 
 LAYERS = ("shapes", "lowering", "codegen", "runtime")
+TESTS = Path(__file__).resolve().parents[1] / "tests"
+KERNEL_TESTS = ["kernels/test_edges.py", "kernels/test_schedules.py"]
+TESTS_OF_PLACE = {
+    "rule": ["onnx/test_rules_of_images.py", "onnx/test_onnx_shapes.py"],
+    "prover": ["dims"],
+    "fusion": KERNEL_TESTS,
+    "schedule": KERNEL_TESTS,
+}
+PYTEST = ["-m", "pytest", "-x", "-q", "-p", "no:cacheprovider"]
 
 
 class Fault(NamedTuple):
@@ -77,25 +87,44 @@ def start(folder, *arguments):
     return subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment, **pipes)
 
 
-def fails(script, folder):
-    with start(folder, "-P", script) as process:
+def fails(folder, *arguments):
+    with start(folder, "-P", *arguments) as process:
         process.communicate()
     return process.returncode != 0
 
 
+def end_when_late(process, deadline, readings):
+    """`deadline` is a function, since a hunt that finds something earns more time."""
+    while process.poll() is None and (seconds := processor_seconds(process.pid)) < deadline():
+        readings.append(seconds)
+        time.sleep(0.2)
+    process.terminate()
+
+
 def hunt(fault, sound, options):
-    """The cells of a row, and what the fuzzer printed."""
+    """The cells of a row, and what was printed."""
     plant(FAULTS[fault], faulty := shutil.copytree(sound, sound.with_name(fault)))
+    cells, output = hunt_by_fuzzing(faulty, sound, options)
+    return hunt_by_tests(FAULTS[fault], faulty, sound, options) if cells[0] == "missed" else (cells, output)
+
+
+def hunt_by_tests(fault, faulty, sound, options):
+    readings = []
+    with start(faulty, *PYTEST, *(TESTS / name for name in TESTS_OF_PLACE[fault.place])) as process:
+        Thread(target=end_when_late, args=(process, lambda: options.seconds, readings)).start()
+        output = process.stdout.read()
+    if not (found := re.search(r"^FAILED \S*?tests/(\S+::(\w+))", output, re.MULTILINE)):
+        return ["missed", "", "", ""], output
+    name = found[2] + ", BUT NOT FOR THIS FAULT" * fails(sound, *PYTEST, TESTS / found[1])
+    is_shrunk = re.search("Falsifying example|Failing test case", output)
+    return [name, f"{max(readings):.0f}", "included" if is_shrunk else "not drawn", ""], output
+
+
+def hunt_by_fuzzing(faulty, sound, options):
     given = [f"--seed={options.seed}", f"--device={options.device}", "--seconds=1e6", "--shrink-seconds=1e6"]
     cells, lines, spent = ["missed", "", "", ""], [], 0
     with start(faulty, "-m", "dimfuse", "fuzz", "--workers=1", *given) as process:
-
-        def end_when_late():
-            while process.poll() is None and processor_seconds(process.pid) < spent + options.seconds:
-                time.sleep(0.5)
-            process.terminate()
-
-        Thread(target=end_when_late).start()
+        Thread(target=end_when_late, args=(process, lambda: spent + options.seconds, [])).start()
         for line in process.stdout:
             lines.append(line)
             if found := re.match(r"Case \d+ of (\S+) fails", line):
@@ -105,7 +134,7 @@ def hunt(fault, sound, options):
                 shrinking = f"{processor_seconds(process.pid) - spent:.0f}" if found[1] else "unfinished"
                 cells[2:] = shrinking, found[2]
     for script in faulty.glob("fuzz_*.py"):
-        if not fails(script, faulty) or fails(script, sound):
+        if not fails(faulty, script) or fails(sound, script):
             cells[0] += ", BUT NOT FOR THIS FAULT"
     return cells, "".join(lines)
 

@@ -135,6 +135,7 @@ class Grower:
     """Draws trees that share parts, since most rewrites need a part to occur twice."""
 
     _BINARY = ("add", "add", "sub", "mul", "floordiv", "mod", "ceildiv", "minimum", "maximum", "broadcast")
+    _DIVISIONS = ("floordiv", "floordiv", "mod", "ceildiv")
 
     def __init__(self, chance: Random) -> None:
         self._chance = chance
@@ -156,6 +157,14 @@ class Grower:
         if leaves <= 3:
             self._parts.append(tree)
         return tree
+
+    def index(self) -> Tree:
+        """A digit of a flat index, as reshapes make. Its parts are at, or just beyond, their ranges."""
+        pick, radix = self._chance.choice, self.dim(1)
+        edge = "add", radix, pick([-1, 0, 1])
+        low = pick([("mod", self.dim(1), edge), ("minimum", self.dim(1), edge), self.dim(1)])
+        flat = pick([("add", ("mul", radix, self.dim(1)), low), (pick(self._DIVISIONS), self.dim(2), radix)])
+        return pick(self._DIVISIONS), flat, pick([radix, ("mul", radix, self.dim(1)), self.dim(1)])
 
     def comparison(self, leaves: int) -> Tree:
         right = self._chance.randint(1, max(leaves // 2, 1))

@@ -127,4 +127,4 @@ def random_questions(chance: Random) -> ProverCase:
         premise = grower.condition(chance.randint(2, 6))
         premises += [premise if true else ("negate", premise) for _, true in values(premise, [witness])]
     claims = [kind(chance.randint(2, 7)) for kind in (grower.dim, grower.dim, grower.condition) * 2]
-    return ProverCase(tuple(premises), tuple(claims), witness)
+    return ProverCase(tuple(premises), (*claims, grower.index(), grower.index()), witness)

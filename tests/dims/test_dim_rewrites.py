@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from dimfuse._fuzz.formulas import GRID, build, computed, parse, value, values
 from dimfuse.shapes import dims
 from support.dim_rewrites import ALWAYS, GIVEN
-from support.dim_trees import condition_trees, dim_trees, facts_of, formula, points, premises_of
+from support.dim_trees import condition_trees, dim_trees, facts_of, formula, index_trees, points, premises_of
 
 wide_points = st.fixed_dictionaries(
     {name: st.integers(0, 9) | st.integers(0, 2**70) for name in "abci"}
@@ -55,8 +55,8 @@ def test_rewrites_under_facts_keep_values(known, text):
     check()
 
 
-@settings(max_examples=400)
-@given(dim_trees | condition_trees, points)
+@settings(max_examples=600)
+@given(dim_trees | index_trees | condition_trees, points)
 def test_random_formulas_keep_values(tree, far):
     built = build(tree)
     for point, expected in values(tree, [far, *GRID[::5]]):

@@ -190,6 +190,13 @@ def test_pad(draw):
     return "Pad", [picture(draw, least=3), pads], {"mode": draw("reflect", "edge", "constant", "wrap")}
 
 
+def test_pad_that_wraps_several_times(device):
+    x = np.arange(6, dtype=np.float32).reshape(3, 2)
+    model, feeds = one_node("Pad", [x, ints([4, 5, 7, 2])], {"mode": "wrap"}, 20, 1)
+    (y,) = compile(model, device)(**feeds).values()
+    np.testing.assert_array_equal(y, np.pad(x, [(4, 7), (5, 2)], "wrap"))
+
+
 @on_each_device
 def test_fused_conv(draw):
     activation, *parameters = draw(

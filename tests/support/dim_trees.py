@@ -24,5 +24,6 @@ def facts_of(text):
 
 _growers = st.randoms(use_true_random=False).map(Grower)
 dim_trees = st.builds(Grower.dim, _growers, st.integers(1, 6))
+index_trees = st.builds(Grower.index, _growers)
 condition_trees = st.builds(Grower.condition, _growers, st.integers(2, 9))
 points = st.fixed_dictionaries({"a": st.integers(0, 99), "b": st.integers(0, 99), "s": st.integers(-99, 99)})

@@ -71,7 +71,11 @@ class _Geometry(Writer):
 
     def pad(self, x: Tensor) -> Tensor:
         mode = self.among("constant", "constant", "edge", "reflect", "wrap")
-        widths = [self.integer(0, 1, 2, 3, -1) if mode == "constant" else [self.among(0, 1, 2)] for _ in "ab"]
+        most = 1 if mode == "wrap" else 2  # onnxruntime 1.30 has wrong values where a pad wraps twice.
+        widths = [
+            self.integer(0, 1, 2, 3, -1) if mode == "constant" else [self.chance.randint(0, most)]
+            for _ in "ab"
+        ]
         return _like(x, self.op("Pad", x, self.vector(widths), "", [self.axis(x)], mode=mode))
 
     def reshape(self, x: Tensor) -> Tensor:

@@ -41,7 +41,12 @@ class _Form(NamedTuple):
     sizes: tuple[int, int]  # About where a GPU with few multiprocessors has it.
 
 
-_RARE = (_Form("column sums", (700, 40)), _Form("cluster", (2, 24_000)), _Form("transpose in", (70, 70)))
+_RARE = (
+    _Form("column sums", (700, 40)),
+    _Form("cluster", (2, 24_000)),
+    _Form("transpose in", (70, 70)),
+    _Form("transposed in shared memory", (40, 200)),
+)
 
 
 class _Plan(NamedTuple):

@@ -27,6 +27,7 @@ _FOR_ANY_TYPE = (
     ["{x} - {x}.max({a}, keepdims=True)"],
     ["{x} * 2", "{x}.sum({a})"],
     ["{x}.sum({a})", "{x}.sum({others})"],
+    ["{x}.max({a})", "{x}[..., :-1].sum({a})"],
     ["{x} - {x}.max(-1, keepdims=True)", "{x}.sum({outer})"],
     ["{x}.sum(-1)", "{x}.sum({outer})", "abs({x}).sum({outer})"],
     ["np.cumsum({x}, {a})"],
