@@ -34,6 +34,14 @@ def test_conv(draw):
     draw.check("Conv", *draw.tensors(*shapes, least=1), group=group, **sliding(draw, kernel))
 
 
+@drawn()
+def test_conv_that_nearly_fills_its_image(draw):
+    kernel, dilation, pad = draw(2, 3), draw(1, 2), draw(0, 1)
+    length = (kernel - 1) * dilation + 1 - pad + draw(1, 0, -1)
+    operands = draw.floats([2, 3, length]), draw.floats([4, 3, kernel])
+    draw.check("Conv", *operands, dilations=[dilation], pads=[pad, 0], strides=[draw(1, 2)])
+
+
 @drawn(0.5)
 def test_conv_transpose(draw):
     kernel, group = draw.integers(draw(1, 2), 1, 4), draw(1, 2)
