@@ -190,11 +190,12 @@ def test_pad(draw):
     return "Pad", [picture(draw, least=3), pads], {"mode": draw("reflect", "edge", "constant", "wrap")}
 
 
-def test_pad_that_wraps_several_times(device):
-    x = np.arange(6, dtype=np.float32).reshape(3, 2)
-    model, feeds = one_node("Pad", [x, ints([4, 5, 7, 2])], {"mode": "wrap"}, 20, 1)
+@pytest.mark.parametrize(("rows", "widths"), [(3, [(4, 7), (5, 2)]), (0, [(0, 0), (1, 0)])])
+def test_pad_wraps_several_times_and_empty_tensors(device, rows, widths):
+    x = np.arange(2 * rows, dtype=np.float32).reshape(rows, 2)
+    model, feeds = one_node("Pad", [x, ints(np.ravel(widths, "F").tolist())], {"mode": "wrap"}, 20, 1)
     (y,) = compile(model, device)(**feeds).values()
-    np.testing.assert_array_equal(y, np.pad(x, [(4, 7), (5, 2)], "wrap"))
+    np.testing.assert_array_equal(y, np.pad(x, widths, "wrap"), strict=True)
 
 
 @on_each_device

@@ -70,12 +70,9 @@ class _Geometry(Writer):
         return _like(x, self.op("Slice", x, start, stop, [self.axis(x)], [step]))
 
     def pad(self, x: Tensor) -> Tensor:
-        mode = self.among("constant", "constant", "edge", "reflect", "wrap")
-        most = 1 if mode == "wrap" else 2  # onnxruntime 1.30 has wrong values where a pad wraps twice.
-        widths = [
-            self.integer(0, 1, 2, 3, -1) if mode == "constant" else [self.chance.randint(0, most)]
-            for _ in "ab"
-        ]
+        # onnxruntime is no oracle for "wrap": it refuses empty tensors, and 1.30 is wrong past one lap.
+        mode = self.among("constant", "constant", "edge", "reflect")
+        widths = [self.integer(0, 1, 2, 3, -1) if mode == "constant" else [self.among(0, 1, 2)] for _ in "ab"]
         return _like(x, self.op("Pad", x, self.vector(widths), "", [self.axis(x)], mode=mode))
 
     def reshape(self, x: Tensor) -> Tensor:
