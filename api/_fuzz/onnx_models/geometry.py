@@ -114,7 +114,8 @@ class _Geometry(Writer):
         return _like(x, self.op("Trilu", x, diagonal, upper=self.among(0, 1))) if x.shape[1:] else None
 
     def crop(self, x: Tensor) -> Tensor:
-        return _like(x, self.op("CenterCropPad", x, self.integer(1, 4, 5), axes=[self.axis(x)]))
+        size = self.op("Max", self.integer(1, 4, 5), [0])  # onnxruntime does not refuse a negative size.
+        return _like(x, self.op("CenterCropPad", x, size, axes=[self.axis(x)]))
 
     def size_as_value(self, x: Tensor) -> Tensor:
         return _like(x, self.op("Add", x, self.op("Cast", self.computed(3), to=TensorProto.FLOAT)))
