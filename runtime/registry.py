@@ -215,7 +215,8 @@ def _unknown(request: object) -> DeviceError:
 def _entry_points() -> dict[str, Callable[[], object]]:
     from importlib.metadata import entry_points
 
-    return {point.name: point.load for point in reversed(entry_points(group=_ENTRY_POINT_GROUP))}
+    points = list(entry_points(group=_ENTRY_POINT_GROUP))  # From Python 3.12, it is indexed by name only.
+    return {point.name: point.load for point in reversed(points)}
 
 
 @atexit.register
