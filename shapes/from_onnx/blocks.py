@@ -97,6 +97,8 @@ def _block(
 ) -> Block:
     require_within(len(nodes), MAX_NODES, "nodes")
     require_within(depth, MAX_NESTING, "levels of subgraphs and functions")
+    if "" in outputs:
+        raise ModelError("an output has no name")
     defined = {"", *stored}
     for name in inputs:
         if name in defined:
@@ -118,7 +120,6 @@ def _block(
     require_text(defined)
     if not defined.isdisjoint(early):
         steps = _sorted(steps)
-    defined.remove("")
     captured = dict.fromkeys(name for name in (*early, *outputs) if name not in defined)
     return Block(graph, tuple(inputs), tuple(outputs), steps, tuple(captured))
 

@@ -84,6 +84,14 @@ def test_a_malformed_graph_is_refused(body, message):
         infer(parse(f"(float[n] x) => (float[] y) {{ {body} }}"))
 
 
+def test_a_branch_whose_output_has_no_name_is_refused():
+    model = parse("""(bool c, float[n] x) => (float[] y) {
+        y = If(c) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Abs(x) }> }""")
+    model.graph.node[0].attribute[0].g.output[0].name = ""
+    with pytest.raises(ModelError, match="an output has no name"):
+        infer(model)
+
+
 def test_a_contradiction_names_both_nodes():
     text = """(float[n, k] x, float[3, 2] a, float[4, 2] b) => (float[] y) {
         [first] z = MatMul(x, a)
