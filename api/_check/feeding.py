@@ -8,7 +8,7 @@ from sympy import Symbol
 
 from dimfuse._report.report import Report, program_of, translation_of
 from dimfuse.shapes import dims
-from dimfuse.shapes.dtypes import BOOL, INTEGERS, Array, DType
+from dimfuse.shapes.dtypes import BOOL, INEXACT, INTEGERS, Array, DType
 from dimfuse.shapes.errors import InputError, UnsupportedError
 from dimfuse.shapes.from_onnx.values import OptionalValue, SequenceValue
 from dimfuse.shapes.graph import Value
@@ -45,7 +45,9 @@ def made_up_inputs(
 ) -> dict[str, Any]:
     """Integers are all `fill`. With None, they are what the graph shows to be valid."""
     random = np.random.default_rng(list(sizes.values()))
-    domains = Domains.of_program(program_of(report)).at(sizes, lambda count: 0) if fill is None else {}
+    # Domains cost another translation, and a model that takes only floats has no use for them.
+    is_needed = fill is None and any(x.dtype not in INEXACT for x in report.inputs.values())
+    domains = Domains.of_program(program_of(report)).at(sizes, lambda count: 0) if is_needed else {}
 
     def make(name: str, dtype: DType, shape: tuple[int, ...]) -> Array:
         return _array(dtype, shape, plainest(domains[name]) if name in domains else fill or 0, random)

@@ -9,7 +9,7 @@ from itertools import islice, product
 
 from .conditions import as_condition, eq, gt, le, lt, negate
 from .evaluation import holds
-from .inequalities import Inequalities, is_small_choice
+from .inequalities import is_small_choice
 from .knowledge import Knowledge, topics
 from .learning import learn
 from .nodes import (
@@ -43,7 +43,7 @@ def decide_by_cases(known: Knowledge, question: Condition) -> bool | None:
     if not any(map(_has_cases, [*premises, question])):
         return None
     seen = _sampled_answers(premises, question)
-    blank = Knowledge(inequalities=Inequalities(known.inequalities.definitions))
+    blank = Knowledge(inequalities=known.inequalities.blank())
     for verdict, opposite in (True, negate(question)), (False, question):
         if (not verdict) not in seen and _refutes(blank, [*premises, opposite], iter(range(MAX_CASES))):
             return verdict

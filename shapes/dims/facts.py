@@ -32,6 +32,13 @@ class Facts:
         other.__dict__.update(self.__dict__)
         return other
 
+    def _within(self, goals: int) -> "Facts":
+        """A copy whose searches, with those of its own copies, expand only so many goals in all."""
+        known, other = self._known.copy(), Facts.__new__(Facts)
+        known.inequalities.effort = iter(range(goals))
+        other._adopt(known)
+        return other
+
     def declare(self, *dims: DimLike) -> None:
         """Introduce symbols, oldest first. Otherwise a symbol's age dates from the first fact about it."""
         known = self._known.copy()

@@ -8,7 +8,7 @@ elimination, led by the goal; with monomials it also proves ``i*w + j < h*w`` fr
 import heapq
 import math
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, repeat
 from math import inf
 from typing import NamedTuple, TypeAlias, TypeGuard
 
@@ -54,8 +54,10 @@ Definitions: TypeAlias = dict[Dim, Limits]
 class Inequalities(Bounds):
     """Polynomials that are known to be non-negative, and the ranges that they give their atoms."""
 
-    def __init__(self, definitions: Definitions | None = None) -> None:
-        self.definitions = {} if definitions is None else definitions  # Shared by all copies.
+    def __init__(self, definitions: Definitions | None = None, effort: Iterator[int] | None = None) -> None:
+        # These two are shared by all copies.
+        self.definitions = {} if definitions is None else definitions
+        self.effort = effort or repeat(0)  # An item for each goal that their searches may still expand.
         self._facts: dict[Dim, tuple[Polynomial, ...]] = {}  # Each is listed under all of its atoms.
         self._ranges: dict[Dim, Interval] = {}
         self._forget()
@@ -65,8 +67,12 @@ class Inequalities(Bounds):
         self._lemmas: dict[Dim, list[Polynomial]] = {}
         self._proved: dict[Polynomial, bool] = {}
 
+    def blank(self) -> "Inequalities":
+        """A copy without the facts."""
+        return Inequalities(self.definitions, self.effort)
+
     def copy(self) -> "Inequalities":
-        other = Inequalities(self.definitions)
+        other = self.blank()
         other._facts, other._ranges = self._facts.copy(), self._ranges.copy()
         return other
 
@@ -183,7 +189,7 @@ class Inequalities(Bounds):
                 if high >= 0 and goal.constant > easiest.get(variable := goal.variable_part, -inf):
                     easiest[variable] = goal.constant
                     heapq.heappush(queue, (sum(map(len, goal.terms)), next(arrival), goal))
-            if not queue or next(fuel, None) is None:
+            if not queue or next(self.effort, None) is None or next(fuel, None) is None:
                 return False
             goal = heapq.heappop(queue)[2]
             if (choice := self._deciding_choice(goal)) is not None and all(

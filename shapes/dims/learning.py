@@ -7,7 +7,6 @@ from .arithmetic import as_dim
 from .conditions import eq, ge, gt, lt
 from .congruences import Congruences
 from .evaluation import map_arguments
-from .inequalities import Inequalities
 from .knowledge import Knowledge, topics
 from .nodes import (
     FALSE,
@@ -112,7 +111,7 @@ def _eliminate(known: Knowledge, symbol: Symbol, value: Dim) -> list[Condition]:
     if displaced:
         known.conditions = {c: None for c in known.conditions if symbol not in symbols_of(c)}
         known.values, known.congruences = {}, Congruences()
-        known.inequalities = Inequalities(known.inequalities.definitions)
+        known.inequalities = known.inequalities.blank()
         for condition in known.conditions:
             _index(known, condition)
     return [*reversed(displaced), ge(value, 0) if symbol.is_nonnegative else TRUE]

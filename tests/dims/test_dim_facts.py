@@ -1,11 +1,15 @@
 """The prover knows what shapes need it to know, and is never wrong."""
 
+from unittest import mock
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dimfuse._fuzz.prover import random_questions
 from dimfuse.shapes import dims
+from dimfuse.shapes.dims import rewording
+from dimfuse.shapes.dims.inequalities import Inequalities
 from support.dim_theorems import THEOREMS
 from support.dim_trees import facts_of, formula
 
@@ -114,3 +118,19 @@ def test_coefficients_beyond_the_range_of_floats_leave_a_question_open():
     a, b = dims.symbol("a"), dims.symbol("b")
     assert dims.Facts().proves(dims.ge(2**1100 * a + 1, 3 * b)) is None
     assert dims.evaluate(dims.maximum(2**1100 * a, b), {a: 0, b: 5}) == 5
+
+
+def test_a_spent_budget_costs_only_the_answers_of_its_own_copy():
+    facts, claim = facts_of("i < h; j < w"), formula("i*w + j < h*w")
+    assert facts._within(0).proves(claim) is None
+    assert facts.proves(claim) is True
+
+
+def test_rewording_a_hard_condition_has_a_budget():
+    count = "a*(min(c, 2) - b % 2)*((b + 1)//3 + 1)"
+    facts = facts_of(f"a >= 5; b >= 1; c >= 1; {count} % (8*a - 32) == 0")
+    condition = facts.simplify(formula(f"{count}//(8*a - 32) % 2 == 0"))
+    expand = Inequalities._stronger_goals
+    with mock.patch.object(Inequalities, "_stronger_goals", autospec=True, side_effect=expand) as expanded:
+        assert dims.plainest(facts, condition) == condition
+    assert 0 < expanded.call_count <= rewording._MAX_GOALS

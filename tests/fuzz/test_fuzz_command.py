@@ -67,8 +67,8 @@ def test_a_wrong_answer_shrinks_to_a_script_that_shows_it(planting, sound, fuzz_
     assert "The smallest failing case" in output
     assert len(re.findall(r"parse\(", script.read_text())) <= 2
     assert all(line in output for line in script.read_text().splitlines())
-    assert planting.fails(script, script.parent)
-    assert not planting.fails(script, sound)
+    assert planting.fails(script.parent, script)
+    assert not planting.fails(sound, script)
 
 
 def test_a_crash_is_a_failure_with_its_program(planting, fuzz_with):
