@@ -3,13 +3,15 @@
 import pickle
 from random import Random
 
+import numpy as np
 import pytest
 
 from dimfuse import jit
-from dimfuse._fuzz.case import Setting, descend
+from dimfuse._fuzz.case import MismatchError, Setting, descend
 from dimfuse._fuzz.damage import case as damage
 from dimfuse._fuzz.formulas import GRID, Grower, parse, text_of, values
 from dimfuse._fuzz.machines import IMITATION, Machine
+from dimfuse._fuzz.onnx_models.values import ValueCase
 from dimfuse._fuzz.programs.case import forms_in
 from dimfuse._fuzz.serving import verdict_on
 from dimfuse._fuzz.targets import TARGETS, Ticket
@@ -61,6 +63,14 @@ def test_a_case_shrinks_to_the_part_that_fails(target, word):
     least = case.shrunk(lambda smaller: word in smaller.script()).script()
     assert word in least
     assert len(least) < 0.75 * len(case.script())
+
+
+def test_an_infinity_agrees_only_with_itself_and_excuses_nothing():
+    compare, want = ValueCase("", (), Machine("cpu"))._compare, np.array([-np.inf, 1], np.float32)
+    compare("y", want, want, want.dtype)
+    for wrong in [np.inf, 1], [-np.inf, 2], [-np.inf, np.nan]:
+        with pytest.raises(MismatchError):
+            compare("y", np.array(wrong, np.float32), want, want.dtype)
 
 
 def test_descent_goes_on_until_no_step_helps():

@@ -67,8 +67,11 @@ class ValueCase:
     def _compare(self, label: str, got: Any, want: Array, dtype: Any) -> None:
         if got.shape != want.shape or got.dtype != dtype:
             raise MismatchError(f"{label} is {got.dtype}{got.shape}, but must be {dtype}{want.shape}")
-        error = np.abs(np.asarray(got, np.float32) - want).max(initial=0)
-        if not error <= (allowed := _TOLERANCES[self.dtype] * np.abs(want).max(initial=1)):
+        got, finite = np.asarray(got, np.float32), np.isfinite(want)
+        if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
+            raise MismatchError(f"{label} has {got[~finite]}, where {want[~finite]} must be")
+        error = np.abs(got[finite] - want[finite]).max(initial=0)
+        if not error <= (allowed := _TOLERANCES[self.dtype] * np.abs(want[finite]).max(initial=1)):
             raise MismatchError(f"{label} is off by {error:.3g}, where {allowed:.3g} is allowed")
 
     def shrunk(self, fails: Callable[["ValueCase"], bool]) -> "ValueCase":
