@@ -223,8 +223,12 @@ class ShapeContext:
     def _origins(self, symbols: frozenset[Symbol]) -> str:
         """A line for each earlier condition on `symbols`, to explain a contradiction."""
         return "".join(
-            f"\n  {dims.to_text(earlier.condition)} comes from {earlier.source}"
-            for earlier in (*self.constraints, *self.assumptions, *self.guards)
+            f"\n  {dims.to_text(earlier.condition)} {verb} {earlier.source}"
+            for verb, records in (
+                ("comes from", (*self.constraints, *self.guards)),
+                ("is assumed by", self.assumptions),
+            )
+            for earlier in records
             if symbols & dims.symbols_of(earlier.condition)
         )
 

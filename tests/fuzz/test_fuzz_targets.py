@@ -11,6 +11,7 @@ from dimfuse._fuzz.case import MismatchError, Setting, descend
 from dimfuse._fuzz.damage import case as damage
 from dimfuse._fuzz.formulas import GRID, Grower, parse, text_of, values
 from dimfuse._fuzz.machines import IMITATION, Machine
+from dimfuse._fuzz.onnx_models.shapes import ShapeCase
 from dimfuse._fuzz.onnx_models.values import ValueCase
 from dimfuse._fuzz.programs.case import forms_in
 from dimfuse._fuzz.serving import verdict_on
@@ -71,6 +72,16 @@ def test_an_infinity_agrees_only_with_itself_and_excuses_nothing():
     for wrong in [np.inf, 1], [-np.inf, 2], [-np.inf, np.nan]:
         with pytest.raises(MismatchError):
             compare("y", np.array(wrong, np.float32), want, want.dtype)
+
+
+def test_an_empty_input_that_a_branch_joins_gets_no_verdict():
+    pytest.importorskip("onnxruntime")
+    text = """<ir_version: 10, opset_import: ["" : 20]> m (float[b, 6] x, float[b, a] y) => (z)
+        <int64[1] one = {1}> {
+        places = NonZero(y) found = Shape<start = 1>(places) many = Greater(found, one)
+        z = If(many) <then_branch = t () => (p) { p = Neg(x) },
+                      else_branch = e () => (q) { q = Concat<axis = 0>(x, y) }> }"""
+    assert "If" in ShapeCase(text, ({"a": 5, "b": 0},)).check()
 
 
 def test_descent_goes_on_until_no_step_helps():

@@ -92,6 +92,15 @@ def test_a_branch_whose_output_has_no_name_is_refused():
         infer(model)
 
 
+def test_a_contradiction_says_what_is_only_assumed():
+    text = """(float[n] x) => (float[] y) <int64[1] four = {4}, int64[1] zero = {0}, int64[1] rest = {-1}> {
+        size = Shape(x) rows = Div(size, four) shape = Concat<axis = 0>(rows, rest)
+        [fold] z = Reshape(x, shape)
+        y = Squeeze(x, zero) }"""
+    with pytest.raises(ShapeError, match="n >= 4 is assumed by Reshape 'fold'"):
+        infer(parse(text))
+
+
 def test_a_contradiction_names_both_nodes():
     text = """(float[n, k] x, float[3, 2] a, float[4, 2] b) => (float[] y) {
         [first] z = MatMul(x, a)

@@ -75,6 +75,8 @@ class ShapeCase:
         return list({tuple(sizes.values()): sizes for sizes in found}.values())
 
     def _require_refusals(self, model: ModelProto, runner: Runner, error: ShapeError) -> None:
+        if "is assumed by" in str(error):  # The model may run outside that assumption.
+            return
         for sizes in self.sizes[:ACCEPTED_RUNS]:
             try:
                 shapes = runner.shapes({name: sample(x) for name, x in input_shapes(model, sizes).items()})
