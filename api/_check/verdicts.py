@@ -44,7 +44,9 @@ def judged(
             cause = "an unknown part" if report.unknown else "the inputs' values"
             return Verdict(f"no verdict: {oracle} refuses, perhaps for {cause}: {refusal}")
         return Verdict("DIFFERS", [f"the constraints hold, but {oracle} refuses: {refusal}"])
-    if broken is not None and (empty or _reads_empty_tensor(report, broken.source, sizes, shapes)):
+    # A constraint is worded under the others, so any of those that break may be the cause.
+    sources = (x.source for x in report.constraints if not dims.holds(x.condition, sizes))
+    if broken is not None and (empty or any(_reads_empty_tensor(report, x, sizes, shapes) for x in sources)):
         return Verdict(f"no verdict: {oracle} accepts an empty tensor that breaks {broken}")
     if broken is not None:
         return Verdict("DIFFERS", [f"{oracle} accepts these sizes, which break {broken}"])

@@ -55,6 +55,12 @@ def test_conv_transpose(draw):
     draw.check("ConvTranspose", *draw.tensors(*shapes, least=1), group=group, **attributes)
 
 
+@drawn()
+def test_conv_transpose_of_an_empty_image(draw):
+    operands = draw.floats([1, 2, draw(0, 1)]), draw.floats([2, 3, draw(3, 4, 1)])
+    draw.check("ConvTranspose", *operands, strides=[3], output_padding=[draw(1, 0, 2)])
+
+
 @drawn(1)
 def test_pooling(draw):
     op, kernel = draw("MaxPool", "AveragePool", "LpPool"), draw.integers(draw(1, 2, 1, 3), 1, 4)

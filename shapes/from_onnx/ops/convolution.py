@@ -71,6 +71,8 @@ def conv_transpose(
     for axis, (window, extra, target) in enumerate(zip(windows, extras, targets, strict=True), start=2):
         size, offset = _spread(node, window, x.shape[axis], extra, target if output_shape else None)
         node.ctx.require(dims.ge(size, 1), f"axis {axis} of the result must not be empty")
+        if extra and not output_shape:  # As in onnxruntime.
+            node.ctx.require(dims.ge(x.shape[axis], 1), f"axis {axis} must not be empty, to take output pads")
         shape.append(size)
         offsets.append(offset)
     y = node.emit("conv_transpose", x, weight, groups=group, **placement(windows, shape, offsets))
