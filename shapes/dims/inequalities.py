@@ -8,11 +8,13 @@ elimination, led by the goal; with monomials it also proves ``i*w + j < h*w`` fr
 import heapq
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count, repeat
 from math import inf
 from typing import NamedTuple, TypeAlias, TypeGuard
 
 from .intervals import Bounds, Corner, Interval, floor_ratio
+from .limits import TooLargeError
 from .nodes import Choice, Dim, Extremum, FloorDiv, Mod, depends_on_data, functions_in, order, symbols_of
 from .polynomials import Monomial, Polynomial, monomial_quotient, polynomial
 
@@ -154,8 +156,9 @@ class Inequalities(Bounds):
             return low >= 0
         if (proved := self._proved.get(p)) is None:
             self._proved[p] = False  # A lemma's side condition may ask the same question again.
-            proved = self._proved[p] = self._search(p, self._fuel(p))
-        return proved
+            with suppress(TooLargeError):  # Products of facts can outgrow the limits, which ends the search.
+                proved = self._proved[p] = self._search(p, self._fuel(p))
+        return bool(proved)
 
     def _fuel(self, goal: Polynomial) -> Iterator[int]:
         """Steps for a search. Most proofs are short, so before a long one, look for a counterexample."""

@@ -120,6 +120,12 @@ def test_coefficients_beyond_the_range_of_floats_leave_a_question_open():
     assert dims.evaluate(dims.maximum(2**1100 * a, b), {a: 0, b: 5}) == 5
 
 
+def test_a_search_that_outgrows_the_limits_is_unsure():
+    power = "*".join("a" * 40)
+    facts = facts_of(f"b <= {power}")
+    assert facts.proves(formula(f"b*{power} <= c")) is None
+
+
 def test_a_spent_budget_costs_only_the_answers_of_its_own_copy():
     facts, claim = facts_of("i < h; j < w"), formula("i*w + j < h*w")
     assert facts._within(0).proves(claim) is None
