@@ -44,9 +44,10 @@ def judged(
             cause = "an unknown part" if report.unknown else "the inputs' values"
             return Verdict(f"no verdict: {oracle} refuses, perhaps for {cause}: {refusal}")
         return Verdict("DIFFERS", [f"the constraints hold, but {oracle} refuses: {refusal}"])
+    seen = {**_input_shapes(report, sizes), **shapes}
     # A constraint is worded under the others, so any of those that break may be the cause.
     sources = (x.source for x in report.constraints if not dims.holds(x.condition, sizes))
-    if broken is not None and (empty or any(_reads_empty_tensor(report, x, sizes, shapes) for x in sources)):
+    if broken is not None and (empty or any(_reads_empty_tensor(report, x, seen) for x in sources)):
         return Verdict(f"no verdict: {oracle} accepts an empty tensor that breaks {broken}")
     if broken is not None:
         return Verdict("DIFFERS", [f"{oracle} accepts these sizes, which break {broken}"])
@@ -59,7 +60,7 @@ def judged(
             if comparison.leaves_open(assumption.condition):
                 return Verdict(f"no verdict: shapes differ, but the values may break {assumption}")
         for constraint in report.data_constraints:
-            if _reads_empty_tensor(report, constraint.source, sizes, shapes):
+            if _reads_empty_tensor(report, constraint.source, seen):
                 return Verdict(f"no verdict: {oracle} accepts an empty tensor that may break {constraint}")
         return Verdict(f"DIFFERS in {counted(len(differences), 'place')}", differences, compared=True)
     return Verdict(
@@ -80,19 +81,16 @@ def _run(
     raise refusals[0]
 
 
-def _reads_empty_tensor(
-    report: Report, node: Source, sizes: Mapping[Symbol, int], shapes: Mapping[str, Any]
-) -> bool:
+def _input_shapes(report: Report, sizes: Mapping[Symbol, int]) -> dict[str, Any]:
+    return {name: [dims.substitute(dim, sizes) for dim in x.shape or ()] for name, x in report.inputs.items()}
+
+
+def _reads_empty_tensor(report: Report, node: Source, shapes: Mapping[str, Any]) -> bool:
     """For a node in a branch or a loop, whose own tensors are not seen: whether any body takes one in."""
     steps = program_of(report).block.steps
     own = [step for step in steps if step.source() == node]
     around = [step for step in steps if len(step.reads) > len(step.inputs)]
-    given = {
-        name: [dims.substitute(dim, sizes) for dim in x.shape or ()] for name, x in report.inputs.items()
-    }
-    return any(
-        0 in (shapes.get(name) or given.get(name, ())) for step in own or around for name in step.reads
-    )
+    return any(0 in (shapes.get(name) or ()) for step in own or around for name in step.reads)
 
 
 def _first_broken(conditions: Sequence[Constraint], sizes: Mapping[Symbol, int]) -> Constraint | None:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dimfuse._jit.function import Function
+from dimfuse._text import counted
 from dimfuse.shapes.dtypes import DType
 from dimfuse.shapes.errors import InputError
 
@@ -71,7 +72,7 @@ def require_call(role: str, function: Any, count: int | None = None) -> None:
     if not callable(function):
         raise InputError(f"{role} must be a function, got {reprlib.repr(function)}")
     if count is not None and (reason := misfit(function, count)):
-        raise InputError(f"{role} cannot be called with {count} argument{'s' * (count != 1)}: {reason}")
+        raise InputError(f"{role} cannot be called with {counted(count, 'argument')}: {reason}")
 
 
 def count_of(arguments: Sequence[Any], at: Any) -> int:

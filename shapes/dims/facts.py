@@ -34,7 +34,7 @@ class Facts:
 
     def _within(self, goals: int) -> "Facts":
         """A copy whose searches, with those of its own copies, expand only so many goals in all."""
-        known, other = self._known.copy(), Facts.__new__(Facts)
+        known, other = self._known.copy(), Facts()
         known.inequalities.effort = iter(range(goals))
         other._adopt(known)
         return other
