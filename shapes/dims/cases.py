@@ -29,6 +29,8 @@ from .nodes import (
 from .simplification import Simplifier
 
 MAX_CASES = 16
+MAX_STEPS = 1500
+"""Of all cases together. Each case learns several conditions, and each of those asks many questions."""
 MAX_PREMISES = 12
 MAX_SIZE = 120
 """Of one condition, in nodes."""
@@ -43,9 +45,8 @@ def decide_by_cases(known: Knowledge, question: Condition) -> bool | None:
     if not any(map(_has_cases, [*premises, question])):
         return None
     seen = _sampled_answers(premises, question)
-    blank = Knowledge(inequalities=known.inequalities.blank())
     for verdict, opposite in (True, negate(question)), (False, question):
-        if (not verdict) not in seen and _refutes(blank, [*premises, opposite], iter(range(MAX_CASES))):
+        if (not verdict) not in seen and _is_impossible(known, [*premises, opposite]):
             return verdict
     return None
 
@@ -82,6 +83,12 @@ def _sampled_answers(premises: list[Condition], question: Condition) -> set[bool
             if len(answers) == 2:
                 return answers
     return answers
+
+
+def _is_impossible(known: Knowledge, conditions: list[Condition]) -> bool:
+    signs = known.inequalities.blank()
+    signs.effort = signs.steps(MAX_STEPS)
+    return _refutes(Knowledge(inequalities=signs), conditions, signs.steps(MAX_CASES))
 
 
 def _refutes(known: Knowledge, conditions: list[Condition], fuel: Iterator[int]) -> bool:

@@ -32,10 +32,10 @@ class Facts:
         other.__dict__.update(self.__dict__)
         return other
 
-    def _within(self, goals: int) -> "Facts":
-        """A copy whose searches, with those of its own copies, expand only so many goals in all."""
+    def _within(self, steps: int) -> "Facts":
+        """A copy whose searches, with those of its own copies, take only so many steps in all."""
         known, other = self._known.copy(), Facts()
-        known.inequalities.effort = iter(range(goals))
+        known.inequalities.effort = known.inequalities.steps(steps)
         other._adopt(known)
         return other
 

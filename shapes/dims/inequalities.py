@@ -9,7 +9,7 @@ import heapq
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import count, repeat
+from itertools import count, islice, repeat
 from math import inf
 from typing import NamedTuple, TypeAlias, TypeGuard
 
@@ -59,7 +59,7 @@ class Inequalities(Bounds):
     def __init__(self, definitions: Definitions | None = None, effort: Iterator[int] | None = None) -> None:
         # These two are shared by all copies.
         self.definitions = {} if definitions is None else definitions
-        self.effort = effort or repeat(0)  # An item for each goal that their searches may still expand.
+        self.effort = effort or repeat(0)  # An item for each step that is left: a goal, a case or a revisit.
         self._facts: dict[Dim, tuple[Polynomial, ...]] = {}  # Each is listed under all of its atoms.
         self._ranges: dict[Dim, Interval] = {}
         self._forget()
@@ -77,6 +77,10 @@ class Inequalities(Bounds):
         other = self.blank()
         other._facts, other._ranges = self._facts.copy(), self._ranges.copy()
         return other
+
+    def steps(self, most: int) -> Iterator[int]:
+        """A budget for a part of the work. What it spends, the whole spends too."""
+        return islice(self.effort, most)
 
     @property
     def narrowed(self) -> dict[Dim, Interval]:

@@ -48,7 +48,7 @@ def learn(known: Knowledge, condition: Condition) -> bool:
     """Add a condition. Returns False, and leaves `known` unusable, if that shows a contradiction."""
     declare(known, condition)
     pending = [condition]
-    revisits = iter(range(MAX_REVISITS))
+    revisits = known.inequalities.steps(MAX_REVISITS)
     while pending:
         condition = _sharpened(known, Simplifier(known)(pending.pop()))
         if condition is FALSE:

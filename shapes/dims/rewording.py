@@ -28,7 +28,7 @@ from .printing import to_text
 _MAX_CHOICES = 3
 _MAX_SIZE = 48
 _MAX_CASES = 12
-_MAX_GOALS = 2000
+_MAX_STEPS = 3000
 """In all. Each case asks many questions, and each of those may go through cases of its own."""
 _MAX_PERIOD = 256
 
@@ -59,7 +59,7 @@ def _without_choices(facts: Facts, condition: Condition) -> Condition:
     choices = sum(isinstance(function, Choice) for function in functions_in(condition))
     if not 0 < choices <= _MAX_CHOICES or size(condition) > _MAX_SIZE:
         return condition
-    facts = facts._within(_MAX_GOALS)
+    facts = facts._within(_MAX_STEPS)
     cases = list(islice(_cases(facts, condition, ()), _MAX_CASES + 1))
     if len(cases) > _MAX_CASES:
         return condition

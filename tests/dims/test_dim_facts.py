@@ -1,5 +1,6 @@
 """The prover knows what shapes need it to know, and is never wrong."""
 
+from contextlib import contextmanager
 from unittest import mock
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from dimfuse._fuzz.prover import random_questions
 from dimfuse.shapes import dims
-from dimfuse.shapes.dims import rewording
+from dimfuse.shapes.dims import cases, learning, rewording
 from dimfuse.shapes.dims.inequalities import Inequalities
 from support.dim_theorems import THEOREMS
 from support.dim_trees import facts_of, formula
@@ -132,11 +133,27 @@ def test_a_spent_budget_costs_only_the_answers_of_its_own_copy():
     assert facts.proves(claim) is True
 
 
+@contextmanager
+def counting(owner, name):
+    with mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name)) as calls:
+        yield calls
+
+
 def test_rewording_a_hard_condition_has_a_budget():
     count = "a*(min(c, 2) - b % 2)*((b + 1)//3 + 1)"
     facts = facts_of(f"a >= 5; b >= 1; c >= 1; {count} % (8*a - 32) == 0")
     condition = facts.simplify(formula(f"{count}//(8*a - 32) % 2 == 0"))
-    expand = Inequalities._stronger_goals
-    with mock.patch.object(Inequalities, "_stronger_goals", autospec=True, side_effect=expand) as expanded:
+    with counting(Inequalities, "_stronger_goals") as expanded:
         assert dims.plainest(facts, condition) == condition
-    assert 0 < expanded.call_count <= rewording._MAX_GOALS
+    assert 0 < expanded.call_count <= rewording._MAX_STEPS
+
+
+def test_cases_and_what_they_revisit_share_a_budget():
+    unit = 2**60 - 2**53
+    areas = [f"b*max(h//{k}, 1)*max(w//{k}, 1)" for k in (2, 4, 8)]
+    facts = facts_of(
+        "; ".join(f"{area} % {unit} == 0; {area} >= {2 * unit}; {area} < {3 * unit}" for area in areas)
+    )
+    with counting(Inequalities, "_stronger_goals") as expanded, counting(learning, "_reworded") as revisited:
+        assert facts.proves(formula("b == 2")) is not True
+    assert cases.MAX_STEPS < expanded.call_count + revisited.call_count <= 2 * (cases.MAX_STEPS + 100)
