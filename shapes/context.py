@@ -37,7 +37,7 @@ class ShapeContext:
         return inner
 
     def error(self, message: str, *culprits: Dim) -> ShapeError:
-        return ShapeError(f"{self.source}: {message}", culprits=culprits)
+        return self._contradiction(message, frozenset(), culprits)
 
     def unsupported(self, message: str) -> UnsupportedError:
         return UnsupportedError(f"{self.source}: {message}")
@@ -97,13 +97,13 @@ class ShapeContext:
     def require(self, condition: Condition, reason: str, *culprits: Dim) -> None:
         """The program cannot run unless `condition` holds. `culprits` are the dims to blame if it cannot."""
         if not self._record(self.constraints, condition, reason):
-            raise self.error(reason + self._origins(dims.symbols_of(condition)), *culprits)
+            raise self._contradiction(reason, dims.symbols_of(condition), culprits)
 
     def require_equal(self, a: DimLike, b: DimLike, *, what: str) -> None:
         if a != b and not self._record(self.constraints, dims.eq(a, b), f"{what} must be equal"):
-            origins = self._origins(dims.symbols_of(a) | dims.symbols_of(b))
-            message = f"{what} must be equal, got {dims.to_text(a)} and {dims.to_text(b)}{origins}"
-            raise self.error(message, dims.as_dim(a), dims.as_dim(b))
+            message = f"{what} must be equal, got {dims.to_text(a)} and {dims.to_text(b)}"
+            symbols = dims.symbols_of(a) | dims.symbols_of(b)
+            raise self._contradiction(message, symbols, (dims.as_dim(a), dims.as_dim(b)))
 
     def assume(self, condition: Condition, reason: str) -> None:
         """The formulas hold only where `condition` does, although the program might run without it."""
@@ -220,17 +220,23 @@ class ShapeContext:
         records.append(constraint)
         return True
 
-    def _origins(self, symbols: frozenset[Symbol]) -> str:
-        """A line for each earlier condition on `symbols`, to explain a contradiction."""
-        return "".join(
+    def _contradiction(self, message: str, symbols: frozenset[Symbol], culprits: Shape) -> ShapeError:
+        """An error with a line for each earlier condition on `symbols`."""
+        # An equation takes its symbol out of all later formulas, so any of them may rest on it.
+        assumed = (x for earlier in self.assumptions for x in dims.symbols_of(earlier.condition))
+        replaced = {symbol for symbol in assumed if self.simplify(symbol) != symbol}
+        origins = "".join(
             f"\n  {dims.to_text(earlier.condition)} {verb} {earlier.source}"
-            for verb, records in (
-                ("comes from", (*self.constraints, *self.guards)),
-                ("is assumed by", self.assumptions),
+            for verb, records, topics in (
+                ("comes from", (*self.constraints, *self.guards), symbols),
+                ("is assumed by", self.assumptions, symbols | replaced),
             )
             for earlier in records
-            if symbols & dims.symbols_of(earlier.condition)
+            if topics & dims.symbols_of(earlier.condition)
         )
+        error = ShapeError(f"{self.source}: {message}{origins}", culprits=culprits)
+        error._assumed = tuple(self.assumptions)
+        return error
 
 
 def _covers(target: Dim, dim: Dim) -> bool:

@@ -14,6 +14,8 @@ class ModelError(DimfuseError):
 class ShapeError(DimfuseError, ValueError):
     """An op cannot accept its operands, whatever the input sizes."""
 
+    _assumed: tuple[Any, ...] = ()  # The assumptions that were in force. Outside them, the op may run.
+
     def __init__(self, message: str, *, culprits: tuple[Any, ...] = (), is_traced: bool = False) -> None:
         super().__init__(message)
         self.culprits = culprits  # The dims that disagree.
@@ -23,6 +25,11 @@ class ShapeError(DimfuseError, ValueError):
     def headline(self) -> str:
         """The message without the lines that trace its dims."""
         return str(self).partition("\n")[0]
+
+    def _with_trace(self, lines: str) -> "ShapeError":
+        traced = ShapeError(f"{self}{lines}", is_traced=True)
+        traced._assumed = self._assumed
+        return traced
 
 
 class InputError(DimfuseError, ValueError):

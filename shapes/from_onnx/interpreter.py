@@ -109,7 +109,7 @@ class Interpreter:
             if error.is_traced:
                 raise
             trace = origins(error.culprits, step, block, scope, self.builder.context.facts)
-            raise ShapeError(f"{error}{trace}", is_traced=True) from None
+            raise error._with_trace(trace) from None
 
     def _translated(
         self, step: Step, operands: list[Item | None], scope: Scope, frame: Frame

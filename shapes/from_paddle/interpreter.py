@@ -69,7 +69,7 @@ class Interpreter:
             if error.is_traced:
                 raise
             trace = origins(error.culprits, step, block, scope, self._builder.context.facts)
-            raise ShapeError(f"{error}{trace}", is_traced=True) from None
+            raise error._with_trace(trace) from None
         except DimfuseError:
             raise
         except (ValueError, IndexError, OverflowError, TypeError) as error:  # As NumPy refuses an argument.

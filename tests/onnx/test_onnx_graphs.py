@@ -101,6 +101,15 @@ def test_a_contradiction_says_what_is_only_assumed():
         infer(parse(text))
 
 
+def test_a_contradiction_names_an_assumption_that_replaced_its_symbol():
+    text = """(float[n] x) => (float[] y) <int64[1] one = {1}, int64[1] rest = {-1}> {
+        size = Shape(x) rows = Sub(one, size) shape = Concat<axis = 0>(rows, rest)
+        [fold] z = Reshape(x, shape)
+        y = Squeeze(z, rest) }"""
+    with pytest.raises(ShapeError, match="n == 0 is assumed by Reshape 'fold'"):
+        infer(parse(text))
+
+
 def test_a_contradiction_names_both_nodes():
     text = """(float[n, k] x, float[3, 2] a, float[4, 2] b) => (float[] y) {
         [first] z = MatMul(x, a)

@@ -4,6 +4,7 @@ import atexit
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -22,7 +23,7 @@ from dimfuse.testing import sample
 from ..case import MismatchError, Setting, descend
 from .geometry import random_geometry
 from .shrinking import model_script, smaller_models, smaller_trials
-from .sizes import ACCEPTED_RUNS, Sizes, Trial, bound, is_small, random_trials, telling_sizes
+from .sizes import ACCEPTED_RUNS, Sizes, Trial, bound, is_small, meets, random_trials, telling_sizes
 from .writer import input_shapes
 
 
@@ -75,9 +76,8 @@ class ShapeCase:
         return list({tuple(sizes.values()): sizes for sizes in found}.values())
 
     def _require_refusals(self, model: ModelProto, runner: Runner, error: ShapeError) -> None:
-        if "is assumed by" in str(error):  # The model may run outside that assumption.
-            return
-        for sizes in self.sizes[:ACCEPTED_RUNS]:
+        meant = (sizes for sizes in self.sizes if all(meets(sizes, x) for x in error._assumed))
+        for sizes in islice(meant, ACCEPTED_RUNS):
             try:
                 shapes = runner.shapes({name: sample(x) for name, x in input_shapes(model, sizes).items()})
             except RefusalError:

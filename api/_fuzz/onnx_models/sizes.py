@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from dimfuse._report.report import Report
 from dimfuse.shapes import dims
+from dimfuse.shapes.graph import Constraint
 
 from .geometry import DIM_NAMES
 
@@ -25,6 +26,14 @@ def random_trials(chance: Random) -> tuple[Trial, ...]:
 
 def bound(report: Report, trial: Trial) -> Sizes:
     return {symbol: trial[name] for name, symbol in report.dims.items()}
+
+
+def meets(trial: Trial, constraint: Constraint) -> bool:
+    """False also where the sizes alone do not tell."""
+    condition = constraint.condition
+    return not constraint.on_data and dims.holds(
+        condition, {symbol: trial[symbol.name] for symbol in dims.symbols_of(condition)}
+    )
 
 
 def telling_sizes(report: Report, candidates: Sequence[Sizes]) -> Iterator[Sizes]:
