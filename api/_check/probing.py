@@ -30,7 +30,8 @@ _INLINE_BYTES = 1024
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Probed:
-    oracle: ClassVar[Oracle] = Oracle("onnxruntime", "onnxruntime", "dimfuse[check]")
+    # Up to 1.31, a reduction of an empty tensor skips the axes that are given as negative.
+    oracle: ClassVar[Oracle] = Oracle("onnxruntime", "onnxruntime", "dimfuse[check]", sound_since=(1, 32))
 
     serialized: bytes
     folder: Path  # Where its external data lies.

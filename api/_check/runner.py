@@ -36,6 +36,12 @@ class Runner:
         self.types: dict[str, str] = {}
         """The type of every result of the last run, as in ``tensor(float)``."""
         self._start()
+        self.version: str = self._ask("version")
+
+    @property
+    def misjudges_empty(self) -> bool:
+        """Whether this version gives some empty tensors wrong shapes."""
+        return tuple(map(int, re.findall(r"\d+", self.version))) < self._model.oracle.sound_since
 
     def shapes(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         """The shape of every result: a tuple, a list of them for a sequence, or None if it is absent."""

@@ -13,6 +13,7 @@ class Oracle(NamedTuple):
     name: str
     module: str  # The worker goes by it too.
     requirement: str  # For pip.
+    sound_since: tuple[int, ...] = ()  # Before this version, it gives some empty tensors wrong shapes.
 
 
 class Subject(Protocol):

@@ -33,6 +33,7 @@ def judged(
     # The oracles' kernels crash on some empty tensors, and skip their checks on others.
     broken, empty = _first_broken(report.constraints, sizes), 0 in sizes.values()
     oracle = runner.name
+    misjudged = Verdict(f"no verdict: {oracle} {runner.version} gives some empty tensors wrong shapes")
     try:
         shapes = _run(runner, report, sizes, arrays)
     except RefusalError as refusal:
@@ -40,22 +41,31 @@ def judged(
             return Verdict(f"both refuse: {dims.to_text(broken.condition)}", confirmed=broken)
         if empty:
             return Verdict(f"no verdict: {oracle} fails on an empty input: {refusal}")
+        if runner.misjudges_empty and _has_empty(_shapes_at(report, sizes)):
+            return misjudged
         if report.unknown or report.data_constraints:
             cause = "an unknown part" if report.unknown else "the inputs' values"
             return Verdict(f"no verdict: {oracle} refuses, perhaps for {cause}: {refusal}")
         return Verdict("DIFFERS", [f"the constraints hold, but {oracle} refuses: {refusal}"])
-    seen = {**_input_shapes(report, sizes), **shapes}
+    seen = {**_shapes_at(report.inputs, sizes), **shapes}
+    is_doubtful = runner.misjudges_empty and _has_empty(seen)
     # A constraint is worded under the others, so any of those that break may be the cause.
     sources = (x.source for x in report.constraints if not dims.holds(x.condition, sizes))
     if broken is not None and (empty or any(_reads_empty_tensor(report, x, seen) for x in sources)):
         return Verdict(f"no verdict: {oracle} accepts an empty tensor that breaks {broken}")
     if broken is not None:
-        return Verdict("DIFFERS", [f"{oracle} accepts these sizes, which break {broken}"])
+        return (
+            misjudged
+            if is_doubtful
+            else Verdict("DIFFERS", [f"{oracle} accepts these sizes, which break {broken}"])
+        )
     comparison = Comparison(report, sizes, shapes, runner.types)
     for assumption in report.data_assumptions:
         if comparison.refutes(assumption.condition):
             return Verdict(f"no verdict: the values are outside the assumption {assumption}")
     if differences := list(comparison.differences(oracle)):
+        if is_doubtful:
+            return misjudged
         for assumption in report.data_assumptions:
             if comparison.leaves_open(assumption.condition):
                 return Verdict(f"no verdict: shapes differ, but the values may break {assumption}")
@@ -81,8 +91,12 @@ def _run(
     raise refusals[0]
 
 
-def _input_shapes(report: Report, sizes: Mapping[Symbol, int]) -> dict[str, Any]:
-    return {name: [dims.substitute(dim, sizes) for dim in x.shape or ()] for name, x in report.inputs.items()}
+def _shapes_at(tensors: Mapping[str, Any], sizes: Mapping[Symbol, int]) -> dict[str, Any]:
+    return {name: [dims.substitute(dim, sizes) for dim in x.shape or ()] for name, x in tensors.items()}
+
+
+def _has_empty(shapes: Mapping[str, Any]) -> bool:
+    return any(0 in (shape or ()) for shape in shapes.values())
 
 
 def _reads_empty_tensor(report: Report, node: Source, shapes: Mapping[str, Any]) -> bool:

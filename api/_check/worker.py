@@ -11,6 +11,9 @@ import numpy as np
 
 
 class _OnnxServer:
+    def version(self) -> str:
+        return str(import_module("onnxruntime").__version__)
+
     def load(self, model: bytes, folder: str) -> None:
         import onnxruntime
 
@@ -50,6 +53,9 @@ class _OnnxServer:
 
 
 class _PaddleServer:
+    def version(self) -> str:
+        return str(import_module("paddle").__version__)
+
     def load(self, path: str, weights: Mapping[str, Any], places: Mapping[str, tuple[int, int]]) -> None:
         paddle = import_module("paddle")
         paddle.enable_static()
@@ -105,7 +111,7 @@ def _serve() -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # What the library prints must not land among them.
     server = _PaddleServer() if sys.argv[1] == "paddle" else _OnnxServer()
     methods: dict[str, Callable[..., object]] = {
-        name: getattr(server, name) for name in ("load", "run", "types", "values")
+        name: getattr(server, name) for name in ("load", "run", "types", "values", "version")
     }
     while True:
         try:

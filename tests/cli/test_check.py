@@ -1,6 +1,7 @@
 """`dimfuse check` agrees with true reports, and catches each kind of false one."""
 
 import re
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from dimfuse import DimfuseError, infer
 from dimfuse._check import run_check
 from dimfuse._check.probing import probed
 from dimfuse._check.runner import RefusalError, Runner
+from dimfuse._check.verdicts import judged
 from dimfuse._cli.encoder import encoder, encoder_inputs
 from dimfuse._report.conditions import parse_condition
 from dimfuse.shapes import dims, search
@@ -149,6 +151,18 @@ def test_a_branch_that_joins_an_empty_tensor_is_no_difference(capsys):
     }""")
     run_check(infer(model), {}, {})
     assert "accepts an empty tensor that breaks n <= 4" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("version", "is_excused"), [("1.31.1", True), ("1.32.0", False)])
+def test_only_an_old_onnxruntime_may_differ_on_empty_tensors(version, is_excused, tmp_path, monkeypatch):
+    model = parse("(float[n, 4] x) => (float[] y) <int64[1] last = {-1}> { y = ReduceMean(x, last) }")
+    report = infer(model)
+    with closing(Runner(probed(load(model), ["y"], [], tmp_path))) as runner:
+        runner.version, real = version, runner.shapes
+        monkeypatch.setattr(runner, "shapes", lambda feeds: real(feeds) | {"y": feeds["x"].shape})
+        empty, filled = (judged(runner, report, {report.dims["n"]: n}, {}) for n in (0, 2))
+    assert filled.differences
+    assert empty.summary.startswith(f"no verdict: onnxruntime {version}" if is_excused else "DIFFERS")
 
 
 def test_the_death_of_onnxruntime_costs_one_run(tmp_path):
