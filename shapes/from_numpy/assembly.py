@@ -2,6 +2,7 @@
 
 import itertools
 from collections import defaultdict
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -101,9 +102,10 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
     if axis is None:
         return roll(x.ravel(), shift, 0).reshape(x.shape)
     shifts, axes = [shift] if is_size(shift) else list(shift), [axis] if is_size(axis) else list(axis)
-    count = max(len(shifts), len(axes))
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise ValueError(f"roll cannot pair {len(shifts)} shifts with {len(axes)} axes")
     totals: dict[int, Any] = defaultdict(int)
-    for step, k in zip(shifts * (count // len(shifts)), axes * (count // len(axes)), strict=True):
+    for step, k in zip(shifts, axes, strict=True) if len(shifts) == len(axes) else product(shifts, axes):
         totals[normalize_axis_index(k, x.ndim)] += int(step) if isinstance(step, np.integer) else step
     for k, total in totals.items():
         size = x.value.shape[k]

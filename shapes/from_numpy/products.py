@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .. import dims, idioms
-from ..dtypes import BOOL, COMPLEX, INT64
+from ..dtypes import BOOL, COMPLEX, FLOAT32, HALVES, INT64
 from .promotion import lift_all, promote
 from .recording import implements
 from .scalars import plain_dims
@@ -139,7 +139,10 @@ def _contract(x: Tensor, left: str, y: Tensor, right: str, keep: str) -> tuple[T
     if not (summed and rows and columns):
         # Nothing is used twice, so a product and a sum, which fuse with their neighbours, do better.
         labels = batch + rows + columns + summed
-        return _drop_labels(_spread(x, left, labels) * _spread(y, right, labels), labels, keep)
+        wide = FLOAT32 if summed and x.dtype in HALVES else x.dtype  # As a matrix product, it rounds once.
+        terms = _spread(x, left, labels).astype(wide) * _spread(y, right, labels).astype(wide)
+        total, labels = _drop_labels(terms, labels, keep)
+        return total.astype(x.dtype), labels
     x, y = _spread(x, left, batch + rows + summed), _spread(y, right, batch + columns + summed)
     n, b = len(summed), len(batch)
     ctx, sizes = x.builder.context, (x.value.shape[-n:], y.value.shape[-n:])

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import dimfuse
 from dimfuse import ops
+from dimfuse.shapes.dtypes import BFLOAT16
 from dimfuse.shapes.errors import DimfuseError
 from dimfuse.shapes.from_numpy.ufuncs import FORMULAS
 from support.programs import Program, arguments, assert_same
@@ -107,6 +108,7 @@ PROGRAMS = {
     "flips": Program(
         lambda x: (np.flip(x), np.flip(x, -1), np.flipud(x), np.fliplr(x), np.rot90(x), np.rot90(x, -1))
     ),
+    "roll by nothing": Program(lambda x: (np.roll(x, (), 1), np.roll(x, 1, ()), np.roll(x, (1, 2), 1))),
     "roll": Program(lambda x: (np.roll(x, 2), np.roll(x, -5, 1), np.roll(x, (1, x.shape[1] // 2), (0, 1)))),
     "tile": Program(lambda x: (np.tile(x, 2), np.tile(x, (2, 1, 3)), np.tile(x, (x.shape[1], 1)))),
     "repeat": Program(lambda x: (x.repeat(2), x.repeat(x.shape[0], 0), x.repeat([2, 0, 1], 1)), "a3"),
@@ -291,3 +293,16 @@ def test_assignment_to_any_basic_key(key, arrays):
         return updated(x, key, y[key])
 
     check(function, dimfuse.jit(function, device="cpu"), arrays)
+
+
+@pytest.mark.parametrize(("dtype", "bits"), [(np.float16, 10), (BFLOAT16, 7)])
+def test_einsum_does_not_round_the_terms_of_a_sum(dtype, bits):
+    step = 2.0**-bits
+    x, y = np.array([1 + step, 1], dtype), np.array([1 - step, -1], dtype)
+    total = dimfuse.jit(lambda x, y: np.einsum("a,a->", x, y), device="cpu")(x, y)
+    assert (total.dtype, float(total)) == (dtype, -(step**2))
+
+
+def test_roll_needs_a_shift_for_each_axis():
+    with pytest.raises(ValueError, match="cannot pair 4 shifts with 2 axes"):
+        dimfuse.jit(lambda x: np.roll(x, (1, 2, 3, 4), (0, 1)), device="cpu")(np.ones((2, 3)))
