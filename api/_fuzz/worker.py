@@ -55,8 +55,6 @@ class Worker:
 
     def check(self, case: Case, gives_up: Callable[[float], bool]) -> Verdict:
         verdict: Verdict = self._ask(case, gives_up)
-        if verdict.is_fatal:
-            self.close()
         return verdict
 
     def close(self) -> None:
@@ -81,9 +79,12 @@ class Worker:
                 if gives_up(waited):
                     self.close()
                     raise OutOfTimeError
-            return pickle.load(process.stdout)
+            reply = pickle.load(process.stdout)
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             return self._lost(_cause_of(process.wait()))
+        if isinstance(reply, Verdict) and reply.is_fatal:
+            self.close()
+        return reply
 
     def _lost(self, cause: str) -> Verdict:
         with suppress(subprocess.TimeoutExpired):

@@ -1,6 +1,7 @@
 """Each target draws cases that pass, that a seed decides, and that survive as scripts and as pickles."""
 
 import pickle
+import resource
 from random import Random
 
 import numpy as np
@@ -14,9 +15,11 @@ from dimfuse._fuzz.machines import IMITATION, Machine
 from dimfuse._fuzz.onnx_models.shapes import ShapeCase
 from dimfuse._fuzz.onnx_models.values import ValueCase
 from dimfuse._fuzz.programs.case import forms_in
+from dimfuse._fuzz.programs.tracing import check_shapes
 from dimfuse._fuzz.serving import verdict_on
 from dimfuse._fuzz.targets import TARGETS, Ticket
 from dimfuse.runtime.imitation import missing_tools
+from dimfuse.testing import Program, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore:the size .* is used as a plain int")
 
@@ -123,3 +126,15 @@ def test_sizes_reach_every_family_of_schedules():
         if not (wanted := {words for words in wanted if words not in "\n".join(forms_in(explanation))}):
             return
     pytest.fail(f"no case is scheduled as {wanted}")
+
+
+def test_the_gpu_starts_before_memory_is_bounded(monkeypatch):
+    limits = []
+    monkeypatch.setattr(damage, "open_gpu", lambda: limits.append(resource.getrlimit(resource.RLIMIT_AS)))
+    assert damage.FileCase({"model.onnx": b""}).check() == ["refused with ModelError"]
+    assert limits == [resource.getrlimit(resource.RLIMIT_AS)]
+
+
+def test_an_index_that_numpy_overlooks_is_no_difference():
+    source = "def program(v0):\n    v1 = v0[1:, 1:]\n    v2 = np.take(v1, [0, 0], 1)\n    return [v2]"
+    assert "gather" in check_shapes(Program(source, [[sample((1, 2))]]), Machine("cpu"))

@@ -15,7 +15,8 @@ from tempfile import TemporaryDirectory
 from dimfuse._check.feeding import made_up_inputs
 from dimfuse._model.model import compile
 from dimfuse._report.report import Report, infer, program_of
-from dimfuse.shapes.errors import DimfuseError, InputError
+from dimfuse.runtime.cuda import open_gpu
+from dimfuse.shapes.errors import DeviceError, DimfuseError, InputError
 
 from ..case import descend
 from .formats import described, smaller_files
@@ -31,6 +32,9 @@ class FileCase:
 
     def check(self) -> list[str]:
         """Names how far the model got."""
+        # Emitting asks the GPU for its limits. Within the bound, its driver would fail to start, for good.
+        with suppress(DeviceError):
+            open_gpu()
         with TemporaryDirectory() as folder, _bounded():
             for name, data in self.files.items():
                 Path(folder, name).write_bytes(data)

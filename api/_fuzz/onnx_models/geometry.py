@@ -176,7 +176,8 @@ class _Geometry(Writer):
         return _like(x, self.op(kind, x, filters, **window))
 
     def _channels(self, x: Tensor, kind: str) -> list[Any]:
-        taken = self.size(x, [1]) if self.flip() else [self.among(1, 2, 3)]
+        # onnxruntime 1.30 never ends a convolution of no channels.
+        taken = self.op("Max", self.size(x, [1]), [1]) if self.flip() else [self.among(1, 2, 3)]
         return [[2], taken] if kind == "Conv" else [taken, [2]]
 
     def pool(self, x: Tensor) -> Tensor | None:

@@ -16,6 +16,7 @@ from dimfuse.shapes.errors import DimfuseError
 from dimfuse.shapes.from_numpy import trace
 from dimfuse.testing import Program
 from dimfuse.testing._programs.program import listing_of
+from dimfuse.testing._programs.values import input_value, value_of
 
 from ..case import MismatchError, Setting
 from ..machines import Machine
@@ -23,6 +24,7 @@ from .case import ProgramCase
 from .lines import random_program
 
 _REFUSALS = ValueError, IndexError, ZeroDivisionError
+_FAULTS_OF_INDICES = "and its mask", "an axis of size"
 
 
 def check_shapes(program: Program, machine: Machine) -> list[str]:
@@ -40,11 +42,23 @@ def check_shapes(program: Program, machine: Machine) -> list[str]:
     for arrays in _spoiled(first):
         ours = _shapes(compiled, arrays, (DimfuseError,))
         theirs = _shapes(plain, list(map(in_float64, arrays)), _REFUSALS)
-        if "and its mask" in ours and not all(x.size for x in arrays):
-            continue  # NumPy lets an empty mask index an axis of any length.
-        if ours != theirs and not (isinstance(ours, str) and isinstance(theirs, str)):
+        both_refuse = isinstance(ours, str) and isinstance(theirs, str)
+        if ours != theirs and not both_refuse and not _is_overlooked(ours, program, arrays):
             raise MismatchError(f"at {[x.shape for x in arrays]}, dimfuse gives {ours}, but NumPy {theirs}")
     return [node.op for node in graph.nodes]
+
+
+def _is_overlooked(ours: object, program: Program, arrays: Sequence[Array]) -> bool:
+    """NumPy does not check an empty mask, nor the indices of a `take` whose result is empty."""
+    if not isinstance(ours, str) or not any(fault in ours for fault in _FAULTS_OF_INDICES):
+        return False
+    listing = listing_of(program)
+    values = {name: input_value(name, [x]) for name, x in zip(listing.inputs, arrays, strict=True)}
+    for line in listing.lines:
+        if (value := value_of(line, values)) is None:
+            break
+        values[line.name] = value
+    return any(value.arrays[0].size == 0 for value in values.values())
 
 
 def _spoiled(arrays: Sequence[Array]) -> Iterator[list[Array]]:
