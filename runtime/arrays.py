@@ -257,7 +257,8 @@ def signature(arrays: Sequence[Any]) -> Hashable:
 
 def is_array(x: object) -> bool:
     """Whether `x` is an array or a NumPy scalar. Python's own numbers are not."""
-    return type(x) is not bool and _find_kind(type(x)) not in (None, FLOAT, INT)
+    cls = type(x)
+    return cls is not bool and (_KINDS.get(cls) or _find_kind(cls)) not in (None, FLOAT, INT)
 
 
 def describe(array: Any) -> Argument:

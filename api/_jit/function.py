@@ -161,7 +161,7 @@ def redecorated(function: Function, decorator: Callable[[Any], Callable[..., Any
 
 
 def is_input(x: object) -> bool:
-    return type(x) is float or isinstance(x, Traced) or is_array(x)
+    return type(x) not in _ATOMS and (type(x) is float or isinstance(x, Traced) or is_array(x))
 
 
 @overload
