@@ -12,6 +12,9 @@ import torch
 from report import print_row
 
 DEVICE = "cuda"
+_FLUSHED_BYTES = 2**28  # Several times any L2 cache.
+_WARM_CALLS = 4
+_HEAD_START = 80_000_000  # In cycles of the GPU: about 40 ms.
 
 
 def start():
@@ -29,11 +32,24 @@ def normal(*shape, dtype=torch.bfloat16):
     return torch.randn(shape, dtype=dtype, device=DEVICE)
 
 
-def device_ms(call):
-    """The median by CUDA events, with the L2 cache flushed before each call."""
-    from triton.testing import do_bench
+def device_ms(call, calls=40):
+    """The median by CUDA events, with the L2 cache flushed before each call.
 
-    return do_bench(call, warmup=3, rep=15, return_mode="median")
+    The GPU is held back while the calls are queued. It would otherwise catch up with the host on short
+    kernels, and the events would then time the host.
+    """
+    filler = torch.empty(_FLUSHED_BYTES // 4, dtype=torch.int32, device=DEVICE)
+    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(calls)]
+    for _ in range(_WARM_CALLS):
+        call()
+    torch.cuda._sleep(_HEAD_START)
+    for begin, end in events:
+        filler.zero_()
+        begin.record()
+        call()
+        end.record()
+    torch.cuda.synchronize()
+    return statistics.median(begin.elapsed_time(end) for begin, end in events)
 
 
 def copy_ms(nbytes):
@@ -58,8 +74,8 @@ def wall_ms(call):
 
 
 def median_ms(call, calls=20):
-    """Of synchronised calls, after four that are not counted."""
-    return statistics.median([wall_ms(call) for _ in range(calls + 4)][4:])
+    """Of synchronised calls, after a few that are not counted."""
+    return statistics.median([wall_ms(call) for _ in range(_WARM_CALLS + calls)][_WARM_CALLS:])
 
 
 def _median_us(call, calls, rounds, finish):

@@ -62,7 +62,7 @@ def schema_for(op: str, opset: int, domain: str = "") -> Schema | None:
     if not domain and op in ("LayerNormalization", "SimplifiedLayerNormalization"):
         op, opset = "LayerNormalization", max(opset, 17)  # onnxruntime's optimiser writes both at any opset.
     try:
-        schema = defs.get_schema(op, min(opset, defs.onnx_opset_version()), domain)
+        schema = defs.get_schema(op, min(max(opset, 0), defs.onnx_opset_version()), domain)
     except defs.SchemaError:
         return None
     optional = defs.OpSchema.FormalParameterOption.Optional

@@ -84,6 +84,12 @@ def test_a_malformed_graph_is_refused(body, message):
         infer(parse(f"(float[n] x) => (float[] y) {{ {body} }}"))
 
 
+def test_an_opset_far_below_zero_has_no_ops():
+    model = parse("(float[n] x) => (float[] y) { y = Identity(x) }")
+    model.opset_import[0].version = -(2**63)
+    assert "not part of opset" in infer(model).unknown["y"]
+
+
 def test_a_branch_whose_output_has_no_name_is_refused():
     model = parse("""(bool c, float[n] x) => (float[] y) {
         y = If(c) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Abs(x) }> }""")
