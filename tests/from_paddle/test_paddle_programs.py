@@ -82,6 +82,13 @@ def test_a_contradiction_names_its_dims_and_the_layer(tmp_path):
         dimfuse.infer(program.save(tmp_path, y))
 
 
+def test_a_roll_needs_a_shift_for_each_axis(tmp_path):
+    program = Program()
+    y = program.op("roll", program.input("x", [-1, 3]), program.integers(), axis=[1])
+    with pytest.raises(dimfuse.ShapeError, match=r"one shift for each of the axes \[1\], got 0"):
+        dimfuse.infer(program.save(tmp_path, y))
+
+
 def test_integer_weights_give_sizes(tmp_path):
     program = Program()
     target = program.op("scale", program.weight("shape", np.int64([1, 2])), program.number(2), bias=0.0)

@@ -134,7 +134,7 @@ def flip(node: Call, x: Tensor, axis: list[int]) -> Any:
 @translates("roll")
 def roll(node: Call, x: Tensor, shifts: list[Dim], *, axis: list[int]) -> Any:
     if len(shifts) != max(len(axis), 1):
-        raise node.ctx.error(f"it has {len(shifts)} shifts for {len(axis)} axes")
+        raise node.ctx.error(f"it needs one shift for each of the axes {axis}, got {len(shifts)}")
     steps = [size_of(node.builder, shift) for shift in shifts]
     return np.roll(x, steps, axis) if axis else np.roll(x, steps[0])
 
