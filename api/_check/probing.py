@@ -30,7 +30,7 @@ _INLINE_BYTES = 1024
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Probed:
-    # Up to 1.31, a reduction of an empty tensor skips the axes that are given as negative.
+    # Up to 1.31, a reduction of an empty tensor skips negative axes, and Split refuses an empty part.
     oracle: ClassVar[Oracle] = Oracle("onnxruntime", "onnxruntime", "dimfuse[check]", sound_since=(1, 32))
 
     serialized: bytes

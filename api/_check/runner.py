@@ -40,7 +40,7 @@ class Runner:
 
     @property
     def misjudges_empty(self) -> bool:
-        """Whether this version gives some empty tensors wrong shapes."""
+        """Whether this version refuses some empty tensors, or gives them wrong shapes."""
         return tuple(map(int, re.findall(r"\d+", self.version))) < self._model.oracle.sound_since
 
     def shapes(self, feeds: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ class Oracle(NamedTuple):
     name: str
     module: str  # The worker goes by it too.
     requirement: str  # For pip.
-    sound_since: tuple[int, ...] = ()  # Before this version, it gives some empty tensors wrong shapes.
+    sound_since: tuple[int, ...] = ()  # Before this version, it mishandles some empty tensors.
 
 
 class Subject(Protocol):

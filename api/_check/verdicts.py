@@ -33,7 +33,7 @@ def judged(
     # The oracles' kernels crash on some empty tensors, and skip their checks on others.
     broken, empty = _first_broken(report.constraints, sizes), 0 in sizes.values()
     oracle = runner.name
-    misjudged = Verdict(f"no verdict: {oracle} {runner.version} gives some empty tensors wrong shapes")
+    misjudged = Verdict(f"no verdict: {oracle} {runner.version} mishandles some empty tensors")
     try:
         shapes = _run(runner, report, sizes, arrays)
     except RefusalError as refusal:
@@ -41,7 +41,7 @@ def judged(
             return Verdict(f"both refuse: {dims.to_text(broken.condition)}", confirmed=broken)
         if empty:
             return Verdict(f"no verdict: {oracle} fails on an empty input: {refusal}")
-        if runner.misjudges_empty and _has_empty(_shapes_at(report, sizes)):
+        if runner.misjudges_empty and (report.data_sizes or _has_empty(_shapes_at(report, sizes))):
             return misjudged
         if report.unknown or report.data_constraints:
             cause = "an unknown part" if report.unknown else "the inputs' values"

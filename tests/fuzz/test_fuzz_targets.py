@@ -138,3 +138,10 @@ def test_the_gpu_starts_before_memory_is_bounded(monkeypatch):
 def test_an_index_that_numpy_overlooks_is_no_difference():
     source = "def program(v0):\n    v1 = v0[1:, 1:]\n    v2 = np.take(v1, [0, 0], 1)\n    return [v2]"
     assert "gather" in check_shapes(Program(source, [[sample((1, 2))]]), Machine("cpu"))
+
+
+def test_a_tensor_that_the_data_empties_gets_no_verdict():
+    """onnxruntime would join these, although their widths differ."""
+    text = """<ir_version: 10, opset_import: ["": 20]> m (float[b, 1] x) => (float[?, ?] y)
+        <bool[1] no = {0}> { none = Compress<axis = 1>(x, no) y = Concat<axis = 0>(none, x) }"""
+    assert ValueCase(text, ({"b": 2},), Machine("cpu")).check() == []

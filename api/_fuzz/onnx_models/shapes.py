@@ -1,49 +1,24 @@
 """Inferred shapes and constraints against onnxruntime, which must run exactly the sizes that they allow."""
 
-import atexit
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import islice
-from pathlib import Path
 from random import Random
-from tempfile import TemporaryDirectory
 
 from onnx import ModelProto, parser, printer
 
-from dimfuse._check.probing import probed
 from dimfuse._check.runner import RefusalError, Runner
-from dimfuse._check.subject import Subject
 from dimfuse._check.verdicts import judged
 from dimfuse._report.report import Report, infer
-from dimfuse.shapes.errors import DimfuseError, ShapeError
-from dimfuse.shapes.from_onnx import ModelFile
+from dimfuse.shapes.errors import ShapeError
 from dimfuse.testing import sample
 
 from ..case import MismatchError, Setting, descend
 from .geometry import random_geometry
+from .oracle import runner_of
 from .shrinking import model_script, smaller_models, smaller_trials
 from .sizes import ACCEPTED_RUNS, Sizes, Trial, bound, is_small, meets, random_trials, telling_sizes
 from .writer import input_shapes
-
-
-class _SharedRunner(Runner):
-    """One process for all models, since starting it takes longer than checking ten."""
-
-    def load(self, model: Subject) -> None:
-        self._model = model
-        if self._process is None:
-            self._start()
-        else:
-            self._ask("load", *model.load_arguments())
-
-
-@cache
-def _shared_runner() -> _SharedRunner:
-    trivial = parser.parse_model('<ir_version: 10, opset_import: ["": 20]> m (float x) => (y) { y = Neg(x) }')
-    runner = _SharedRunner(_subject(trivial))
-    atexit.register(runner.close)
-    return runner
 
 
 @dataclass(frozen=True)
@@ -53,10 +28,8 @@ class ShapeCase:
     searches: bool = False  # Whether to run only the most telling of them, and some of their neighbours.
 
     def check(self) -> list[str]:
-        model, runner = parser.parse_model(self.text), _shared_runner()
-        try:
-            runner.load(_subject(model))
-        except (RefusalError, DimfuseError):
+        model = parser.parse_model(self.text)
+        if (runner := runner_of(model)) is None:
             return ["a model that onnxruntime refuses"]
         try:
             report = infer(model)
@@ -95,12 +68,6 @@ class ShapeCase:
 
     def script(self) -> str:
         return model_script(self)
-
-
-def _subject(model: ModelProto) -> Subject:
-    results = [name for node in model.graph.node for name in node.output]
-    with TemporaryDirectory() as folder:  # For external data, of which there is none.
-        return probed(ModelFile(model, None), results, (), Path(folder))
 
 
 def draw(chance: Random, setting: Setting) -> ShapeCase:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, parser, printer
 
+from dimfuse._check.runner import RefusalError
 from dimfuse._model.model import compile
 from dimfuse._report.report import infer
 from dimfuse.shapes.dtypes import Array
@@ -22,6 +23,7 @@ from ..case import MismatchError, Setting, descend
 from ..machines import Machine
 from .geometry import random_geometry
 from .layers import random_layers
+from .oracle import runner_of
 from .shrinking import model_script, smaller_models, smaller_trials
 from .sizes import Trial, is_filled, random_trials
 from .writer import input_shapes
@@ -89,18 +91,19 @@ class ValueCase:
         return model_script(self, Machine)
 
 
-def _by_onnxruntime(model: ModelProto, calls: Sequence[Mapping[str, Array]]) -> Any:
-    """None if it refuses the model, as it may one that was shrunk."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level, options.intra_op_num_threads = 4, 1
-    try:
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-        return [session.run(None, {name: x.copy() for name, x in inputs.items()}) for inputs in calls]
-    except Exception:  # Its errors have no common base.
+def _by_onnxruntime(model: ModelProto, calls: Sequence[Mapping[str, Array]]) -> list[list[Array]] | None:
+    """None if it refuses them, or if the data makes a tensor empty: it skips its checks on those."""
+    if (runner := runner_of(model)) is None:
         return None
+    names, results = [x.name for x in model.graph.output], []
+    try:
+        for inputs in calls:
+            if any(0 in shape for shape in runner.shapes(inputs).values()):
+                return None
+            results.append(list(runner.values(inputs, names).values()))
+    except RefusalError:
+        return None
+    return results
 
 
 def draw(chance: Random, setting: Setting) -> ValueCase:
