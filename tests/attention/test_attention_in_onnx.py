@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import helper
 
-from dimfuse import compile
+from dimfuse import InputError, compile
 from support.attention import normal
 from support.onnx_models import Fixed, one_node, session
 
@@ -130,6 +130,23 @@ def test_grouped_queries_with_positions_a_bias_and_sinks(step):
     rows, _, lengths = STEPS[step]
     positions = np.arange(len(lengths) * rows).reshape(-1, rows)[:, ::-1].copy()
     grouped_query(step, extras=(positions, normal(1, 4, rows, max(lengths)), normal(4)), do_rotary=1)
+
+
+def test_a_step_with_positions_may_bring_no_keys():
+    tokens, tables = (normal(1, 1, 64), normal(1, 0, 32), normal(1, 0, 32)), (normal(12, 8), normal(12, 8))
+    past = normal(1, 2, 5, 16), normal(1, 2, 5, 16, seed=1)
+    operands = *tokens, *past, np.int32([4]), Fixed(np.int32(5)), *tables, np.int64([[4]])
+    attributes = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1}
+    assert_as_onnxruntime("com.microsoft.GroupQueryAttention", *operands, outputs=3, **attributes)
+
+
+def test_keys_that_outnumber_the_queries_need_positions_too():
+    tokens, tables = (normal(1, 2, 64), normal(1, 3, 32), normal(1, 3, 32)), (normal(12, 8), normal(12, 8))
+    operands = *tokens, None, None, np.int32([2]), Fixed(np.int32(3)), *tables, np.int64([[0, 1]])
+    attributes = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1}
+    model, feeds = model_of("com.microsoft.GroupQueryAttention", operands, 3, attributes)
+    with pytest.raises(InputError, match="each query and key must have a position"):
+        compile(model, "cpu")(**feeds)
 
 
 def test_grouped_queries_as_kernels(kernel_device):

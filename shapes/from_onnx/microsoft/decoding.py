@@ -26,8 +26,10 @@ class Decoding:
         if given is None:
             positions = node.emit("add", self._start(self._length), counted)
         else:
-            given = node.emit("slice", node.cast(given, INT64), axis=1, start=0, step=1, size=count)
+            node.ctx.require(dims.ge(given.shape[1], count), "each query and key must have a position")
+            given = node.cast(given, INT64)
             from_first = node.emit("add", picked(node, picked(node, given, 0, 0), 0, 0), counted)
+            given = node.emit("slice", given, axis=1, start=0, step=1, size=count)
             positions = node.emit(
                 "where", idioms.scalar(node.builder, self._has_past, BOOL), given, from_first
             )
