@@ -133,9 +133,12 @@ def _taps(
     """Each tap, the windows in which it lies inside the image, and the elements that it meets there."""
 
     def along(axis: int) -> Iterator[tuple[int, slice, slice]]:
-        stride = strides[axis]
-        for tap in range(kernel[axis]):
-            shift = tap * dilations[axis] - offsets[axis]
+        stride, dilation, offset = strides[axis], dilations[axis], offsets[axis]
+        # A window may be far wider than the image. Only these taps can meet it.
+        least = -(((windows[axis] - 1) * stride - offset) // dilation)
+        most = (image[axis] - 1 + offset) // dilation
+        for tap in range(max(least, 0), min(most + 1, kernel[axis])):
+            shift = tap * dilation - offset
             first = max(-(shift // stride), 0)
             stop = min(-((shift - image[axis]) // stride), windows[axis])
             if first < stop:

@@ -209,3 +209,10 @@ def test_fused_conv(draw):
         operands,
         {"activation": activation} | ({"activation_params": parameters} if parameters else {}),
     )
+
+
+def test_a_window_far_wider_than_its_axis_costs_only_the_taps_inside():
+    x, size = np.float32([1, 2, 3]).reshape(1, 3, 1, 1), 2**40 + 1
+    model, feeds = one_node("LRN", [x], {"size": size, "alpha": float(size), "beta": 1.0}, 20, 1)
+    (y,) = compile(model, "cpu")(**feeds).values()
+    np.testing.assert_allclose(y, x / (1 + 14), rtol=1e-6)
