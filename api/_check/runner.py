@@ -35,8 +35,8 @@ class Runner:
         self._process: subprocess.Popen[bytes] | None = None
         self.types: dict[str, str] = {}
         """The type of every result of the last run, as in ``tensor(float)``."""
+        self.version = ""
         self._start()
-        self.version: str = self._ask("version")
 
     @property
     def misjudges_empty(self) -> bool:
@@ -71,6 +71,7 @@ class Runner:
         )
         try:
             self._ask("load", *self._model.load_arguments())
+            self.version = self._ask("version")
         except RefusalError as error:
             self.close()
             hint = _ON_CUSTOM_OPS * ("is not a registered function/op" in str(error))

@@ -82,6 +82,11 @@ def slice_(ctx: ShapeContext, x: TensorType, *, axis: int, start: Dim, step: int
     """`size` elements along `axis`, which the front end has clamped to lie inside `x`."""
     if step == 0:
         raise ctx.error("the step must not be 0")
+    if start.is_Integer and size.is_Integer and size > 0:  # A proof would cost too much, but this is free.
+        length = x.shape[axis]
+        for place in (start, start + step * (size - 1)):
+            if place < 0 or (length.is_Integer and place >= length):
+                raise ctx.error(f"element {place} lies outside axis {axis} of {x}")
     result = progressions.sliced(ctx, x, axis, start, step, size)
     if x.contents is not None and start.is_Integer and size.is_Integer:
         elements = _slice(x.contents, axis=axis, start=int(start), step=step, size=int(size))

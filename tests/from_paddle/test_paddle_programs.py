@@ -89,6 +89,13 @@ def test_a_roll_needs_a_shift_for_each_axis(tmp_path):
         dimfuse.infer(program.save(tmp_path, y))
 
 
+def test_there_is_no_value_before_the_least(tmp_path):
+    program = Program()
+    y = program.op("kthvalue", program.input("x", [-1]), k=0)
+    with pytest.raises(dimfuse.ShapeError, match="k must be at least 1, got 0"):
+        dimfuse.infer(program.save(tmp_path, y))
+
+
 def test_integer_weights_give_sizes(tmp_path):
     program = Program()
     target = program.op("scale", program.weight("shape", np.int64([1, 2])), program.number(2), bias=0.0)

@@ -236,6 +236,13 @@ def test_slice(x, ends, first, last, step):
     check(build, lambda x, ends: x[slice(*bounds(ends), step)], x, ends)
 
 
+@pytest.mark.parametrize(("start", "step", "place"), [(-1, 1, -1), (2, 1, 3), (0, -1, -1)])
+def test_a_slice_by_numbers_must_lie_inside(start, step, place):
+    builder = GraphBuilder()
+    with pytest.raises(ShapeError, match=f"element {place} lies outside axis 0"):
+        builder.add("slice", builder.constant(np.ones(3)), axis=0, start=start, step=step, size=2)
+
+
 @given(st.lists(arrays(1, 2), min_size=1, max_size=3), st.integers(-2, 1))
 def test_concat(parts, axis):
     check(node("concat", axis=axis), lambda *parts: np.concatenate(parts, axis), *parts)

@@ -37,6 +37,8 @@ def top_k(node: Call, x: Value, k: Dim, *, axis: int = -1, largest: bool = True)
 def kth_value(
     node: Call, x: Value, *, k: int = 1, axis: int = -1, keepdim: bool = False
 ) -> tuple[Value, ...]:
+    if k < 1:
+        raise node.ctx.error(f"k must be at least 1, got {k}")
     least = top_k(node, x, dims.as_dim(k), axis=axis, largest=False)
     if not x.rank:
         return least
