@@ -72,7 +72,7 @@ class Interpreter:
             raise error._with_trace(trace) from None
         except DimfuseError:
             raise
-        except (ValueError, IndexError, OverflowError, TypeError) as error:  # As NumPy refuses an argument.
+        except (ValueError, IndexError, ArithmeticError, TypeError) as error:  # As NumPy refuses an argument.
             raise ModelError(f"{step.source()} cannot take its operands and attributes: {error}") from None
 
     def _translated(self, step: Step, scope: Scope, count: int) -> Sequence[Any]:

@@ -63,7 +63,9 @@ class PaddleProgram:
 
     def with_equal_dims_joined(self) -> "PaddleProgram":
         """Dims of several inputs that the ops force to be equal get one name."""
-        shapes = {name: x.shape for name, x in self.inputs.items() if x and not x.size.is_Integer}
+        shapes = {
+            name: x.shape for name, x in self.inputs.items() if x and any(dim.is_Symbol for dim in x.shape)
+        }
         if len(shapes) < 2:
             return self
         found = tuple(equal_dims(self.inputs, self.translate(shapes_only=True).graph.constraints))

@@ -57,6 +57,14 @@ def test_dims_are_joined_only_where_they_must_be_equal(tmp_path):
         dimfuse.compile(path, "cpu")(**arrays)
 
 
+def test_the_dims_of_an_empty_input_are_joined_too(tmp_path):
+    program = Program()
+    x, y, z = (program.input(name, [rows, -1]) for name, rows in zip("xyz", (0, 2, 3), strict=True))
+    report = dimfuse.infer(program.save(tmp_path, program.concat([x, y, z], 0)))
+    assert len(report.dims) == 1
+    assert report["y0"].shape == (5, *report.dims.values())
+
+
 def test_an_input_may_be_named_like_an_id(tmp_path):
     program = Program()
     path = program.save(tmp_path, program.op("shape64", program.input("2", [-1, 3])))
