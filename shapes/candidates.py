@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import count, islice
 from math import gcd
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from .dims.polynomials import Polynomial, polynomial
 
 _REACH = 4096  # How many sizes are looked at on each side of the wanted one.
 _LARGEST_FACTORED = 2**48
+_MAX_STEPS = 1500
 
 
 class Candidates(NamedTuple):
@@ -37,9 +39,13 @@ class Candidates(NamedTuple):
 
 
 @lru_cache(1024)
-def candidates(conditions: tuple[Condition, ...], symbol: Symbol) -> Candidates | None:
-    """None if the conditions contradict each other."""
-    facts = dims.Facts()
+def candidates(conditions: tuple[Condition, ...], symbol: Symbol) -> tuple[Candidates | None, int]:
+    """None if the conditions contradict each other. Beside it, how many steps the prover took."""
+    taken = count()
+    return _narrowed(dims.Facts()._within(islice(taken, _MAX_STEPS)), conditions, symbol), next(taken)
+
+
+def _narrowed(facts: dims.Facts, conditions: tuple[Condition, ...], symbol: Symbol) -> Candidates | None:
     try:
         for condition in conditions:
             facts.assume(condition)

@@ -1,5 +1,6 @@
 """What is known about the sizes, and what follows from it."""
 
+from collections.abc import Iterator
 from math import inf
 from typing import Any, overload
 
@@ -32,10 +33,10 @@ class Facts:
         other.__dict__.update(self.__dict__)
         return other
 
-    def _within(self, steps: int) -> "Facts":
-        """A copy whose searches, with those of its own copies, take only so many steps in all."""
+    def _within(self, effort: Iterator[int]) -> "Facts":
+        """A copy whose searches, with those of its own copies, take an item of `effort` for each step."""
         known, other = self._known.copy(), Facts()
-        known.inequalities.effort = known.inequalities.steps(steps)
+        known.inequalities.effort = effort
         other._adopt(known)
         return other
 

@@ -59,7 +59,7 @@ def _without_choices(facts: Facts, condition: Condition) -> Condition:
     choices = sum(isinstance(function, Choice) for function in functions_in(condition))
     if not 0 < choices <= _MAX_CHOICES or size(condition) > _MAX_SIZE:
         return condition
-    facts = facts._within(_MAX_STEPS)
+    facts = facts._within(iter(range(_MAX_STEPS)))
     cases = list(islice(_cases(facts, condition, ()), _MAX_CASES + 1))
     if len(cases) > _MAX_CASES:
         return condition

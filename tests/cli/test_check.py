@@ -208,6 +208,21 @@ def test_the_search_for_sizes_meets_every_condition(divisor, least, wanted):
     assert abs(a - max(least, wanted)) < divisor
 
 
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["c == 0 or a*b == 4*min(b, c) + 12", "c >= 1", "a >= 17", "b >= 2"],
+        ["(b*b*b) % 4 == 0", "b <= 2 or b == (b + 1)//2", "b >= 1", "(c*a*(b//2)) % (3*c) == 1", "c >= 2"],
+    ],
+)
+def test_a_hopeless_search_stops_after_a_fixed_amount_of_work(texts, monkeypatch):
+    symbols, efforts, choices = {name: dims.symbol(name) for name in "abc"}, [], search._choices
+    monkeypatch.setattr(search, "_choices", lambda *given: efforts.append(given[-1]) or choices(*given))
+    conditions = [parse_condition(x, symbols) for x in texts]
+    assert find_sizes(conditions, {}, dict.fromkeys(symbols.values(), 64), patience=40) is None
+    assert efforts[-1].work <= 2 * 40 * search._WORK_PER_DEAD_END
+
+
 def test_a_search_does_not_vary_a_dim_that_cannot_help(monkeypatch):
     batch, side = dims.symbol("batch"), dims.symbol("side")
     tried, choices = [], search._choices

@@ -129,7 +129,7 @@ def test_a_search_that_outgrows_the_limits_is_unsure():
 
 def test_a_spent_budget_costs_only_the_answers_of_its_own_copy():
     facts, claim = facts_of("i < h; j < w"), formula("i*w + j < h*w")
-    assert facts._within(0).proves(claim) is None
+    assert facts._within(iter(())).proves(claim) is None
     assert facts.proves(claim) is True
 
 
