@@ -145,3 +145,9 @@ def test_a_tensor_that_the_data_empties_gets_no_verdict():
     text = """<ir_version: 10, opset_import: ["": 20]> m (float[b, 1] x) => (float[?, ?] y)
         <bool[1] no = {0}> { none = Compress<axis = 1>(x, no) y = Concat<axis = 0>(none, x) }"""
     assert ValueCase(text, ({"b": 2},), Machine("cpu")).check() == []
+
+
+def test_a_model_with_a_huge_step_inside_an_op_is_not_run():
+    text = """<ir_version: 10, opset_import: ["": 20]> m (float[n] x) => (float[?] y)
+        <int64[2] pads = {2147483647, -2147483648}> { y = Pad(x, pads) }"""
+    assert damage.FileCase({"model.onnx": text.encode()}).check() == ["inferred", "compiled"]

@@ -16,7 +16,10 @@ from dimfuse._check.feeding import made_up_inputs
 from dimfuse._model.model import compile
 from dimfuse._report.report import Report, infer, program_of
 from dimfuse.runtime.cuda import open_gpu
+from dimfuse.shapes import dims
 from dimfuse.shapes.errors import DeviceError, DimfuseError, InputError
+from dimfuse.shapes.graph import Graph
+from dimfuse.testing._programs.values import extent
 
 from ..case import descend
 from .formats import described, smaller_files
@@ -76,12 +79,13 @@ def _stages(path: Path) -> Iterator[str]:
     model = compile(path, "cpu")
     yield "compiled"
     sizes = next(_accepted_sizes(report), None) or model.sizes()
-    if _is_small(report, sizes):
+    graph, bound = program_of(report).translate().graph, {report.dims[name]: n for name, n in sizes.items()}
+    if _is_small(report, sizes) and _has_small_steps(graph, bound):
         with suppress(DimfuseError):
             model.cuda_source(**sizes)
             yield "emitted"
-        if not program_of(report).translate().graph.has_flow:  # A loop need not end.
-            model(**made_up_inputs(report, {report.dims[name]: size for name, size in sizes.items()}, 1))
+        if not graph.has_flow:  # A loop need not end.
+            model(**made_up_inputs(report, bound, 1))
             yield "ran"
 
 
@@ -96,6 +100,13 @@ def _is_small(report: Report, sizes: Mapping[str, int]) -> bool:
     shapes = report.evaluate(**sizes).values()
     counts = (math.prod(math.inf if size is None else max(size, 1) for size in x) for x in shapes if x)
     return all(count <= _MOST_ELEMENTS for count in counts)
+
+
+def _has_small_steps(graph: Graph, sizes: Mapping[dims.Symbol, int]) -> bool:
+    """One op of the file may be several of ours, and pad by billions on its way to a small result."""
+    shapes = (x.shape for node in graph.nodes for x in node.outputs)
+    fixed = ([dims.evaluate(dim, sizes) for dim in x if not dims.depends_on_data(dim)] for x in shapes)
+    return all(extent(shape) <= 100 * _MOST_ELEMENTS for shape in fixed)
 
 
 @contextmanager
