@@ -69,6 +69,8 @@ class Campaign:
         self._deadline = math.inf  # Time counts from the first verdict, since a start may be slow.
 
     def run(self) -> None:
+        for name in self.tallies:  # Unpickling would import them in several threads, which can deadlock.
+            TARGETS[name].load()
         with ThreadPoolExecutor(self._terms.workers) as pool:
             try:
                 for done in as_completed([pool.submit(self._drive) for _ in range(self._terms.workers)]):

@@ -3,6 +3,7 @@
 from importlib import import_module
 from importlib.util import find_spec
 from random import Random
+from types import ModuleType
 from typing import NamedTuple
 
 from .case import Case, Setting
@@ -10,7 +11,7 @@ from .machines import Machine
 
 
 class Target(NamedTuple):
-    module: str  # It has ``draw(chance, setting)``. Only workers import it.
+    module: str  # It has ``draw(chance, setting)``.
     share: int  # Of the time. Targets that build kernels get through few cases in theirs.
     needs_onnxruntime: bool = False
     needs_kernels: bool = False
@@ -22,6 +23,9 @@ class Target(NamedTuple):
         if self.needs_kernels and not machine.runs_kernels:
             return "it needs a GPU, or its imitation"
         return None
+
+    def load(self) -> ModuleType:
+        return import_module(f"{__package__}.{self.module}")
 
 
 TARGETS = {
@@ -48,7 +52,7 @@ class Ticket(NamedTuple):
 
     def draw(self) -> Case:
         chance = Random(f"{self.seed}/{self.target}/{self.number}")
-        case: Case = import_module(f"{__package__}.{TARGETS[self.target].module}").draw(chance, self.setting)
+        case: Case = TARGETS[self.target].load().draw(chance, self.setting)
         return case
 
     def script(self) -> str:

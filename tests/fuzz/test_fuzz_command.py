@@ -151,3 +151,19 @@ def test_what_it_cannot_do_is_a_clear_error(fuzz, monkeypatch, line, missing, st
 def test_the_help_names_every_target(fuzz):
     words = re.findall(r"[\w-]+", re.sub(r"-\s+", "-", fuzz("--help")[1]))
     assert set(targets.TARGETS) <= set(words)
+
+
+def test_the_threads_of_a_campaign_import_nothing_of_ours(tmp_path):
+    script = """
+import sys, threading
+from dimfuse._cli.app import main
+
+def audit(event, arguments):
+    if event == "import" and arguments[0].startswith("dimfuse"):
+        assert threading.current_thread() is threading.main_thread(), arguments[0]
+
+sys.addaudithook(audit)
+main("fuzz --device cpu --seconds 1 --workers 2 --target onnx-files --target tracing".split())
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert "No failure" in done.stdout, done.stderr
