@@ -151,3 +151,21 @@ def test_a_model_with_a_huge_step_inside_an_op_is_not_run():
     text = """<ir_version: 10, opset_import: ["": 20]> m (float[n] x) => (float[?] y)
         <int64[2] pads = {2147483647, -2147483648}> { y = Pad(x, pads) }"""
     assert damage.FileCase({"model.onnx": text.encode()}).check() == ["inferred", "compiled"]
+
+
+def test_a_take_that_nothing_reads_is_no_difference():
+    lines = (
+        "v1 = v0[1:]",
+        "v2 = np.take(v1, ops.arange(5) % v1.shape[0], 0)",
+        "v3 = np.broadcast_to(v0[0], v2.shape)",
+    )
+    source = "\n    ".join(["def program(v0):", *lines, "return [v3]"])
+    assert "broadcast_to" in check_shapes(Program(source, [[sample((2, 1))]]), Machine("cpu"))
+
+
+def test_a_sum_may_multiply_the_rounding_of_a_mean_as_numpy_does():
+    lines = "v1 = v0.astype(f16)", "v2 = v1 - v1.mean((0,), keepdims=True)  # rounds", "v3 = v2.sum((0,))"
+    source = "\n    ".join(["def program(v0):", *lines, "return [v3]"])
+    program = Program(source, [[sample((64,), "uint8", seed=830)]])
+    assert program.function()(*program.calls[0]) == [1]  # NumPy's own result, where float64 has 0.
+    program.check("cpu")

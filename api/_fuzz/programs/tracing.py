@@ -24,7 +24,7 @@ from .case import ProgramCase
 from .lines import random_program
 
 _REFUSALS = ValueError, IndexError, ZeroDivisionError
-_FAULTS_OF_INDICES = "and its mask", "an axis of size"
+_FAULTS_OF_INDICES = "and its mask", "an axis of size", "take from an empty"
 
 
 def check_shapes(program: Program, machine: Machine) -> list[str]:
@@ -42,15 +42,15 @@ def check_shapes(program: Program, machine: Machine) -> list[str]:
     for arrays in _spoiled(first):
         ours = _shapes(compiled, arrays, (DimfuseError,))
         theirs = _shapes(plain, list(map(in_float64, arrays)), _REFUSALS)
-        both_refuse = isinstance(ours, str) and isinstance(theirs, str)
-        if ours != theirs and not both_refuse and not _is_overlooked(ours, program, arrays):
+        refusals = [x for x in (ours, theirs) if isinstance(x, str)]
+        if ours != theirs and len(refusals) < 2 and not _is_overlooked(refusals, program, arrays):
             raise MismatchError(f"at {[x.shape for x in arrays]}, dimfuse gives {ours}, but NumPy {theirs}")
     return [node.op for node in graph.nodes]
 
 
-def _is_overlooked(ours: object, program: Program, arrays: Sequence[Array]) -> bool:
-    """NumPy does not check an empty mask, nor the indices of a `take` whose result is empty."""
-    if not isinstance(ours, str) or not any(fault in ours for fault in _FAULTS_OF_INDICES):
+def _is_overlooked(refusals: Sequence[str], program: Program, arrays: Sequence[Array]) -> bool:
+    """NumPy does not check an empty mask or an empty `take`, and we skip a `take` that nothing reads."""
+    if not any(fault in refusal for refusal in refusals for fault in _FAULTS_OF_INDICES):
         return False
     listing = listing_of(program)
     values = {name: input_value(name, [x]) for name, x in zip(listing.inputs, arrays, strict=True)}

@@ -4,6 +4,7 @@ import math
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -17,6 +18,7 @@ from dimfuse.shapes.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS, A
 _FLOAT_NAMES = {"f16": FLOAT16, "bf16": BFLOAT16, "f32": FLOAT32, "f64": FLOAT64}
 _LARGEST = 1e4  # Far from the end of float16.
 _MOST_AXES = 6
+_INNER_MEAN = re.compile(r"(?<=- )v\d+\.mean\(.*?keepdims=True\)")
 _REFUSALS = ValueError, IndexError, TypeError, OverflowError, ZeroDivisionError, MemoryError
 
 
@@ -93,11 +95,14 @@ def rounded_run(lines: Sequence[Line], values: Mapping[str, Value], call: int, s
     for line in lines:
         if not (value := values[line.name]).exact:
             operands = {name: disturbed(found[name], values[name]) for name in line.operands}
-            found[line.name] = disturbed(_run(line, operands), value)
+            # A mean inside a line is rounded too. All elements share that error, so a sum multiplies it.
+            inner = line._replace(expression=_INNER_MEAN.sub(r"rounded(\g<0>)", line.expression))
+            result = _run(inner, {**operands, "rounded": partial(disturbed, value=value)})
+            found[line.name] = disturbed(result, value)
     return found
 
 
-def _run(line: Line, operands: Mapping[str, Array]) -> Array:
+def _run(line: Line, operands: Mapping[str, Any]) -> Array:
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         return np.asarray(eval(line.expression, {**namespace(float64=True), **operands}))
 
