@@ -169,3 +169,10 @@ def test_a_sum_may_multiply_the_rounding_of_a_mean_as_numpy_does():
     program = Program(source, [[sample((64,), "uint8", seed=830)]])
     assert program.function()(*program.calls[0]) == [1]  # NumPy's own result, where float64 has 0.
     program.check("cpu")
+
+
+def test_an_index_out_of_range_that_nothing_reads_is_no_difference():
+    lines = "v2 = np.take_along_axis(v1, v0.argmax(0, keepdims=True), 0)", "v3 = v0 + v2.shape[1]"
+    source = "\n    ".join(["def program(v0, v1):", *lines, "return [v3]"])
+    program = Program(source, [[sample((2, 1, 2), seed=204), sample((2, 1, 2), seed=2)]])
+    assert "add" in check_shapes(program, Machine("cpu"))

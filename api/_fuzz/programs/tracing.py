@@ -1,6 +1,7 @@
 """Traced shapes against NumPy's: the formulas, and the constraints in both directions."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from random import Random
 from typing import Any
 
@@ -15,7 +16,7 @@ from dimfuse.shapes.dtypes import Array
 from dimfuse.shapes.errors import DimfuseError
 from dimfuse.shapes.from_numpy import trace
 from dimfuse.testing import Program
-from dimfuse.testing._programs.program import listing_of
+from dimfuse.testing._programs.program import listing_of, of_listing
 from dimfuse.testing._programs.values import input_value, value_of
 
 from ..case import MismatchError, Setting
@@ -24,7 +25,7 @@ from .case import ProgramCase
 from .lines import random_program
 
 _REFUSALS = ValueError, IndexError, ZeroDivisionError
-_FAULTS_OF_INDICES = "and its mask", "an axis of size", "take from an empty"
+_FAULTS_OF_INDICES = "and its mask", "an axis of size"
 
 
 def check_shapes(program: Program, machine: Machine) -> list[str]:
@@ -42,15 +43,25 @@ def check_shapes(program: Program, machine: Machine) -> list[str]:
     for arrays in _spoiled(first):
         ours = _shapes(compiled, arrays, (DimfuseError,))
         theirs = _shapes(plain, list(map(in_float64, arrays)), _REFUSALS)
-        refusals = [x for x in (ours, theirs) if isinstance(x, str)]
-        if ours != theirs and len(refusals) < 2 and not _is_overlooked(refusals, program, arrays):
+        if isinstance(theirs, str):
+            agrees = isinstance(ours, str) or _has_unread_fault(program, arrays)
+        else:
+            agrees = ours == theirs or (isinstance(ours, str) and _is_overlooked(ours, program, arrays))
+        if not agrees:
             raise MismatchError(f"at {[x.shape for x in arrays]}, dimfuse gives {ours}, but NumPy {theirs}")
     return [node.op for node in graph.nodes]
 
 
-def _is_overlooked(refusals: Sequence[str], program: Program, arrays: Sequence[Array]) -> bool:
-    """NumPy does not check an empty mask or an empty `take`, and we skip a `take` that nothing reads."""
-    if not any(fault in refusal for refusal in refusals for fault in _FAULTS_OF_INDICES):
+def _has_unread_fault(program: Program, arrays: Sequence[Array]) -> bool:
+    """An index that no result depends on is not checked. It must be, once every line is a result."""
+    listing = listing_of(program)
+    whole = of_listing(replace(listing, outputs=tuple(line.name for line in listing.lines)))
+    return isinstance(_shapes(jit(whole.function(), device="cpu"), arrays, (DimfuseError,)), str)
+
+
+def _is_overlooked(refusal: str, program: Program, arrays: Sequence[Array]) -> bool:
+    """NumPy does not check an empty mask, nor the indices of a `take` whose result is empty."""
+    if not any(fault in refusal for fault in _FAULTS_OF_INDICES):
         return False
     listing = listing_of(program)
     values = {name: input_value(name, [x]) for name, x in zip(listing.inputs, arrays, strict=True)}
