@@ -54,11 +54,9 @@ def judged(
     if broken is not None and (empty or any(_reads_empty_tensor(report, x, seen) for x in sources)):
         return Verdict(f"no verdict: {oracle} accepts an empty tensor that breaks {broken}")
     if broken is not None:
-        return (
-            misjudged
-            if is_doubtful
-            else Verdict("DIFFERS", [f"{oracle} accepts these sizes, which break {broken}"])
-        )
+        if is_doubtful:
+            return misjudged
+        return Verdict("DIFFERS", [f"{oracle} accepts these sizes, which break {broken}"])
     comparison = Comparison(report, sizes, shapes, runner.types)
     for assumption in report.data_assumptions:
         if comparison.refutes(assumption.condition):

@@ -2,7 +2,6 @@
 
 import itertools
 from collections import defaultdict
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -105,7 +104,8 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ValueError(f"roll cannot pair {len(shifts)} shifts with {len(axes)} axes")
     totals: dict[int, Any] = defaultdict(int)
-    for step, k in zip(shifts, axes, strict=True) if len(shifts) == len(axes) else product(shifts, axes):
+    pairs = zip(shifts, axes, strict=True) if len(shifts) == len(axes) else itertools.product(shifts, axes)
+    for step, k in pairs:
         totals[normalize_axis_index(k, x.ndim)] += int(step) if isinstance(step, np.integer) else step
     for k, total in totals.items():
         size = x.value.shape[k]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .. import dims, idioms
-from ..dtypes import BOOL, COMPLEX, FLOAT32, HALVES, INT64
+from ..dtypes import BOOL, COMPLEX, INT64, widened
 from .promotion import lift_all, promote
 from .recording import implements
 from .scalars import plain_dims
@@ -139,7 +139,7 @@ def _contract(x: Tensor, left: str, y: Tensor, right: str, keep: str) -> tuple[T
     if not (summed and rows and columns):
         # Nothing is used twice, so a product and a sum, which fuse with their neighbours, do better.
         labels = batch + rows + columns + summed
-        wide = FLOAT32 if summed and x.dtype in HALVES else x.dtype  # As a matrix product, it rounds once.
+        wide = widened(x.dtype) if summed else x.dtype  # As a matrix product, it rounds once.
         terms = _spread(x, left, labels).astype(wide) * _spread(y, right, labels).astype(wide)
         total, labels = _drop_labels(terms, labels, keep)
         return total.astype(x.dtype), labels
