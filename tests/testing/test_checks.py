@@ -337,6 +337,12 @@ def test_models_and_programs_run_on_the_imitation():
     testing.Program("def program(v0):\n    v1 = -v0\n    return [v1]", [[WEIGHT[0]]]).check("imitation")
 
 
+def test_a_refused_line_is_reported_though_its_name_has_a_value():
+    source = "def program(v0):\n    v1 = -v0\n    v1 = v0.reshape(7, 7, 7)\n    return [v1]"
+    with pytest.raises(dimfuse.InputError, match="NumPy refuses a line"):
+        testing.Program(source, [[np.ones(3)]]).expected(0)
+
+
 def test_rounding_is_told_from_a_fault():
     """The sum cancels, so that no two orders of it are within 1e-5 of each other."""
     model = parse("""(float[n, 64] x) => (float[] y) <float big = {3000.0}, int64[1] axis = {1}> {

@@ -17,7 +17,6 @@ from dimfuse.shapes.errors import DimfuseError
 from dimfuse.shapes.from_numpy import trace
 from dimfuse.testing import Program
 from dimfuse.testing._programs.program import listing_of, of_listing
-from dimfuse.testing._programs.values import input_value, value_of
 
 from ..case import MismatchError, Setting
 from ..machines import Machine
@@ -63,12 +62,7 @@ def _is_overlooked(refusal: str, program: Program, arrays: Sequence[Array]) -> b
     """NumPy does not check an empty mask, nor the indices of a `take` whose result is empty."""
     if not any(fault in refusal for fault in _FAULTS_OF_INDICES):
         return False
-    listing = listing_of(program)
-    values = {name: input_value(name, [x]) for name, x in zip(listing.inputs, arrays, strict=True)}
-    for line in listing.lines:
-        if (value := value_of(line, values)) is None:
-            break
-        values[line.name] = value
+    values, _ = listing_of(program).values_at([x] for x in arrays)
     return any(value.arrays[0].size == 0 for value in values.values())
 
 

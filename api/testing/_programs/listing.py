@@ -1,9 +1,10 @@
 """A program as data, and as text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from dimfuse.shapes.dtypes import Array
 from dimfuse.shapes.errors import InputError
 
 from .._samples import Recipe, made
@@ -59,9 +60,14 @@ class Listing:
     def values(self) -> dict[str, Value] | None:
         """Those of the inputs and the lines. None if some line has none."""
         arrays = zip(*(map(made, call) for call in self.calls), strict=True)
+        values, is_whole = self.values_at(arrays)
+        return values if is_whole else None
+
+    def values_at(self, arrays: Iterable[Sequence[Array]]) -> tuple[dict[str, Value], bool]:
+        """Given each input's arrays: the values up to a line that has none, and whether all have one."""
         values = {name: input_value(name, x) for name, x in zip(self.inputs, arrays, strict=True)}
         for line in self.lines:
             if (value := value_of(line, values)) is None:
-                return None
+                return values, False
             values[line.name] = value
-        return values
+        return values, True
