@@ -261,6 +261,13 @@ DEVICE Chunk<16> load_chunk_once(const void* address) {
 #endif
 }
 
+// Asks the L2 cache to load whole, aligned 16 bytes of global memory. Before Hopper, it does nothing.
+DEVICE void prefetch_chunks([[maybe_unused]] const void* address, [[maybe_unused]] unsigned bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" : : "l"(address), "r"(bytes));
+#endif
+}
+
 // One aligned store, to global or shared memory.
 template <int Bytes>
 DEVICE void store_chunk(void* address, Chunk<Bytes> chunk) {

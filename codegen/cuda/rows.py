@@ -22,7 +22,8 @@ _BLOCKS = {Sharing.BLOCK: "1", Sharing.CLUSTER: "cluster_blocks()", Sharing.SPLI
 
 @emit_body.register
 def _rows(schedule: RowSchedule, scope: Scope) -> Body:
-    return RowEmitter(scope, schedule).body("rows")
+    body = RowEmitter(scope, schedule).body("rows")
+    return body._replace(scalars=(*body.scalars, "ahead")) if schedule.prefetched else body
 
 
 class RowEmitter(ReductionEmitter[RowSchedule]):
@@ -42,9 +43,25 @@ class RowEmitter(ReductionEmitter[RowSchedule]):
         self.out.line("const Index row = live ? team : 0;")
         self.scope = self.scope.inner({self.phases.kept: "row"})
         self.define_peel(self.scope)
+        if self.schedule.resident:
+            self._prefetch()
         self.emit_passes()
         if self.in_cluster:
             self.out.line("cluster_wait();")
+
+    def _prefetch(self) -> None:
+        """As much as this block reads, but further on."""
+        if not self.schedule.prefetched:
+            return
+        out, length = self.out, self.length
+        share = f"{length} / cluster_blocks()" if self.in_cluster else f"blockDim.y * {length}"
+        with out.block("if (threadIdx.x == 0 && threadIdx.y == 0)"):
+            out.line(f"const Index share = {share};")
+            out.line(f"const Index first = row * {length} + part * share + ahead;")
+            for load in self.schedule.prefetched:
+                out.line(
+                    f"prefetch<Index>({buffer_name(load.buffer)}, first, share, {self.rows} * {length});"
+                )
 
     def locate_thread(self) -> None:
         group, part = _GROUP_AND_PART[self.schedule.sharing]
@@ -113,11 +130,16 @@ class RowEmitter(ReductionEmitter[RowSchedule]):
                 self.out.line(f"take(level{level}.{self.members[reduction]}, v, {taken});")
 
     def merge(self, level: int) -> None:
+        if level == 0 and not self.schedule.resident:
+            self._prefetch()
+        # A lone state is merged as itself, since its kind may have a cheaper way.
+        first, *others = self.phases.levels[level]
+        state = f"level{level}" if others else f"level{level}.{self.members[first]}"
         start = f"{self.shared} + {level * SLOTS_PER_LEVEL * self.phases.state_bytes}"
-        slots = self.out.define("auto", "slots", f"reinterpret_cast<Level{level}*>({start})")
-        self.out.line(f"merge_row(level{level}, {slots});")
+        slots = self.out.define("auto", "slots", f"reinterpret_cast<decltype({state})*>({start})")
+        self.out.line(f"merge_row({state}, {slots});")
         if self.in_cluster:
-            self.out.line(f"merge_cluster(level{level}, {slots} + {SLOTS_PER_LEVEL - 1});")
+            self.out.line(f"merge_cluster({state}, {slots} + {SLOTS_PER_LEVEL - 1});")
 
     def publish_part(self, level: int) -> None:
         partial = self.parts_of(level, self.rows)

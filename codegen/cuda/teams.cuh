@@ -15,6 +15,17 @@ DEVICE void merge_lanes(State& state, unsigned width) {
   EACH(step, 5) if (1u << step < width) state.merge(shuffled(state, 1 << step));
 }
 
+// Agreeing on the peak first costs one exponential, and not two at each step.
+template <class T>
+DEVICE void merge_lanes(Exponentials<T>& state, unsigned width) {
+  Max<T> peak{state.peak};
+  merge_lanes(peak, width);
+  state.raise(peak.value);
+  Sum<T> total{state.total};
+  merge_lanes(total, width);
+  state.total = total.value;
+}
+
 // Over the threads of equal threadIdx.y: part of a warp, or whole warps. It uses 32 slots of shared memory.
 template <class State>
 DEVICE void merge_row(State& state, State* slots) {

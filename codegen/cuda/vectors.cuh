@@ -106,6 +106,16 @@ DEVICE void load_shifted(Wide (&lanes)[V], const T* p, Index i, Span<V, Index> v
   }
 }
 
+// Asks the L2 cache for `count` elements from `first` on, as far as they are among the `total` of `p`.
+template <class Index, class T>
+DEVICE void prefetch(const T* p, Index first, Index count, Index total) {
+  if (first >= total) return;
+  const uint64 start = reinterpret_cast<uint64>(p);
+  const uint64 begin = (start + uint64(first) * sizeof(T) + 15) / 16 * 16;
+  const uint64 end = (start + uint64(least(first + count, total)) * sizeof(T)) / 16 * 16;
+  if (begin < end) prefetch_chunks(reinterpret_cast<const void*>(begin), end - begin);
+}
+
 // Unless `Aligned` promises it, the address decides between one access and one for each lane.
 template <bool Aligned, int V, class Wide, class T, class Index>
 DEVICE void store(T* p, Index i, const Wide (&lanes)[V], Span<V, Index> v) {

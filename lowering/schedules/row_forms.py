@@ -38,6 +38,8 @@ class RowSchedule(ReductionSchedule):
     """Stores of short ragged rows. They meet in shared memory, and the block writes them as one run."""
     crossed: tuple[Load, ...] = ()
     """Transposed operands. The block loads them across its rows, into tiles in shared memory."""
+    prefetched: tuple[Load, ...] = ()
+    """Dense operands. A block asks the L2 cache for what a later one will load."""
 
     def gathered_bytes(self, store: Store) -> int:
         """Room for the rows of one block, at any phase."""
@@ -130,6 +132,7 @@ class RowForm:
         shared = (source for source in self.vectorizer.sources if not phases.is_fresh(source))
         dense = Index.of([(phases.kept, phases.reduced.size), (phases.reduced, ONE)])
         self.dense_stores = tuple(store for store in phases.full_stores if store.offset is dense)
+        self.dense_loads = tuple(x for x in first if isinstance(x, Load) and x.offset is dense)
         self.reads_shared_vectors = any(map(lanes.vector_loads, shared))
 
     def cut(self, occasion: Occasion, peel: bool = True, scalar: bool = False) -> Cut:

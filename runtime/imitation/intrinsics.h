@@ -127,6 +127,12 @@ Chunk<Bytes> load_chunk(const void* address) {
 
 inline Chunk<16> load_chunk_once(const void* address) { return load_chunk<16>(address); }
 
+// There is no cache, but both ends must be fit to load.
+inline void prefetch_chunks(const void* address, unsigned bytes) {
+  load_chunk<16>(address);
+  load_chunk<16>(static_cast<const char*>(address) + bytes - 16);
+}
+
 template <int Bytes>
 void store_chunk(void* address, Chunk<Bytes> chunk) {
   machine_store(address, &chunk, Bytes);

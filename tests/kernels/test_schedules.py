@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from dimfuse import InputError, jit, ops
 from dimfuse.codegen import variants
@@ -201,6 +203,28 @@ def test_rows_of_two_types_kept_in_shared_memory(kernel_device, sharing, cluster
     size = run.first_size(arrays, "kept in shared memory", sharing)
     run(*arrays(size))
     run(*arrays(size + 3, skip=1))
+
+
+@settings(max_examples=12)
+@given(
+    rows=st.integers(2, 9),
+    length=st.sampled_from([13, 197, 1024, 9001, 40_000]),
+    skip=st.integers(0, 3),
+    cache_bytes=st.integers(0, 2**14),
+)
+def test_prefetches_stay_within_their_operands(kernel_device, rows, length, skip, cache_bytes):
+    """The imitation checks both ends of each."""
+    device = limited(kernel_device, multiprocessors=1, cache_bytes=cache_bytes)
+    run = Checked(lambda x, y: ops.softmax(x + y), device)
+    arrays = sample((rows, length), skip=skip), sample((rows, length), np.float16, seed=1, skip=1)
+    run(*arrays)
+    assert run.compiled.cuda_source(*arrays).count("prefetch<Index>(") == 2
+
+
+@pytest.mark.parametrize("function", [lambda x: x.sum(1), lambda x: ops.softmax(x[:, 1:])])
+def test_only_dense_rows_that_are_also_stored_are_prefetched(function):
+    (step,) = Planned(function, dense(8, 64)).plan(dense(5000, 1000)).steps
+    assert "prefetch" not in step.source.text
 
 
 @pytest.mark.parametrize("cluster", [1, 2])
