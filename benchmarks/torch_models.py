@@ -23,6 +23,11 @@ def small_llama():
 MODELS = {"bert-base": lambda: transformers.BertModel(transformers.BertConfig()), "llama": small_llama}
 
 
+def least_ms(model, tokens):
+    """Of three medians, since other work on the host slows both sides."""
+    return min(median_ms(lambda: model(tokens)) for _ in range(3))
+
+
 def measure(name):
     eager = MODELS[name]().eval().to(DEVICE, torch.bfloat16)
     exact, ours = copy.deepcopy(eager).double(), torch.compile(eager, backend="dimfuse", dynamic=True)
@@ -31,7 +36,7 @@ def measure(name):
     measurements = {f"{name} first_calls_s": first_calls_s}
     for size, tokens in batches.items():
         require_agreement(*(model(tokens).last_hidden_state for model in (ours, eager, exact)))
-        theirs, mine = (median_ms(lambda m=model, x=tokens: m(x)) for model in (eager, ours))
+        theirs, mine = (least_ms(model, tokens) for model in (eager, ours))
         measurements[label := f"{name} {size}"] = {"eager": theirs, "dimfuse": mine}
         print_row(label, [theirs, mine, theirs / mine])
     print(f"first calls: {first_calls_s:.0f} s", flush=True)
