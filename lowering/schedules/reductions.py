@@ -68,6 +68,8 @@ class Layout:
     """Whether a streamed row stays in shared memory."""
     crosswise: bool = False
     """Whether a block loads its rows of transposed operands across, through shared memory."""
+    lead: int | None = None
+    """How many elements ahead a block prefetches its dense operands, if it does."""
 
 
 def held_vectors(width: int, widest: int, registers_per_lane: int) -> int:

@@ -173,7 +173,9 @@ class RowForm:
             stashed=self.reread if layout.stash else (),
             gathered=self.dense_stores[:_MOST_GATHERED] if gathers else (),
             crossed=self.crossed if layout.crosswise else (),
+            prefetched=() if layout.lead is None else self.dense_loads,
         )
+        rounds = () if layout.resident else (cut.rounds(layout),)
         return Launch(
             schedule=schedule,
             grid=(ceil_div(cut.rows, layout.block[1]) * cluster, layout.parts // cluster),
@@ -181,5 +183,5 @@ class RowForm:
             cluster=cluster,
             shared_bytes=self.shared_bytes(cut, layout)
             + sum(map(schedule.gathered_bytes, schedule.gathered)),
-            scalars=() if layout.resident else (cut.rounds(layout),),
+            scalars=rounds if layout.lead is None else (*rounds, layout.lead),
         )

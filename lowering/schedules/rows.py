@@ -6,12 +6,11 @@ for the next pass in the shared memory of a block or a cluster. The longest are 
 
 from dataclasses import replace
 
-from ..ir import Load
 from ..kernel import Nest
 from ..limits import PORTABLE_CLUSTER
 from .launch import Launch, Occasion, ceil_div, clamp, power_of_two
 from .reductions import HELD_REGISTERS, MOST_PARTS, Layout, Sharing, staged
-from .row_forms import Cut, RowForm, RowSchedule
+from .row_forms import Cut, RowForm
 from .symbolic import maximum, minimum
 
 _STASH_BYTES = 64 * 1024
@@ -29,9 +28,7 @@ class RowScheduler:
         layout = self.layout(occasion)
         form = self.plain if layout.resident else self.online
         cut = form.cut(occasion)
-        launch = form.launch(cut, layout)
-        if (layout.resident or layout.stash) and form.dense_loads and form.dense_stores:
-            return [_prefetching(launch, form.dense_loads, occasion.limits.cache_bytes)]
+        launch = form.launch(cut, replace(layout, lead=_lead(form, layout, occasion.limits.cache_bytes)))
         if layout.sharing is not Sharing.SPLIT:
             return [launch]
         return staged(launch, form.phases, cut.rows, replace(launch, grid=(launch.grid[0], 1)))
@@ -87,13 +84,12 @@ class RowScheduler:
         return layout if row_bytes and fits else alone
 
 
-def _prefetching(launch: Launch, loads: tuple[Load, ...], cache_bytes: int) -> Launch:
+def _lead(form: RowForm, layout: Layout, cache_bytes: int) -> int | None:
     """A block loads nothing while it merges and stores, so memory is set to work for later blocks.
 
     A kernel that only reads keeps memory busy as it is, and would lose by this.
     """
-    schedule = launch.schedule
-    assert isinstance(schedule, RowSchedule)
-    lead = cache_bytes // (_HELD_LEAD if schedule.resident else _STASHED_LEAD)
-    ahead = lead // sum(load.dtype.itemsize for load in loads)
-    return replace(launch, schedule=replace(schedule, prefetched=loads), scalars=(*launch.scalars, ahead))
+    if not ((layout.resident or layout.stash) and form.dense_loads and form.dense_stores):
+        return None
+    lead_bytes = cache_bytes // (_HELD_LEAD if layout.resident else _STASHED_LEAD)
+    return lead_bytes // sum(load.dtype.itemsize for load in form.dense_loads)

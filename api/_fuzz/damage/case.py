@@ -1,7 +1,6 @@
 """Files that dimfuse must read or refuse, in bounded time and memory."""
 
 import json
-import math
 import resource
 import signal
 import sys
@@ -97,9 +96,8 @@ def _accepted_sizes(report: Report) -> Iterator[dict[str, int]]:
 
 
 def _is_small(report: Report, sizes: Mapping[str, int]) -> bool:
-    shapes = report.evaluate(**sizes).values()
-    counts = (math.prod(math.inf if size is None else max(size, 1) for size in x) for x in shapes if x)
-    return all(count <= _MOST_ELEMENTS for count in counts)
+    shapes = [x for x in report.evaluate(**sizes).values() if x]
+    return all(None not in x and extent([size or 0 for size in x]) <= _MOST_ELEMENTS for x in shapes)
 
 
 def _has_small_steps(graph: Graph, sizes: Mapping[dims.Symbol, int]) -> bool:
